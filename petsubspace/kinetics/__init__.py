@@ -1,0 +1,1 @@
+"""Tracer kinetics on plain arrays. Time is the last axis, in seconds since injection."""

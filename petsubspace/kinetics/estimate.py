@@ -1,0 +1,31 @@
+"""What every input estimator returns."""
+
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+from petsubspace.arrays import Floats
+
+Verdict: TypeAlias = Literal["reliable", "uncertain", "failed"]
+
+
+@dataclass(frozen=True, eq=False)
+class InputEstimate:
+    """The plasma input's area up to the middle of each fitted frame, and how far to trust it.
+
+    The fitted frames are ``first_frame`` and all that follow. After a ``failed`` verdict the
+    arrays are empty and the numbers that have no meaning are NaN.
+    """
+
+    estimator: str
+    verdict: Verdict
+    reasons: tuple[str, ...]  # whole sentences, in plain words
+    t_star: float  # seconds since injection
+    first_frame: int
+    integral: Floats  # (fitted frames,), of unit length
+    low: Floats  # the 95% band about it
+    high: Floats
+    draws: Floats  # (draws, fitted frames): equally likely integrals, each of unit length
+    error_bound: float  # 95% upper bound on Qiu's PM, as a fraction
+    # With plasma samples: ``scale * integral`` is the area in the curves' unit times seconds.
+    scale: float | None = None
+    scale_draws: Floats | None = None  # (draws,), paired with ``draws``

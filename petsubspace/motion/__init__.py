@@ -1,0 +1,1 @@
+"""Rigid motion estimation and resampling, on plain arrays and affines."""

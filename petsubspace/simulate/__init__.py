@@ -1,0 +1,1 @@
+"""Simulated curves and images with known truth, for the demo, tests and benchmarks."""
