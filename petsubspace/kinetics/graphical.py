@@ -1,0 +1,158 @@
+"""Graphical and multilinear fits: MA1, Logan, MRTM and MRTM2.
+
+Curves are (n, frames). ``integral`` is the plasma's area up to the middle of each fitted frame,
+in the curves' unit times seconds, and the fitted frames are ``first_frame`` and all that follow.
+Frames are weighted by their duration. A curve that cannot be fitted gives NaN.
+"""
+
+import numpy as np
+
+from petsubspace.arrays import Floats
+from petsubspace.kinetics.measure import Measure
+from petsubspace.kinetics.timing import FrameTiming
+
+# Two regressors whose squared sine is smaller are one regressor, to rounding.
+COLLINEAR = 1e-12
+# A curve is high-binding if it exceeds the reference by this share of the largest excess.
+HIGH_BINDING_SHARE = 0.5
+# A washout rate less than two standard errors from zero is not a measurement.
+MAX_WASHOUT_RELATIVE_SE = 0.5
+
+
+def fit_ma1(curves: Floats, timing: FrameTiming, integral: Floats, first_frame: int) -> Measure:
+    """V_T by Ichise's MA1: ``c = (V * integral - area of c) / tau``, least squares in ``c``."""
+    activity, area, weights = _fitted_part(curves, timing, first_frame)
+    uptake, washout, residual = _regress(activity, integral, -area, weights)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        volume = uptake / washout
+        # To first order only the part of the integral that the fitted curve lacks informs V.
+        fitted_shape = volume[..., None] * integral - area
+        information = washout**2 * _unexplained(integral, fitted_shape, weights)
+        return _measure(volume, _variance(residual, weights, 2) / information)
+
+
+def ma1_volumes(curves: Floats, timing: FrameTiming, integrals: Floats, first_frame: int) -> Floats:
+    """V_T by MA1 for many ``integrals`` (draws, fitted frames) at once, as (draws, n)."""
+    activity, area, weights = _fitted_part(curves, timing, first_frame)
+    weighted = np.asarray(integrals) * weights
+    pp = (weighted * integrals).sum(-1, keepdims=True)
+    pa, pc = weighted @ area.T, weighted @ activity.T
+    aa, ac = area**2 @ weights, (area * activity) @ weights
+    with np.errstate(divide="ignore", invalid="ignore"):
+        volumes = (aa * pc - pa * ac) / (pa * pc - pp * ac)
+    return np.where(np.isfinite(volumes) & (pa**2 < (1 - COLLINEAR) * pp * aa), volumes, np.nan)
+
+
+def ma1_prediction(
+    curves: Floats, timing: FrameTiming, integral: Floats, first_frame: int
+) -> Floats:
+    """The curves that MA1 fits, as (n, fitted frames)."""
+    activity, area, weights = _fitted_part(curves, timing, first_frame)
+    return activity - _regress(activity, integral, -area, weights)[2]
+
+
+def fit_logan(curves: Floats, timing: FrameTiming, integral: Floats, first_frame: int) -> Measure:
+    """V_T as the slope of Logan's plot, which noise in ``curves`` pulls down."""
+    activity, area, weights = _fitted_part(curves, timing, first_frame)
+    activity = np.where(activity > 0, activity, np.nan)
+    stretched_time, ones = integral / activity, np.ones(len(weights))
+    slope, _, residual = _regress(area / activity, stretched_time, ones, weights)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        information = _unexplained(stretched_time, ones, weights)
+        return _measure(slope, _variance(residual, weights, 2) / information)
+
+
+def reference_integral(reference_curve: Floats, timing: FrameTiming, washout: float) -> Floats:
+    """The plasma's area times the reference's V_T, at every frame, if that has one tissue."""
+    return timing.integrate(reference_curve) + reference_curve / washout
+
+
+def fit_mrtm2(
+    curves: Floats, timing: FrameTiming, reference_curve: Floats, washout: float
+) -> Measure:
+    """BP_ND by Ichise's MRTM2 over all frames, with the reference's ``washout`` (1/s) fixed."""
+    ratio = fit_ma1(curves, timing, reference_integral(reference_curve, timing, washout), 0)
+    return Measure(ratio.value - 1, ratio.se)
+
+
+def reference_washout(
+    curves: Floats, timing: FrameTiming, reference_curve: Floats, volumes: Floats | None = None
+) -> float:
+    """The reference's washout rate k2' (1/s), by MRTM on the mean of the high-binding curves."""
+    if not np.isfinite(reference_curve).all():
+        raise ValueError("The reference region was not seen in every frame.")
+    target = _high_binding_curve(np.asarray(curves, float), timing, reference_curve, volumes)
+    design = np.stack(
+        [timing.integrate(reference_curve), reference_curve, -timing.integrate(target)], -1
+    )
+    root_weights = np.sqrt(timing.duration)
+    design, target = design * root_weights[:, None], target * root_weights
+    lengths = np.linalg.norm(design, axis=0)
+    solver = np.linalg.pinv(design / lengths) / lengths[:, None]
+    slopes = solver @ target
+    noise = np.linalg.norm(target - design @ slopes) / np.sqrt(max(len(timing) - 3, 1))
+    with np.errstate(divide="ignore", invalid="ignore"):
+        washout = slopes[0] / slopes[1]
+        relative_se = noise * np.linalg.norm(solver[0] / slopes[0] - solver[1] / slopes[1])
+    if not ((slopes > 0).all() and relative_se < MAX_WASHOUT_RELATIVE_SE):
+        raise ValueError(
+            "The reference region's washout rate cannot be told from these curves: "
+            "no tissue's kinetics differ enough from the reference's."
+        )
+    return float(washout)
+
+
+def _high_binding_curve(
+    curves: Floats, timing: FrameTiming, reference_curve: Floats, volumes: Floats | None
+) -> Floats:
+    late = timing.duration * (timing.end > timing.end[-1] / 2)
+    sizes = np.ones(len(curves)) if volumes is None else np.asarray(volumes, float)
+    usable = np.isfinite(curves).all(-1) & (sizes > 0)
+    curves, sizes = curves[usable], sizes[usable]
+    excess = (curves - reference_curve) @ late
+    if not (excess > 0).any() or reference_curve @ late <= 0:
+        raise ValueError("No tissue holds more tracer than the reference region, late in the scan.")
+    chosen = excess >= HIGH_BINDING_SHARE * excess.max()
+    return np.average(curves[chosen], axis=0, weights=sizes[chosen])
+
+
+def _fitted_part(
+    curves: Floats, timing: FrameTiming, first_frame: int
+) -> tuple[Floats, Floats, Floats]:
+    """Activity, its area, and the weights, over the fitted frames."""
+    curves = np.where(np.isfinite(curves), curves, np.nan).astype(float)
+    fitted = slice(first_frame, None)
+    return curves[..., fitted], timing.integrate(curves)[..., fitted], timing.duration[fitted]
+
+
+def _along(vector: Floats, direction: Floats, weights: Floats) -> Floats:
+    return ((vector * direction) @ weights) / (direction**2 @ weights)
+
+
+def _unexplained(vector: Floats, direction: Floats, weights: Floats) -> Floats:
+    """The weighted sum of squares of what ``direction`` leaves of ``vector``."""
+    return (vector - _along(vector, direction, weights)[..., None] * direction) ** 2 @ weights
+
+
+def _regress(
+    target: Floats, first: Floats, second: Floats, weights: Floats
+) -> tuple[Floats, Floats, Floats]:
+    """The two slopes and the residual of a weighted fit along the last axis."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        overlap = _along(second, first, weights)
+        new = second - overlap[..., None] * first
+        distinct = new**2 @ weights > COLLINEAR * (second**2 @ weights)
+        second_slope = np.where(distinct, _along(target, new, weights), np.nan)
+        first_slope = _along(target, first, weights) - overlap * second_slope
+    residual = target - first_slope[..., None] * first - second_slope[..., None] * second
+    return first_slope, second_slope, residual
+
+
+def _variance(residual: Floats, weights: Floats, parameters: int) -> Floats:
+    freedom = len(weights) - parameters
+    return residual**2 @ weights / (freedom if freedom > 0 else np.nan)
+
+
+def _measure(value: Floats, variance: Floats) -> Measure:
+    fitted = np.isfinite(value) & np.isfinite(variance)
+    return Measure(np.where(fitted, value, np.nan), np.sqrt(np.where(fitted, variance, np.nan)))
