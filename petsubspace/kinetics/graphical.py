@@ -2,7 +2,8 @@
 
 Curves are (n, frames). ``integral`` is the plasma's area up to the middle of each fitted frame,
 in the curves' unit times seconds, and the fitted frames are ``first_frame`` and all that follow.
-Frames are weighted by their duration. A curve that cannot be fitted gives NaN.
+MA1 and Logan weight those frames by duration. The reference fits span the whole scan, over which
+decay matters too, so they use the frames' precision. A curve that cannot be fitted gives NaN.
 """
 
 import numpy as np
@@ -13,8 +14,8 @@ from petsubspace.kinetics.timing import FrameTiming
 
 # Two regressors whose squared sine is smaller are one regressor, to rounding.
 COLLINEAR = 1e-12
-# A curve is high-binding if it exceeds the reference by this share of the largest excess.
-HIGH_BINDING_SHARE = 0.5
+# A washout rate this precise moves BP_ND by a few percent, so no more curves need be pooled.
+GOOD_WASHOUT_RELATIVE_SE = 0.1
 # A washout rate less than two standard errors from zero is not a measurement.
 MAX_WASHOUT_RELATIVE_SE = 0.5
 
@@ -22,13 +23,7 @@ MAX_WASHOUT_RELATIVE_SE = 0.5
 def fit_ma1(curves: Floats, timing: FrameTiming, integral: Floats, first_frame: int) -> Measure:
     """V_T by Ichise's MA1: ``c = (V * integral - area of c) / tau``, least squares in ``c``."""
     activity, area, weights = _fitted_part(curves, timing, first_frame)
-    uptake, washout, residual = _regress(activity, integral, -area, weights)
-    with np.errstate(divide="ignore", invalid="ignore"):
-        volume = uptake / washout
-        # To first order only the part of the integral that the fitted curve lacks informs V.
-        fitted_shape = volume[..., None] * integral - area
-        information = washout**2 * _unexplained(integral, fitted_shape, weights)
-        return _measure(volume, _variance(residual, weights, 2) / information)
+    return _fit_multilinear(activity, area, integral, weights)
 
 
 def ma1_volumes(curves: Floats, timing: FrameTiming, integrals: Floats, first_frame: int) -> Floats:
@@ -71,49 +66,76 @@ def fit_mrtm2(
     curves: Floats, timing: FrameTiming, reference_curve: Floats, washout: float
 ) -> Measure:
     """BP_ND by Ichise's MRTM2 over all frames, with the reference's ``washout`` (1/s) fixed."""
-    ratio = fit_ma1(curves, timing, reference_integral(reference_curve, timing, washout), 0)
+    activity, area, _ = _fitted_part(curves, timing, 0)
+    integral = reference_integral(reference_curve, timing, washout)
+    ratio = _fit_multilinear(activity, area, integral, timing.weights)
     return Measure(ratio.value - 1, ratio.se)
 
 
 def reference_washout(
     curves: Floats, timing: FrameTiming, reference_curve: Floats, volumes: Floats | None = None
 ) -> float:
-    """The reference's washout rate k2' (1/s), by MRTM on the mean of the high-binding curves."""
+    """The reference's washout rate k2' (1/s), by MRTM on the highest-binding curves.
+
+    Curves are pooled, by volume where it is given, from the highest binding down until the rate
+    is precise. If it never is, the most precise pool stands.
+    """
     if not np.isfinite(reference_curve).all():
         raise ValueError("The reference region was not seen in every frame.")
-    target = _high_binding_curve(np.asarray(curves, float), timing, reference_curve, volumes)
-    design = np.stack(
-        [timing.integrate(reference_curve), reference_curve, -timing.integrate(target)], -1
-    )
-    root_weights = np.sqrt(timing.duration)
-    design, target = design * root_weights[:, None], target * root_weights
-    lengths = np.linalg.norm(design, axis=0)
-    solver = np.linalg.pinv(design / lengths) / lengths[:, None]
-    slopes = solver @ target
-    noise = np.linalg.norm(target - design @ slopes) / np.sqrt(max(len(timing) - 3, 1))
-    with np.errstate(divide="ignore", invalid="ignore"):
-        washout = slopes[0] / slopes[1]
-        relative_se = noise * np.linalg.norm(solver[0] / slopes[0] - solver[1] / slopes[1])
-    if not ((slopes > 0).all() and relative_se < MAX_WASHOUT_RELATIVE_SE):
+    best, best_error = np.nan, MAX_WASHOUT_RELATIVE_SE
+    for pool in _pools(np.asarray(curves, float), timing, reference_curve, volumes):
+        washout, error = _fit_mrtm(pool, timing, reference_curve)
+        if error < best_error:
+            best, best_error = washout, error
+        if error < GOOD_WASHOUT_RELATIVE_SE:
+            break
+    if np.isnan(best):
         raise ValueError(
             "The reference region's washout rate cannot be told from these curves: "
             "no tissue's kinetics differ enough from the reference's."
         )
-    return float(washout)
+    return best
 
 
-def _high_binding_curve(
+def _pools(
     curves: Floats, timing: FrameTiming, reference_curve: Floats, volumes: Floats | None
 ) -> Floats:
+    """Running means of the curves that end above the reference, the highest first."""
     late = timing.duration * (timing.end > timing.end[-1] / 2)
     sizes = np.ones(len(curves)) if volumes is None else np.asarray(volumes, float)
-    usable = np.isfinite(curves).all(-1) & (sizes > 0)
-    curves, sizes = curves[usable], sizes[usable]
     excess = (curves - reference_curve) @ late
-    if not (excess > 0).any() or reference_curve @ late <= 0:
+    above = np.flatnonzero(np.isfinite(curves).all(-1) & (sizes > 0) & (excess > 0))
+    if not len(above):
         raise ValueError("No tissue holds more tracer than the reference region, late in the scan.")
-    chosen = excess >= HIGH_BINDING_SHARE * excess.max()
-    return np.average(curves[chosen], axis=0, weights=sizes[chosen])
+    order = above[np.argsort(-excess[above])]
+    return np.cumsum(curves[order] * sizes[order, None], 0) / np.cumsum(sizes[order])[:, None]
+
+
+def _fit_mrtm(curve: Floats, timing: FrameTiming, reference_curve: Floats) -> tuple[float, float]:
+    """k2' and its relative standard error, which is infinite if the fit is not physical."""
+    root_weights = np.sqrt(timing.weights)
+    columns = [timing.integrate(reference_curve), reference_curve, -timing.integrate(curve)]
+    design, target = (columns * root_weights).T, curve * root_weights
+    lengths = np.linalg.norm(design, axis=0)
+    if len(timing) <= len(columns) or not lengths.all():
+        return np.nan, np.inf
+    solver = np.linalg.pinv(design / lengths) / lengths[:, None]
+    slopes = solver @ target
+    if (slopes <= 0).any():
+        return np.nan, np.inf
+    noise = np.linalg.norm(target - design @ slopes) / np.sqrt(len(timing) - len(columns))
+    error = noise * np.linalg.norm(solver[0] / slopes[0] - solver[1] / slopes[1])
+    return float(slopes[0] / slopes[1]), float(error)
+
+
+def _fit_multilinear(activity: Floats, area: Floats, integral: Floats, weights: Floats) -> Measure:
+    uptake, washout, residual = _regress(activity, integral, -area, weights)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        volume = uptake / washout
+        # To first order only the part of the integral that the fitted curve lacks informs V.
+        fitted_shape = volume[..., None] * integral - area
+        information = washout**2 * _unexplained(integral, fitted_shape, weights)
+        return _measure(volume, _variance(residual, weights, 2) / information)
 
 
 def _fitted_part(
