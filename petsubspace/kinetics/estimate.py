@@ -13,7 +13,8 @@ class InputEstimate:
     """The plasma input's area up to the middle of each fitted frame, and how far to trust it.
 
     The fitted frames are ``first_frame`` and all that follow. After a ``failed`` verdict the
-    arrays are empty and the numbers that have no meaning are NaN.
+    arrays are empty and the numbers that have no meaning are NaN. The draws need not centre on
+    ``integral``, so an error is their root mean square distance from it, not their spread.
     """
 
     estimator: str
@@ -26,6 +27,9 @@ class InputEstimate:
     high: Floats
     draws: Floats  # (draws, fitted frames): equally likely integrals, each of unit length
     error_bound: float  # 95% upper bound on Qiu's PM, as a fraction
+    # False if not even blood would give V_T. If True, t_star and first_frame hold despite failure.
+    volume_defined: bool = True
+    description: str = ""  # what ran, for a methods paragraph
     # With plasma samples: ``scale * integral`` is the area in the curves' unit times seconds.
     scale: float | None = None
     scale_draws: Floats | None = None  # (draws,), paired with ``draws``

@@ -1,0 +1,1 @@
+"""The parts of the blood-free input estimators. ``kinetics.input`` is the way in."""

@@ -1,0 +1,93 @@
+"""Regional V_T from a blood-free input, and the three ways to give it a scale."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from petsubspace.arrays import Floats
+from petsubspace.kinetics.estimate import InputEstimate
+from petsubspace.kinetics.graphical import fit_ma1, ma1_volumes
+from petsubspace.kinetics.measure import Measure
+from petsubspace.kinetics.timing import FrameTiming
+
+# What MA1 misses of one region's V_T beside the others', which its residuals do not show.
+MODEL_ERROR = 0.02
+# The time up to which the plasma's area is taken to follow the dose. It lies within the fitted
+# frames of any scan of one to two hours.
+DOSE_SECONDS = 3600.0
+# How much that area varies between people at one dose per body weight.
+DOSE_SPREAD = 0.25
+# The share of a normal distribution within 1.96 standard errors.
+COVERAGE, COVERAGE_Z = 0.95, 1.96
+
+
+@dataclass(frozen=True, eq=False)
+class Volumes:
+    """V_T of each curve against the unit-length integral, NaN where no fit exists.
+
+    Each row of ``draws`` goes with one draw of the input, and holds noise and model error too.
+    """
+
+    value: Floats  # (n,)
+    draws: Floats  # (draws, n)
+    estimate: InputEstimate
+    fitted_times: Floats  # the middle of each fitted frame
+
+    def relative_to(self, weights: Floats) -> Measure:
+        """V_T over its weighted mean among the fitted rows. One-hot weights give DVR."""
+        weights = np.where(np.isfinite(self.value), np.nan_to_num(weights), 0)
+        if not weights.any():
+            return _measure(self.value * np.nan, self.draws)
+        counted = np.where(np.isfinite(self.draws), self.draws, np.nan_to_num(self.value))
+        level = np.average(np.nan_to_num(self.value), weights=weights)
+        return _measure(self.value / level, self.draws / np.average(counted, 1, weights)[:, None])
+
+    def calibrated(self) -> Measure:
+        """Absolute V_T in mL/cm3, on the scale that the estimate's plasma samples set."""
+        scale, scale_draws = self.estimate.scale, self.estimate.scale_draws
+        if scale is None or scale_draws is None:
+            raise ValueError("Absolute V_T needs an input that was estimated with plasma samples.")
+        return _measure(self.value / scale, self.draws / scale_draws[:, None])
+
+    def per_dose(self, dose_per_weight: float) -> Measure:
+        """V_T times the plasma's mean SUV over the first hour, taken to be alike within a study.
+
+        ``dose_per_weight`` is the injected activity per gram, in the curves' unit times mL.
+        """
+        if not (np.isfinite(dose_per_weight) and dose_per_weight > 0):
+            raise ValueError("The injected dose per body weight must be a positive number.")
+        integrals = np.vstack([self.estimate.integral, self.estimate.draws])
+        factors = _area_at(DOSE_SECONDS, self.fitted_times, integrals)
+        factors /= dose_per_weight * DOSE_SECONDS
+        fit = _measure(self.value * factors[0], self.draws * factors[1:, None])
+        return Measure(fit.value, np.hypot(fit.se, DOSE_SPREAD * fit.value))
+
+
+def fit_volumes(curves: Floats, timing: FrameTiming, estimate: InputEstimate) -> Volumes:
+    """Fit each of ``curves`` (n, frames) by MA1, with the estimate and with each of its draws."""
+    if estimate.verdict == "failed":
+        raise ValueError("V_T cannot be fitted, because the input estimate failed.")
+    first = estimate.first_frame
+    fit = fit_ma1(curves, timing, estimate.integral, first)
+    value = np.where(fit.value > 0, fit.value, np.nan)
+    # Rows that hold the same curve share their noise, whatever their order.
+    distinct, row = np.unique(np.nan_to_num(value), return_inverse=True)
+    noise = np.random.default_rng(0).standard_normal((len(distinct), len(estimate.draws)))[row].T
+    draws = ma1_volumes(curves, timing, estimate.draws, first)
+    draws += noise * np.hypot(fit.se, MODEL_ERROR * value)
+    return Volumes(value, draws, estimate, timing.mid[first:])
+
+
+def _measure(value: Floats, draws: Floats) -> Measure:
+    """The error is set by the 95% interval, since a ratio's tails would swamp a variance."""
+    distance = np.nan_to_num(np.abs(draws - value), nan=np.inf)
+    se = np.quantile(distance, COVERAGE, axis=0, method="higher") / COVERAGE_Z
+    fitted = np.isfinite(value) & np.isfinite(se)
+    return Measure(np.where(fitted, value, np.nan), np.where(fitted, se, np.nan))
+
+
+def _area_at(moment: float, times: Floats, integrals: Floats) -> Floats:
+    """Each integral at ``moment``, by the power law through the two nearest frames."""
+    after = int(np.clip(np.searchsorted(times, moment), 1, len(times) - 1))
+    share = np.log(moment / times[after - 1]) / np.log(times[after] / times[after - 1])
+    return integrals[:, after - 1] ** (1 - share) * integrals[:, after] ** share
