@@ -115,7 +115,7 @@ def _fit_mrtm(curve: Floats, timing: FrameTiming, reference_curve: Floats) -> tu
     """k2' and its relative standard error, which is infinite if the fit is not physical."""
     root_weights = np.sqrt(timing.weights)
     columns = [timing.integrate(reference_curve), reference_curve, -timing.integrate(curve)]
-    design, target = (columns * root_weights).T, curve * root_weights
+    design, target = (np.array(columns) * root_weights).T, curve * root_weights
     lengths = np.linalg.norm(design, axis=0)
     if len(timing) <= len(columns) or not lengths.all():
         return np.nan, np.inf

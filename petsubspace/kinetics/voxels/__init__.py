@@ -1,0 +1,1 @@
+"""From a series to its brain mask, kinetic clusters and denoised voxel maps."""

@@ -1,0 +1,136 @@
+"""Local low-rank denoising along time.
+
+Near any point, a brain's curves vary in only one or two ways: more or less grey matter, more or
+less of a nucleus. Each voxel keeps its own departure from its neighbourhood's mean curve along
+the directions in which that neighbourhood varies more than noise would, and loses the rest. So
+an edge or a lesion, which is such a direction, is not blurred.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from petsubspace.arrays import Bools, Floats, Ints
+from petsubspace.kinetics.timing import FrameTiming
+from petsubspace.kinetics.voxels.components import Components
+from petsubspace.kinetics.voxels.grids import Lattice, Where, chunks, extent
+
+# A neighbourhood's half-width: it holds a few tissues, and some hundred independent samples.
+WINDOW_MM = 12.0
+# Fewer voxels than this along each half-width cannot show a covariance, however large they are.
+MIN_WINDOW_VOXELS = 2.5
+# Gaussian-smoothed noise has this many more independent samples of a variance than of a mean.
+VARIANCE_SAMPLES_PER_MEAN_SAMPLE = 2**1.5
+HIDDEN = 0.5
+MIN_LOCAL_NOISE = 0.05
+TINY = 1e-12
+
+
+@dataclass(frozen=True, eq=False)
+class Denoised:
+    """The curves of a mask's voxels, in the order of `grids.chunks`, and their errors."""
+
+    mask: Bools
+    components: Components
+    coefficients: Floats  # (voxels, components)
+    lattice: Lattice
+    errors: Floats  # (nodes, components**2): the covariance of the coefficients' errors
+    gap_pattern: Ints  # (voxels,): a row of gap_errors, or -1 if every frame saw the voxel
+    gap_errors: Floats  # (patterns, components, components)
+
+    def variance(self, rows: slice, where: Where, gradient: Floats) -> Floats:
+        """The error variance of a function with this gradient (voxels, components)."""
+        count = gradient.shape[1]
+        errors = (self.lattice.windows(where) @ self.errors).reshape(-1, count, count)
+        pattern = self.gap_pattern[rows]
+        errors[pattern >= 0] += self.gap_errors[pattern[pattern >= 0]]
+        return (np.einsum("nij,nj->ni", errors, gradient.astype(np.float32)) * gradient).sum(1)
+
+
+def denoise(series: Floats, mask: Bools, voxel_size: Floats, timing: FrameTiming) -> Denoised:
+    """Denoise the curves inside ``mask``, and fill the frames that did not see them."""
+    components = Components.of(series, mask, timing)
+    count, size = len(components.axes), int(mask.sum())
+    lattice = Lattice.over(*extent(mask), np.maximum(WINDOW_MM / voxel_size, MIN_WINDOW_VOXELS))
+    moments = _Moments(int(np.prod(lattice.shape)), count, len(timing))
+    coefficients, gap_pattern = np.empty((size, count), np.float32), np.empty(size, np.int32)
+    gap_errors: list[Floats] = []
+    centre = components.mean.astype(np.float32)
+    for rows, where in chunks(mask):
+        coefficients[rows], residuals, pattern, added = components.project(series[where])
+        gap_pattern[rows] = np.where(pattern < 0, -1, pattern + len(gap_errors))
+        gap_errors.extend(added)
+        moments.add(lattice.windows(where).T, coefficients[rows] - centre, residuals)
+
+    filters, offsets, errors = moments.filters(components)
+    for rows, where in chunks(mask):
+        windows = lattice.windows(where)
+        local = (windows @ filters).reshape(-1, count, count)
+        kept = np.einsum("nij,nj->ni", local, coefficients[rows] - centre)
+        coefficients[rows] = centre + kept + windows @ offsets
+    added = np.array(gap_errors, np.float32).reshape(-1, count, count)
+    return Denoised(mask, components, coefficients, lattice, errors, gap_pattern, added)
+
+
+class _Moments:
+    """Windowed sums at every node, and the filters that follow from them."""
+
+    def __init__(self, nodes: int, count: int, frames: int) -> None:
+        self.weight, self.squared_weight = np.zeros(nodes), np.zeros(nodes)
+        self.first, self.second = np.zeros((nodes, count)), np.zeros((nodes, count**2))
+        self.residual, self.squared_residual = np.zeros((nodes, frames)), np.zeros(nodes)
+
+    def add(self, windows: sparse.csc_array, coefficients: Floats, residuals: Floats) -> None:
+        ones, coefficients = np.ones(len(coefficients)), coefficients.astype(float)
+        self.weight += windows @ ones
+        self.squared_weight += windows.power(2) @ ones
+        self.first += windows @ coefficients
+        products = coefficients[:, :, None] * coefficients[:, None]
+        self.second += windows @ products.reshape(len(ones), -1)
+        self.residual += windows @ residuals
+        self.squared_residual += windows @ (residuals**2).sum(1)
+
+    def filters(self, components: Components) -> tuple[Floats, Floats, Floats]:
+        """Each node's filter matrix, offset and error covariance, flattened."""
+        count = self.first.shape[1]
+        weight = np.maximum(self.weight, TINY)
+        mean = self.first / weight[:, None]
+        covariance = self.second.reshape(-1, count, count) / weight[:, None, None]
+        covariance -= mean[:, :, None] * mean[:, None]
+
+        # The residuals are pure noise: they show its local level, and how far it is correlated.
+        average = max(self.squared_residual.sum() / weight.sum(), TINY)
+        noise = np.maximum(self.squared_residual / weight / average, MIN_LOCAL_NOISE)
+        voxels = weight**2 / np.maximum(self.squared_weight, TINY**2)
+        in_means = (self.residual**2).sum(1) / weight / noise / average
+        grain = max(in_means.sum() / (weight / np.maximum(voxels, 1)).sum(), 1)
+        mean_error = np.minimum(grain / np.maximum(voxels, 1), 1)
+        samples = voxels / max(grain / VARIANCE_SAMPLES_PER_MEAN_SAMPLE, 1)
+        aspect = (count / np.maximum(samples, 1))[:, None]
+
+        variances, directions = np.linalg.eigh(covariance / noise[:, None, None])
+        gain = _optimal_gain(variances, aspect)
+        filters = directions * gain[:, None] @ directions.mT
+        lost = np.eye(count) - filters
+        hidden = _hidden_signal(components.signal, HIDDEN * np.sqrt(aspect[:, 0]) * noise)
+        errors = noise[:, None, None] * (filters + mean_error[:, None, None] * lost)
+        errors += lost @ hidden @ lost
+        offsets = np.einsum("nij,nj->ni", lost, mean)
+        filters, offsets, errors = (
+            part.reshape(len(mean), -1).astype(np.float32) for part in (filters, offsets, errors)
+        )
+        return filters, offsets, errors
+
+
+def _optimal_gain(variances: Floats, aspect: Floats) -> Floats:
+    """Gavish and Donoho's shrinkage for least squared error, of variances in units of noise."""
+    edge = (1 + np.sqrt(aspect)) ** 2
+    variances = np.maximum(variances, edge)
+    return np.sqrt(np.maximum((variances - aspect - 1) ** 2 - 4 * aspect, 0)) / variances
+
+
+def _hidden_signal(signal: Floats, limit: Floats) -> Floats:
+    """What may go undetected at each node: the brain's own variation, up to ``limit``."""
+    variances, directions = np.linalg.eigh(signal)
+    return directions * np.minimum(variances, limit[:, None])[:, None] @ directions.T

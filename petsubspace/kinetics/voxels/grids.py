@@ -1,0 +1,103 @@
+"""Walking over a mask's voxels, and coarse grids that look the same under any flip of the axes."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Self, TypeAlias
+
+import numpy as np
+from scipy import sparse
+
+from petsubspace.arrays import Bools, Floats, Ints
+
+Where: TypeAlias = tuple[Ints, ...]  # one array of indices for each axis
+
+# Small enough for a chunk's temporaries to stay in the processor's cache.
+CHUNK_VOXELS = 8192
+# Enough for means, covariances and cluster centres, whatever the voxel size.
+SAMPLE_VOXELS = 20_000
+
+
+def chunks(mask: Bools) -> Iterator[tuple[slice, Where]]:
+    """The mask's voxels in Fortran order, a few at a time: their rows and their indices."""
+    flat = np.flatnonzero(mask.ravel("F"))
+    for start in range(0, len(flat), CHUNK_VOXELS):
+        rows = slice(start, start + CHUNK_VOXELS)
+        yield rows, np.unravel_index(flat[rows], mask.shape, order="F")
+
+
+def to_rows(image: np.ndarray, mask: Bools) -> np.ndarray:
+    """A 3D image's values inside the mask, in the order of `chunks`."""
+    return image.T[mask.T]
+
+
+def to_image(rows: np.ndarray, mask: Bools, outside: float, dtype: type) -> np.ndarray:
+    """The inverse of `to_rows`."""
+    image: np.ndarray = np.full(mask.shape, outside, dtype, order="F")
+    image.T[mask.T] = rows
+    return image
+
+
+def extent(mask: Bools) -> tuple[Ints, Ints]:
+    """The first and last index of the mask along each axis."""
+    held = [np.flatnonzero(mask.any(others)) for others in ((1, 2), (0, 2), (0, 1))]
+    return np.array([line[0] for line in held]), np.array([line[-1] for line in held])
+
+
+def thin_out(mask: Bools, count: int) -> Bools:
+    """An even sample of the mask, with at least about ``count`` voxels if it has that many."""
+    stride = max(int((mask.sum() / count) ** (1 / 3)), 1)
+    x, y, z = (
+        np.abs(2 * np.arange(size) - centre) // 2 % stride == 0
+        for size, centre in zip(mask.shape, np.add(*extent(mask)), strict=True)
+    )
+    return mask & x[:, None, None] & y[:, None] & z
+
+
+@dataclass(frozen=True, eq=False)
+class Lattice:
+    """Evenly spaced nodes, centred on a box of voxels. Each node has a tent-shaped window."""
+
+    origin: Floats  # the first node, in voxels
+    step: Floats  # in voxels
+    shape: tuple[int, ...]
+
+    @classmethod
+    def over(cls, first: Ints, last: Ints, step: Floats) -> Self:
+        step = np.maximum(step, 1)
+        # The margin keeps rounding in a header's voxel size from adding a node.
+        gaps = np.maximum(np.ceil((last - first) / step - 1e-3), 1).astype(int)
+        return cls((first + last - gaps * step) / 2, step, tuple(gaps + 1))
+
+    def windows(self, where: Where) -> sparse.csr_array:
+        """Trilinear weights, (voxels, nodes), with the nodes in C order."""
+        node, weight = np.zeros((1, 1), np.int32), np.ones((1, 1), np.float32)
+        for axis, index in enumerate(where):
+            position = (index - self.origin[axis]) / self.step[axis]
+            below = np.clip(position.astype(np.int32), 0, self.shape[axis] - 2)
+            share = np.clip(position - below, 0, 1).astype(np.float32)
+            node = node * int(self.shape[axis]) + below
+            node = np.concatenate([node, node + 1])
+            weight = np.concatenate([weight * (1 - share), weight * share])
+        starts = np.arange(0, node.size + 1, len(node), dtype=np.int32)
+        size = (node.shape[1], int(np.prod(self.shape)))
+        return sparse.csr_array((weight.T.ravel(), node.T.ravel(), starts), size)
+
+    def gather(self, image: Floats) -> Floats:
+        """The windowed sums of a whole image."""
+        return _along_each_axis(image, [self._tents(a, n).T for a, n in enumerate(image.shape)])
+
+    def spread(self, values: Floats, shape: tuple[int, ...]) -> Floats:
+        """The nodes' values, interpolated to a whole image."""
+        return _along_each_axis(values, [self._tents(a, n) for a, n in enumerate(shape)])
+
+    def _tents(self, axis: int, size: int) -> Floats:
+        position = (np.arange(size) - self.origin[axis]) / self.step[axis]
+        distance = np.abs(position[:, None] - np.arange(self.shape[axis]))
+        return np.maximum(1 - distance, 0).astype(np.float32)
+
+
+def _along_each_axis(image: Floats, matrices: list[Floats]) -> Floats:
+    image = image.T  # a Fortran image is then contracted without a copy
+    for matrix in matrices:
+        image = np.tensordot(matrix, image, (1, 2))
+    return image.T
