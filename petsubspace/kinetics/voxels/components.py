@@ -66,7 +66,7 @@ class Components:
         Returns the coefficients, the residuals in noise SDs, an index for each curve's pattern
         of gaps, and the covariance that each pattern adds. Gaps take their expected value.
         """
-        white: Floats = curves / self.noise.astype(np.float32)
+        white = (curves / self.noise).astype(np.float32)
         seen = np.isfinite(white)
         gappy = np.flatnonzero(~seen.all(1))
         patterns, which = np.unique(seen[gappy], axis=0, return_inverse=True)

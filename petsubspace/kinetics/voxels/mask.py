@@ -6,19 +6,18 @@ from scipy.spatial import KDTree
 
 from petsubspace.arrays import Bools, Floats
 from petsubspace.kinetics.timing import FrameTiming
+from petsubspace.kinetics.voxels.head import depth_in, fill_cavities, find_head
 from petsubspace.kinetics.voxels.phases import Phases, seen_enough
 
 PUBLISHED_THRESHOLD = 0.05
 
 # Lengths are in mm for a human head, and shrink with a smaller one.
-HEAD_RADIUS = 65.0  # the largest ball in a small adult brain
 SCALP_DEPTH = 9.0  # nothing this near the skin is brain, unless the skull was stripped
 CORE_DEPTH = 25.0  # scalp and skull never reach this deep
 CORE_RADIUS = 55.0  # nor do the neck and face come this near the centre
 BRAIN_REACH = 115.0  # no brain lies farther from the centre
 BRIDGE_RADIUS = 8.0  # scalp, spinal cord and carotids are thinner than twice this
 
-HEAD_THRESHOLD = 0.12  # of the bright tissue's level: above scatter, below muscle
 # Of the brain's level. Under a half, so that the mask keeps the blurred rim of the cortex.
 BRAIN_THRESHOLD = 0.33
 # A curve is foreign if it is this many times farther from the core's shapes than they are.
@@ -47,16 +46,15 @@ def brain_mask(series: Floats, voxel_size: Floats, timing: FrameTiming) -> Bools
     of that image which holds the middle.
     """
     phases = Phases.of(series, voxel_size, timing)
-    head = _head(phases)
-    depth = _depth(head, phases.spacing)
-    distance, scale = _distance_from_centre(phases, head, depth)
+    found = find_head([phases.uptake, phases.images[..., -1]], phases.spacing)
+    head, depth, distance, scale = found.body, found.depth, found.distance, found.scale
     core = head & (distance < CORE_RADIUS * scale) & (depth > CORE_DEPTH * scale)
     outer = head & ((depth < SCALP_DEPTH * scale) | (distance > BRAIN_REACH * scale))
     vessels = _vessels(phases, core)
     likeness = _brain_likeness(phases, core & ~vessels, outer)
 
     tissue = head & (likeness > BRAIN_THRESHOLD) & (distance < BRAIN_REACH * scale)
-    body = _main_body(_fill(tissue | core), core, phases.spacing, BRIDGE_RADIUS * scale)
+    body = _main_body(fill_cavities(tissue | core), core, phases.spacing, BRIDGE_RADIUS * scale)
     # Near the surface the likeness places the edge between the coarse nodes.
     field = np.where(body, np.maximum(likeness, 1.01 * BRAIN_THRESHOLD), likeness * ~tissue * head)
     field = np.clip(field, 0, 2 * BRAIN_THRESHOLD) * ~vessels
@@ -65,63 +63,6 @@ def brain_mask(series: Floats, voxel_size: Floats, timing: FrameTiming) -> Bools
     if not mask.any():
         raise ValueError("No brain was found in the image.")
     return mask
-
-
-def _head(phases: Phases) -> Bools:
-    """Everything above the air's level, early or late, with its cavities filled."""
-    head = np.zeros(phases.uptake.shape, bool)
-    for image in (phases.uptake, phases.images[..., -1]):
-        # The median by activity ignores both the air and small hot spots.
-        values = np.sort(image[image > 0])
-        if len(values):
-            level = values[np.searchsorted(np.cumsum(values, dtype=float), values.sum() / 2)]
-            head |= image > HEAD_THRESHOLD * level
-    if not head.any():
-        raise ValueError("The image holds no activity.")
-    gap = BRIDGE_RADIUS * min(1, _depth(_fill(head), phases.spacing).max() / HEAD_RADIUS)
-    grown = _fill(ndimage.distance_transform_edt(~head, phases.spacing) <= gap)
-    return head | (_depth(grown, phases.spacing) > gap)
-
-
-def _depth(body: Bools, spacing: Floats) -> Floats:
-    """Distance to the outside. A body goes on beyond the image, unless it fills it."""
-    if body.all():
-        return ndimage.distance_transform_edt(np.pad(body, 1), spacing)[1:-1, 1:-1, 1:-1]
-    return ndimage.distance_transform_edt(body, spacing)
-
-
-def _fill(body: Bools) -> Bools:
-    """Fill cavities, and those that the field of view cuts open."""
-    body = body.copy()
-    for axis in range(3):
-        for face in np.moveaxis(body, axis, 0)[:: max(body.shape[axis] - 1, 1)]:
-            face[:] = ndimage.binary_fill_holes(face)
-    parts, count = ndimage.label(~body)
-    is_cavity = np.ones(count + 1, bool)
-    for axis in range(3):
-        is_cavity[np.take(parts, [0, -1], axis)] = False
-    return body | is_cavity[parts]
-
-
-def _distance_from_centre(phases: Phases, head: Bools, depth: Floats) -> tuple[Floats, float]:
-    """Distance from the middle of the brain, and the head's size relative to a human's."""
-    scale = min(1.0, depth.max() / HEAD_RADIUS)
-
-    def blur(image: np.ndarray, width: float) -> np.ndarray:
-        sigma = width * scale / phases.spacing
-        return ndimage.gaussian_filter(image.astype(np.float32), sigma, mode="nearest", truncate=3)
-
-    # Unlike the shoulders, the head is a ball with air around it; unlike the neck, it is thick.
-    ball = np.maximum(blur(head, HEAD_RADIUS / 3) - blur(head, HEAD_RADIUS), 0)
-    uptake = np.clip(phases.uptake, 0, np.quantile(phases.uptake[head], 0.9))
-    score = ball * np.minimum(depth, HEAD_RADIUS) * blur(uptake, HEAD_RADIUS / 3)
-    if not score.any():
-        score = depth
-    parts = ndimage.label(score >= 0.7 * score.max())[0]
-    centre = ndimage.center_of_mass(score, parts, parts.flat[score.argmax()])
-    offsets = np.ogrid[tuple(map(slice, head.shape))]
-    squares = (((o - c) * s) ** 2 for o, c, s in zip(offsets, centre, phases.spacing, strict=True))
-    return np.sqrt(sum(squares)), scale
 
 
 def _vessels(phases: Phases, core: Bools) -> Bools:
@@ -157,7 +98,7 @@ def _is_foreign(curves: Floats, core: Floats) -> Bools:
 
 def _main_body(tissue: Bools, core: Bools, spacing: Floats, radius: float) -> Bools:
     """The tissue that is joined to the core by more than thin bridges."""
-    parts = ndimage.label((_depth(tissue, spacing) > radius) | core)[0]
+    parts = ndimage.label((depth_in(tissue, spacing) > radius) | core)[0]
     trunk = np.isin(parts, np.unique(parts[core]))
     # Half as far again brings back the gyri and poles that the erosion rounded off.
-    return _fill(tissue & (ndimage.distance_transform_edt(~trunk, spacing) <= 1.5 * radius))
+    return fill_cavities(tissue & (ndimage.distance_transform_edt(~trunk, spacing) <= 1.5 * radius))

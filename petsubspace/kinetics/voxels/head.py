@@ -1,0 +1,76 @@
+"""Where the head is in a coarse image of any contrast, which may hold neck and shoulders too."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage
+
+from petsubspace.arrays import Bools, Floats
+
+HEAD_RADIUS = 55.0  # mm; a ball of this size fits in any adult's brain
+THRESHOLD = 0.12  # of the bright tissue's level: above scatter, below muscle
+# mm. Gaps up to twice this wide, such as skull, sulci and patchy scalp, are part of the head.
+GAP_RADIUS = 8.0
+PEAK_SHARE = 0.7  # the centre is the mean of the best places, which is steadier than the best
+
+
+@dataclass(frozen=True, eq=False)
+class Head:
+    body: Bools  # all that is not air
+    depth: Floats  # mm below the skin
+    centre: Floats  # about the middle of the brain, in voxels
+    distance: Floats  # mm from the centre
+    scale: float  # the head's size relative to an adult's, at most 1
+
+
+def find_head(images: list[Floats], spacing: Floats) -> Head:
+    """Find the body in any of the smooth ``images``, and the brain's middle in the first."""
+    body = np.any([image > THRESHOLD * bright_level(image) for image in images], 0)
+    if not body.any():
+        raise ValueError("The image holds no activity.")
+    gap = GAP_RADIUS * min(1, np.cbrt(body.sum() * spacing.prod() / 4) / HEAD_RADIUS)
+    grown = fill_cavities(ndimage.distance_transform_edt(~body, spacing) <= gap)
+    body |= depth_in(grown, spacing) > gap
+    depth = depth_in(body, spacing)
+    radius = min(float(depth.max()), HEAD_RADIUS)
+
+    def blur(image: np.ndarray, sigma: float) -> np.ndarray:
+        image = image.astype(np.float32)
+        return ndimage.gaussian_filter(image, sigma / spacing, mode="nearest", truncate=3)
+
+    # Unlike the shoulders, the head is a ball with air around it; unlike the neck, it is thick.
+    ball = np.maximum(blur(body, radius / 3) - blur(body, radius), 0)
+    brightness = blur(np.clip(images[0], 0, np.quantile(images[0][body], 0.9)), radius / 3)
+    score = ball * np.minimum(depth, HEAD_RADIUS) * brightness
+    if body.all() or not score.any():
+        score = depth
+    parts = ndimage.label(score >= PEAK_SHARE * score.max())[0]
+    centre = np.array(ndimage.center_of_mass(score, parts, parts.flat[score.argmax()]))
+    distance = np.linalg.norm((np.indices(body.shape).T - centre) * spacing, axis=-1).T
+    return Head(body, depth, centre, distance, radius / HEAD_RADIUS)
+
+
+def bright_level(image: Floats) -> float:
+    """The median by activity, which ignores both the air and small hot spots."""
+    values = np.sort(image[image > 0]).astype(float)
+    return values[np.searchsorted(values.cumsum(), values.sum() / 2)] if len(values) else np.inf
+
+
+def depth_in(body: Bools, spacing: Floats) -> Floats:
+    """Distance to the outside. A body goes on beyond the image, unless it fills it."""
+    if body.all():
+        return ndimage.distance_transform_edt(np.pad(body, 1), spacing)[1:-1, 1:-1, 1:-1]
+    return ndimage.distance_transform_edt(body, spacing)
+
+
+def fill_cavities(body: Bools) -> Bools:
+    """Fill cavities, and those that the field of view cuts open."""
+    body = body.copy()
+    for axis in range(3):
+        for face in np.moveaxis(body, axis, 0)[:: max(body.shape[axis] - 1, 1)]:
+            face[:] = ndimage.binary_fill_holes(face)
+    parts, count = ndimage.label(~body)
+    is_cavity = np.ones(count + 1, bool)
+    for axis in range(3):
+        is_cavity[np.take(parts, [0, -1], axis)] = False
+    return body | is_cavity[parts]
