@@ -1,0 +1,135 @@
+"""Weighted basis pursuit denoising (Jiao et al., section 2.2) of many curves at once."""
+
+import numba
+import numpy as np
+
+from petsubspace.arrays import Floats
+
+# Chosen on a phantom, as in the paper's section 2.3: `python benchmarks/motion_mu.py`.
+DEFAULT_MU = 0.005
+MU_GRID = np.geomspace(1e-4, 1, 25)
+
+_RIDGE = 1e-11  # keeps the active functions solvable when they are nearly dependent
+_TOLERANCE = 1e-9
+
+
+def basis_pursuit(
+    curves: Floats, basis: Floats, weights: Floats, mu: float, *, positive: bool = False
+) -> Floats:
+    """Coefficients (curves, functions), so that ``coefficients @ basis.T`` is the fit.
+
+    ``curves`` is (curves, frames), ``basis`` is (frames, functions), and ``weights`` are the
+    frames' inverse variances. Each weighted curve y and basis function is scaled to unit length,
+    which frees ``mu`` from units. Then ``|y - basis @ c|**2 / 2 + mu * sum(abs(c))`` is minimised
+    exactly. With ``positive`` and a ``mu`` of 0, that is spectral analysis. A frame that is NaN
+    is left out of that curve's fit.
+    """
+    root = np.sqrt(weights)
+    design = basis * root[:, None]
+    lengths = np.linalg.norm(design, axis=0)
+    lengths[lengths == 0] = 1
+    design = np.ascontiguousarray(design / lengths, float)
+    scaled = np.ascontiguousarray(curves * root, float)
+    sizes = np.sqrt(np.nansum(scaled**2, axis=1, keepdims=True))
+    scaled /= np.where(sizes > 0, sizes, 1)
+    coefficients = np.zeros((len(curves), basis.shape[1]))
+    _solve_all(scaled, design, design.T @ design, float(mu), positive, coefficients)
+    return coefficients * sizes / lengths
+
+
+def phantom_losses(noisy: Floats, clean: Floats, basis: Floats, weights: Floats) -> Floats:
+    """For each of ``MU_GRID``, the fits' mean squared error against the noise-free curves."""
+    fits = (basis_pursuit(noisy, basis, weights, mu) @ basis.T for mu in MU_GRID)
+    return np.array([np.mean(weights * (fit - clean) ** 2) for fit in fits])
+
+
+def cross_validation_losses(curves: Floats, basis: Floats, weights: Floats) -> Floats:
+    """For each of ``MU_GRID``, the mean squared error of predicting a frame from the others."""
+    frames = np.arange(curves.shape[1])
+    without = np.repeat(curves[:, None].astype(float), len(frames), axis=1)
+    without[:, frames, frames] = np.nan
+    losses = []
+    for mu in MU_GRID:
+        coefficients = basis_pursuit(without.reshape(-1, len(frames)), basis, weights, mu)
+        predicted = (coefficients.reshape(*curves.shape, -1) * basis).sum(-1)
+        losses.append(np.nanmean(weights * (predicted - curves) ** 2))
+    return np.array(losses)
+
+
+@numba.njit(cache=True, nogil=True)
+def _solve_all(
+    curves: Floats, design: Floats, shared_gram: Floats, mu: float, positive: bool, out: Floats
+) -> None:
+    frames, functions = design.shape
+    gram, projection = np.empty((functions, functions)), np.empty(functions)
+    for row in range(len(curves)):
+        for i in range(functions):
+            projection[i] = 0
+            for j in range(functions):
+                gram[i, j] = shared_gram[i, j]
+        for frame in range(frames):
+            value = curves[row, frame]
+            for i in range(functions):
+                if np.isnan(value):
+                    for j in range(functions):
+                        gram[i, j] -= design[frame, i] * design[frame, j]
+                else:
+                    projection[i] += design[frame, i] * value
+        _solve(gram, projection, mu, positive, out[row])
+
+
+@numba.njit(cache=True, nogil=True)
+def _solve(gram: Floats, projection: Floats, mu: float, positive: bool, x: Floats) -> None:
+    """Lawson and Hanson's active-set method, on the paper's split of x into two signs."""
+    size = len(x)
+    active, signs = np.empty(size, np.int64), np.empty(size)
+    system = np.empty((size, size + 1))
+    count = 0
+    for _ in range(10 * size):
+        best, steepest = -1, mu + _TOLERANCE
+        for i in range(size):
+            slope = projection[i]
+            for a in range(count):
+                slope -= gram[active[a], i] * x[active[a]]
+            if x[i] == 0 and (slope if positive else abs(slope)) > steepest:
+                best, steepest, signs[count] = i, abs(slope), np.sign(slope)
+        if best < 0:
+            return
+        active[count] = best
+        count += 1
+        while count:
+            for a in range(count):
+                for b in range(count):
+                    system[a, b] = gram[active[a], active[b]]
+                system[a, a] += _RIDGE
+                system[a, size] = projection[active[a]] - mu * signs[a]
+            _eliminate(system, count)
+            # Walk towards the solution until a coefficient would change sign, and drop that one.
+            reach, blocked = 1.0, -1
+            for a in range(count):
+                now, goal = x[active[a]], system[a, size]
+                if goal * signs[a] < 0 and now / (now - goal) < reach:
+                    reach, blocked = now / (now - goal), a
+            for a in range(count):
+                x[active[a]] += reach * (system[a, size] - x[active[a]])
+            if blocked < 0:
+                break
+            x[active[blocked]] = 0
+            count -= 1
+            active[blocked], signs[blocked] = active[count], signs[count]
+
+
+@numba.njit(cache=True, nogil=True)
+def _eliminate(system: Floats, count: int) -> None:
+    """Solve a positive definite system in place. Its last column is the right-hand side."""
+    last = system.shape[1] - 1
+    for pivot in range(count):
+        for row in range(pivot + 1, count):
+            factor = system[row, pivot] / system[pivot, pivot]
+            for column in range(pivot + 1, count):
+                system[row, column] -= factor * system[pivot, column]
+            system[row, last] -= factor * system[pivot, last]
+    for row in range(count - 1, -1, -1):
+        for column in range(row + 1, count):
+            system[row, last] -= system[row, column] * system[column, last]
+        system[row, last] /= system[row, row]

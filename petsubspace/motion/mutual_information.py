@@ -1,0 +1,78 @@
+"""The frame-by-frame comparator: every frame to the brightest, by dipy's mutual information."""
+
+from collections.abc import Callable
+
+import numpy as np
+from dipy.align.imaffine import AffineRegistration, MutualInformationMetric
+from dipy.align.transforms import RigidTransform3D
+
+from petsubspace.arrays import Bools, Floats
+from petsubspace.motion import rigid
+from petsubspace.motion.frames import Band, Frames
+from petsubspace.motion.grid import HEAD_RADIUS
+from petsubspace.motion.groupwise import Alignment
+from petsubspace.motion.rough import RoughStart
+
+BAND = Band(spacing=3.0, smoothing=6.0)
+
+_SPACING = 4.0  # mm
+_BINS = 32
+_MOST_EVALUATIONS = 100
+_LEAST_COUNTS = 0.25  # of the best frame's; a short frame at the bolus peak is a poor target
+_STRAYED = 5.0  # mm; a search that ends further from its start has found no nearby optimum
+
+DESCRIPTION = (
+    "Head motion was estimated by rigid registration of each frame to the brightest one, "
+    "maximising mutual information (Mattes' form in DIPY, which is not normalised)."
+)
+SETTINGS: dict[str, object] = {
+    "Metric": "Mattes mutual information",
+    "Bins": _BINS,
+    "SmoothingFWHM": BAND.smoothing,
+    "GridSpacing": _SPACING,
+}
+
+
+def align_to_brightest(
+    frames: Frames, rough: RoughStart, progress: Callable[[str], None]
+) -> Alignment:
+    """Refine the rough start, in a box around the head."""
+    target = int(np.argmax(rough.activity * (rough.counts >= _LEAST_COUNTS * rough.counts.max())))
+    head = rough.grid(_SPACING)
+    box = head.box()
+    # With the head as origin and its radius as unit, turns and shifts are of like size.
+    to_units = np.diag([*[1 / HEAD_RADIUS] * 3, 1])
+    to_units[:3, 3] = -head.centre / HEAD_RADIUS
+    affine = to_units @ box.affine
+
+    fixed, fixed_seen = frames.sample(target, rough.transforms[target], box)
+    transforms = rough.transforms.copy()
+    for position in np.delete(np.arange(len(frames)), target):
+        moving, seen = frames.sample(int(position), transforms[position], box)
+        shared = box.interior(np.minimum(seen, fixed_seen)) > 0.5
+        found = _register(
+            box.to_volume(fixed), box.to_volume(moving), box.to_volume(shared), affine
+        )
+        transforms[position] @= np.linalg.inv(to_units) @ found @ to_units
+        progress(f"frame {position + 1} of {len(frames)} is aligned")
+    converged = rigid.mean_distance(transforms, rough.transforms, rough.grid().points) < _STRAYED
+    return Alignment(transforms, np.full((len(frames), 6), np.nan), converged, rounds=1)
+
+
+def _register(fixed: Floats, moving: Floats, mask: Bools, affine: Floats) -> Floats:
+    search = AffineRegistration(
+        metric=MutualInformationMetric(nbins=_BINS),
+        level_iters=[_MOST_EVALUATIONS],
+        sigmas=[0.0],
+        factors=[1],
+        verbosity=0,
+    )
+    return search.optimize(
+        fixed.astype(float),
+        moving.astype(float),
+        RigidTransform3D(),
+        None,
+        static_grid2world=affine,
+        moving_grid2world=affine,
+        static_mask=mask.astype(np.int32),
+    ).affine

@@ -1,0 +1,15 @@
+"""Work on frames in parallel."""
+
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+Result = TypeVar("Result")
+
+
+def map_frames(work: Callable[[int], Result], frames: Iterable[int], threads: int) -> list[Result]:
+    """Results in the order of ``frames``. Each frame is one task, so threads change no number."""
+    if threads <= 1:
+        return [work(frame) for frame in frames]
+    with ThreadPoolExecutor(threads) as pool:
+        return list(pool.map(work, frames))
