@@ -18,3 +18,16 @@ class Measure:
     def percent_se(self) -> Floats:
         with np.errstate(divide="ignore", invalid="ignore"):
             return 100 * self.se / np.abs(self.value)
+
+    def __getitem__(self, rows: slice) -> "Measure":
+        return Measure(self.value[rows], self.se[rows])
+
+    def times(self, factor: float, factor_se: float = 0.0) -> "Measure":
+        """The product with a factor whose own error is independent of these."""
+        factor, factor_se = float(factor), float(factor_se)
+        return Measure(self.value * factor, np.hypot(self.se * factor, self.value * factor_se))
+
+    def above(self, limit: float) -> "Measure":
+        """Without the fits that reach a physical limit, and so have failed."""
+        physical = self.value > limit
+        return Measure(np.where(physical, self.value, np.nan), np.where(physical, self.se, np.nan))

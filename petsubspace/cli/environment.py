@@ -1,0 +1,27 @@
+"""Settings that libraries read once, when they are imported."""
+
+import os
+from pathlib import Path
+
+import petsubspace
+
+_THREAD_POOLS = ("OMP", "OPENBLAS", "MKL", "NUMBA")
+
+
+def keep_libraries_in_bounds() -> None:
+    """No usage reports, and no hidden threads: ours are counted, and sum in a fixed order."""
+    os.environ.update({f"{pool}_NUM_THREADS": "1" for pool in _THREAD_POOLS})
+    os.environ.update(VECLIB_MAXIMUM_THREADS="1", NIPYPE_NO_ET="1", NO_ET="1")
+
+
+def keep_caches_in(work_dir: Path) -> None:
+    """Compiled kernels stay beside their bytecode if the install is writable; the rest go here."""
+    cache = work_dir / "cache"
+    os.environ.update(
+        XDG_CACHE_HOME=str(cache),
+        MPLCONFIGDIR=str(cache / "matplotlib"),
+        MPL_IGNORE_SYSTEM_FONTS="1",
+        NIPYPE_CONFIG_DIR=str(cache / "nipype"),
+    )
+    if not os.access(Path(petsubspace.__file__).parent, os.W_OK):
+        os.environ.setdefault("NUMBA_CACHE_DIR", str(cache / "numba"))

@@ -1,0 +1,89 @@
+"""The ``petsubspace`` command."""
+
+import logging
+import signal
+import sys
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from petsubspace.cli import environment
+from petsubspace.cli.parser import build_parser
+from petsubspace.errors import AppError, OutputError, StorageError
+from petsubspace.settings import Settings
+
+_INTERRUPTED = 130
+logger = logging.getLogger("petsubspace")
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run the app, and return its exit code."""
+    environment.keep_libraries_in_bounds()
+    logging.raiseExceptions = False  # a full disk is reported once, not for every line
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # schedulers ask before they kill
+    verbose = False
+    with _logging_to(logging.StreamHandler(sys.stderr)):
+        try:
+            arguments = build_parser().parse_args(argv)
+            verbose = arguments.verbose > 0
+            logger.setLevel(logging.DEBUG if verbose else logging.INFO)
+            # Imports wait until the environment is set, and so that --help is quick.
+            from petsubspace.cli.options import make_settings
+
+            return _run(make_settings(arguments))
+        except AppError as error:
+            logger.error("%s", error, exc_info=verbose)
+            return error.exit_code
+        except OSError as error:
+            logger.error("Reading or writing failed: %s", error, exc_info=verbose)
+            return StorageError.exit_code
+        except KeyboardInterrupt:
+            logger.error("Interrupted. The same command finishes the job.")
+            return _INTERRUPTED
+        except Exception as error:
+            logger.error("Unexpected %r. Add -v to see where.", error, exc_info=verbose)
+            return AppError.exit_code
+
+
+def _run(settings: Settings) -> int:
+    with _work_folder(settings.execution.work_dir) as work_dir:
+        environment.keep_caches_in(work_dir)
+        from petsubspace.dataset import output_folder
+
+        output_folder.claim(settings)
+        log_dir = output_folder.start_run_log(settings)
+        with _logging_to(logging.FileHandler(log_dir / "log.txt", encoding="utf-8")):
+            if settings.level == "group":
+                from petsubspace.workflows.group import run_group
+
+                print(run_group(settings, work_dir))
+                return 0
+            from petsubspace.workflows.participant import run_participant
+
+            return run_participant(settings, work_dir, log_dir)
+
+
+@contextmanager
+def _work_folder(chosen: Path | None) -> Iterator[Path]:
+    try:
+        if chosen:
+            chosen.mkdir(parents=True, exist_ok=True)
+        temporary = tempfile.TemporaryDirectory(
+            prefix="petsubspace-", dir=chosen, ignore_cleanup_errors=True
+        )
+    except OSError as error:
+        raise OutputError(f"No work folder can be written ({error}). Name one with -w.") from error
+    with temporary as folder:
+        yield chosen or Path(folder)
+
+
+@contextmanager
+def _logging_to(handler: logging.Handler) -> Iterator[None]:
+    handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)-7s %(message)s", "%H:%M:%S"))
+    logger.addHandler(handler)
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
+        handler.close()

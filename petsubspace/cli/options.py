@@ -1,0 +1,182 @@
+"""From parsed arguments to checked settings."""
+
+import argparse
+import logging
+import re
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from petsubspace.cli.allocation import allocated_cpus, allocated_memory
+from petsubspace.cli.parser import LABEL_FLAGS, LEVELS
+from petsubspace.dataset.names import ANATOMY_ENTITIES, PET_ENTITIES
+from petsubspace.dataset.text import MAX_JSON_BYTES, read_json, read_text
+from petsubspace.errors import (
+    BadInputError,
+    MissingInputError,
+    OutputError,
+    UnknownLevelError,
+    UsageError,
+)
+from petsubspace.settings import Analysis, Execution, Filter, Selection, Settings
+
+_FILTER_SECTIONS = {"pet": PET_ENTITIES, "t1w": ANATOMY_ENTITIES}
+# PETPrep's filter files often repeat what the section's name already says.
+_IMPLIED = {
+    "pet": {"datatype": "pet", "suffix": "pet"},
+    "t1w": {"datatype": "anat", "suffix": "T1w"},
+}
+logger = logging.getLogger(__name__)
+
+
+def make_settings(arguments: argparse.Namespace) -> Settings:
+    if arguments.analysis_level not in LEVELS:
+        raise UnknownLevelError(
+            f"Unknown analysis level {arguments.analysis_level!r}. Use participant or group."
+        )
+    retest = tuple(label.removeprefix("ses-") for label in arguments.retest_sessions or ())
+    if len(set(retest)) == 1:
+        raise UsageError("--retest-sessions needs two different sessions.")
+    settings = Settings(
+        bids_dir=_dataset(arguments.bids_dir),
+        output_dir=arguments.output_dir.resolve(),
+        level=arguments.analysis_level,
+        derivatives=_derivatives(arguments.derivatives or []),
+        selection=_selection(arguments),
+        analysis=_analysis(arguments),
+        execution=_execution(arguments),
+        group_by=arguments.group_by,
+        retest_sessions=(retest[0], retest[1]) if retest else None,
+    )
+    _protect_inputs(settings)
+    return settings
+
+
+def _dataset(path: Path) -> Path:
+    if not path.is_dir():
+        raise MissingInputError(path, "is not an existing folder.")
+    return path.resolve()
+
+
+def _derivatives(entries: list[str]) -> dict[str, Path]:
+    found: dict[str, Path] = {}
+    for entry in entries:
+        named = None if Path(entry).is_dir() else re.fullmatch(r"([^=/]+)=(.+)", entry)
+        path = _dataset(Path(named[2] if named else entry).expanduser())
+        name = re.sub(r"[^\w.+-]", "_", named[1] if named else path.name)
+        if name == "raw" or found.get(name, path) != path:
+            raise UsageError(f"--derivatives: the name {name!r} is taken. Write OTHER={path}.")
+        if path not in found.values():
+            found[name] = path
+    return found
+
+
+def _selection(arguments: argparse.Namespace) -> Selection:
+    labels = {
+        entity: tuple(label.removeprefix(f"{PET_ENTITIES[entity]}-") for label in given)
+        for flag, entity in LABEL_FLAGS.items()
+        if (given := getattr(arguments, f"{flag}_label"))
+    }
+    if arguments.bids_filter_file is None:
+        return Selection(labels)
+    path = arguments.bids_filter_file
+    try:
+        content = read_json(path)
+    except MissingInputError:
+        raise
+    except BadInputError as error:
+        raise UsageError(str(error)) from error
+    if unknown := content.keys() - _FILTER_SECTIONS.keys():
+        raise UsageError(f"{path}: unknown key {', '.join(sorted(unknown))}. Use pet or t1w.")
+    return Selection(labels, *(_filter(content, section, path) for section in _FILTER_SECTIONS))
+
+
+def _filter(content: dict[str, Any], section: str, path: Path) -> Filter:
+    entities, stated = _FILTER_SECTIONS[section], content.get(section, {})
+    if not isinstance(stated, dict):
+        raise UsageError(f'{path}: "{section}" must hold entities and their labels, in braces.')
+    found = {}
+    for entity, value in stated.items():
+        labels = value if isinstance(value, list) else [value]
+        if labels == [_IMPLIED[section].get(entity, "")]:
+            continue
+        if entity not in entities:
+            raise UsageError(
+                f'{path}: unknown key {entity} under "{section}". Use {", ".join(entities)}.'
+            )
+        prefix = f"{entities[entity]}-"
+        found[entity] = tuple(None if x is None else str(x).removeprefix(prefix) for x in labels)
+    return found
+
+
+def _analysis(arguments: argparse.Namespace) -> Analysis:
+    if arguments.analysis_level == "participant":
+        if arguments.source != "raw" and not arguments.derivatives:
+            raise UsageError(f"--source {arguments.source} needs --derivatives.")
+        if (arguments.seg or arguments.ref_region) and not arguments.derivatives:
+            raise UsageError("--seg and --ref-region need labels or curves in --derivatives.")
+        if arguments.space and arguments.source != "preproc":
+            raise UsageError("--space chooses among the series of --source preproc.")
+    return Analysis(
+        source=arguments.source,
+        space=arguments.space and arguments.space.removeprefix("space-"),
+        seg=arguments.seg and arguments.seg.removeprefix("seg-"),
+        ref_region=tuple(sorted(set(arguments.ref_region or ()))),
+        hmc_method=arguments.hmc_method if arguments.source == "raw" else "none",
+        estimator=arguments.estimator,
+        t_star=arguments.t_star,
+        calibrate=arguments.calibrate,
+        random_seed=arguments.random_seed,
+    )
+
+
+def _execution(arguments: argparse.Namespace) -> Execution:
+    plugin, plugin_args = _plugin(arguments.use_plugin)
+    nprocs, threads, memory = arguments.nprocs, arguments.omp_nthreads, arguments.mem
+    if plugin in ("MultiProc", "Linear"):
+        nprocs = 1 if plugin == "Linear" else nprocs or plugin_args.get("n_procs")
+        plugin, cpus = "MultiProc", allocated_cpus()
+        if max(nprocs or 0, threads or 0) > cpus:
+            logger.warning("This job has %d CPU(s), so no more are used.", cpus)
+        nprocs = min(nprocs or cpus, cpus)
+        threads = threads and min(threads, nprocs)
+        memory = memory or plugin_args.get("memory_gb", float("inf")) * 2**30
+        memory = min(memory, allocated_memory())
+    elif arguments.work_dir is None:
+        raise UsageError(f"The {plugin} plugin needs --work-dir on storage that all nodes share.")
+    return Execution(
+        nprocs=nprocs or 1,
+        omp_nthreads=threads,
+        memory=memory or float("inf"),
+        work_dir=arguments.work_dir and arguments.work_dir.resolve(),
+        plugin=plugin,
+        plugin_args=plugin_args,
+        stop_on_first_crash=arguments.stop_on_first_crash,
+        skip_bids_validation=arguments.skip_bids_validation,
+        reports_only=arguments.reports_only,
+        verbosity=arguments.verbose,
+    )
+
+
+def _plugin(path: Path | None) -> tuple[str, dict[str, Any]]:
+    if path is None:
+        return "MultiProc", {}
+    try:
+        content = yaml.safe_load(read_text(path, MAX_JSON_BYTES))
+        return str(content["plugin"]), dict(content.get("plugin_args") or {})
+    except (yaml.YAMLError, KeyError, TypeError, ValueError) as error:
+        raise UsageError(f"{path}: must be YAML with plugin and, if any, plugin_args.") from error
+
+
+def _protect_inputs(settings: Settings) -> None:
+    output, work = settings.output_dir, settings.execution.work_dir
+    for root in settings.datasets.values():
+        if output.is_relative_to(root) and root / "derivatives" not in output.parents:
+            raise OutputError(
+                f"The output folder {output} is, or lies in, the input {root}. "
+                f"Choose one elsewhere, or {settings.bids_dir / 'derivatives/petsubspace'}."
+            )
+        inside = work is not None and work.is_relative_to(root)
+        if inside and not (work and output.is_relative_to(root) and work.is_relative_to(output)):
+            raise OutputError(f"The work folder {work} lies in the input {root}. Choose another.")

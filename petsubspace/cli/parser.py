@@ -1,0 +1,216 @@
+"""The arguments of ``petsubspace``."""
+
+import argparse
+import re
+from pathlib import Path
+from typing import NoReturn
+
+from petsubspace import __version__
+from petsubspace.errors import UsageError
+from petsubspace.settings import CALIBRATIONS, ESTIMATORS, HMC_METHODS, SOURCES
+
+LEVELS = ("participant", "group")
+# Each label flag, with the entity that it selects on.
+LABEL_FLAGS = {
+    "participant": "subject",
+    "session": "session",
+    "task": "task",
+    "tracer": "tracer",
+    "rec": "reconstruction",
+    "run": "run",
+}
+_BYTES = {"k": 1e3, "m": 1e6, "g": 1e9, "t": 1e12, "": 1e6}
+_NUMBER = r"(\d+\.?\d*|\.\d+)\s*"
+
+
+class Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise UsageError(f"{message}. See {self.prog} --help.")
+
+
+def t_star(text: str) -> float | None:
+    """Seconds, or None for auto.
+
+    >>> t_star("20min"), t_star("1200s"), t_star("auto")
+    (1200.0, 1200.0, None)
+    """
+    if text == "auto":
+        return None
+    if not (match := re.fullmatch(rf"{_NUMBER}(min|s)", text)):
+        raise argparse.ArgumentTypeError(f"{text!r} needs a unit, as in 20min or 1200s, or auto")
+    return float(match[1]) * (60 if match[2] == "min" else 1)
+
+
+def memory(text: str) -> float:
+    """Bytes. A bare number is megabytes, as in PETPrep.
+
+    >>> memory("8000"), memory("8G"), memory("1.5GB")
+    (8000000000.0, 8000000000.0, 1500000000.0)
+    """
+    if not (match := re.fullmatch(rf"{_NUMBER}(?:([kmgt])i?b?)?", text.lower())):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a size such as 8G or 8000M")
+    return float(match[1]) * _BYTES[match[2] or ""]
+
+
+def count(text: str) -> int:
+    if not text.isdecimal() or not int(text):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number above 0")
+    return int(text)
+
+
+def seed(text: str) -> int:
+    if not text.isdecimal() or int(text) >= 2**32:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from 0 to 2^32 - 1")
+    return int(text)
+
+
+def build_parser() -> Parser:
+    parser = Parser(
+        prog="petsubspace",
+        usage="petsubspace BIDS_DIR OUTPUT_DIR {participant,group} [options]",
+        description="Motion correction and blood-free quantification of dynamic brain PET.",
+        allow_abbrev=False,
+    )
+    add = parser.add_argument
+    add("bids_dir", type=Path, metavar="BIDS_DIR", help="the raw dataset; it is never changed")
+    add("output_dir", type=Path, metavar="OUTPUT_DIR", help="the folder for the derivatives")
+    add("analysis_level", metavar="{participant,group}", help="scans one by one, or the cohort")
+    add("--version", action="version", version=f"petsubspace {__version__}")
+    _add_selection(parser)
+    _add_inputs(parser)
+    _add_methods(parser)
+    _add_group(parser)
+    _add_execution(parser)
+    return parser
+
+
+def _add_selection(parser: Parser) -> None:
+    add = parser.add_argument_group("which scans").add_argument
+    for flag in LABEL_FLAGS:
+        add(
+            f"--{flag}-label",
+            f"--{flag}_label",
+            nargs="+",
+            action="extend",
+            metavar="LABEL",
+            help=f"only these {flag} labels; the prefix is optional",
+        )
+    add(
+        "--bids-filter-file",
+        type=Path,
+        metavar="FILE",
+        help="a JSON file of entities to select on, as in PETPrep; label flags override it",
+    )
+
+
+def _add_inputs(parser: Parser) -> None:
+    add = parser.add_argument_group("other inputs").add_argument
+    add(
+        "-d",
+        "--derivatives",
+        nargs="+",
+        action="extend",
+        metavar="[NAME=]PATH",
+        help="datasets with labels, corrected series, regional curves or processed blood",
+    )
+    add(
+        "--source",
+        choices=SOURCES,
+        default=SOURCES[0],
+        help="start from the raw series (default), or a derivative's series or regional curves",
+    )
+    add("--space", help="which series, with --source preproc; for example MNI152NLin6Asym:res-2")
+    add("--seg", metavar="LABEL", help="which segmentation or curve table, if there are several")
+    add(
+        "--ref-region",
+        nargs="+",
+        action="extend",
+        metavar="NAME",
+        help="regions that together form the reference tissue, for DVR and BP_ND",
+    )
+
+
+def _add_methods(parser: Parser) -> None:
+    add = parser.add_argument_group("methods").add_argument
+    add(
+        "--hmc-method",
+        choices=HMC_METHODS,
+        default=HMC_METHODS[0],
+        help="what each frame is registered to (default: %(default)s); spectral needs blood",
+    )
+    add(
+        "--estimator",
+        choices=ESTIMATORS,
+        default=ESTIMATORS[0],
+        help="the blood-free input estimator (default: %(default)s)",
+    )
+    add(
+        "--t-star",
+        type=t_star,
+        metavar="TIME",
+        help="time after injection at which fits begin: auto (default), or as in 20min or 1200s",
+    )
+    add(
+        "--calibrate",
+        choices=CALIBRATIONS,
+        default=CALIBRATIONS[0],
+        help="scale the blood-free V_T by dose per weight or by late plasma samples",
+    )
+    add("--random-seed", type=seed, default=0, metavar="N", help="seed of every draw (default: 0)")
+
+
+def _add_group(parser: Parser) -> None:
+    add = parser.add_argument_group("group level").add_argument
+    add("--group-by", metavar="COLUMN", help="contrast by session or a column of participants.tsv")
+    add(
+        "--retest-sessions",
+        nargs=2,
+        metavar=("A", "B"),
+        help="the two sessions that repeat one condition",
+    )
+
+
+def _add_execution(parser: Parser) -> None:
+    add = parser.add_argument_group("running").add_argument
+    add(
+        *("--nprocs", "--nthreads", "--n_cpus", "--n-cpus"),
+        type=count,
+        metavar="N",
+        help="threads over all processes (default: all that the job has)",
+    )
+    add("--omp-nthreads", type=count, metavar="N", help="threads for one scan's motion correction")
+    add(
+        *("--mem", "--mem_mb", "--mem-mb"),
+        type=memory,
+        metavar="SIZE",
+        help="memory over all processes, such as 8G; a bare number is MB (default: the job's)",
+    )
+    add(
+        *("-w", "--work-dir"),
+        type=Path,
+        metavar="DIR",
+        help="keeps the finished steps of an interrupted scan (default: a temporary folder)",
+    )
+    add(
+        *("--use-plugin", "--nipype-plugin-file"),
+        type=Path,
+        metavar="FILE",
+        help="a YAML file with a Nipype plugin, such as SLURM, and its plugin_args",
+    )
+    add("--stop-on-first-crash", action="store_true", help="stop when any scan fails")
+    add(
+        *("--skip-bids-validation", "--skip_bids_validation"),
+        action="store_true",
+        help="do not run the BIDS validator on the input",
+    )
+    add("--reports-only", action="store_true", help="rebuild the pages from existing results")
+    add("-v", "--verbose", action="count", default=0, help="show tracebacks; -vv adds Nipype's log")
+    add("--bids-exec-spec", action=_PrintDescriptor, nargs=0, help="print a Boutiques descriptor")
+
+
+class _PrintDescriptor(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
+        from petsubspace.cli.boutiques import descriptor_text
+
+        print(descriptor_text(parser))
+        parser.exit()

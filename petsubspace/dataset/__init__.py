@@ -1,0 +1,1 @@
+"""Everything that knows BIDS: finding, reading and checking inputs, and writing outputs."""

@@ -1,0 +1,150 @@
+"""Reading measured blood: BIDS recordings, and bloodstream's input function."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from petsubspace.arrays import Floats
+from petsubspace.dataset import derivatives, names, units
+from petsubspace.dataset.acquisition import Acquisition
+from petsubspace.dataset.derivatives import Found
+from petsubspace.dataset.names import ScanName
+from petsubspace.dataset.text import column_unit, numbers, read_metadata, read_table
+from petsubspace.errors import BadInputError, MissingInputError
+from petsubspace.kinetics import arterial
+from petsubspace.kinetics.plasma import Plasma
+from petsubspace.settings import Settings
+
+_PLASMA, _BLOOD = "plasma_radioactivity", "whole_blood_radioactivity"
+_FRACTION = "metabolite_parent_fraction"
+_PERCENT_ABOVE = 1.5  # noise takes a fraction a little over 1, never this far
+_PROCESSED_SPACING = 900.0  # a fitted curve's points are not independent samples
+
+
+@dataclass(frozen=True)
+class Blood:
+    """A scan's blood files. Curves come out on the PET's scale, in seconds since injection."""
+
+    scan: ScanName
+    raw_root: Path
+    recordings: tuple[Found, ...]
+    processed: tuple[Found, ...]
+
+    @classmethod
+    def find(cls, scan: ScanName, settings: Settings) -> "Blood":
+        raw = [
+            file
+            for file in derivatives.subject_files(
+                [settings.bids_dir], scan.subject, "blood", ".tsv"
+            )
+            if names.applies_to(_injection_entities(file), scan.entities)
+            and file.entities.get("ses") == scan.entities.get("ses")
+        ]
+        processed = derivatives.scan_files(
+            settings.derivatives.values(), scan, "inputfunction", ".tsv"
+        )
+        return cls(scan, settings.bids_dir, _one_of_each(raw, scan), tuple(processed))
+
+    @property
+    def files(self) -> list[Path]:
+        tables = self.recordings + self.processed
+        return [path for table in tables for path in (table.path, *table.sidecars)]
+
+    def input_function(self, acquisition: Acquisition) -> tuple[Plasma, list[str]]:
+        """Parent plasma over the whole scan, and notes on how it was had."""
+        samples, notes, path = self._parent(acquisition, processed=bool(self.processed))
+        try:
+            return arterial.complete_curve(samples, acquisition.timing.end[-1]), notes
+        except ValueError as error:
+            raise BadInputError(path, str(error)) from error
+
+    def samples(self, acquisition: Acquisition) -> tuple[Plasma, list[str]]:
+        """Parent plasma at the times when it was drawn."""
+        if not self.files:
+            raise MissingInputError(
+                self.raw_root / self.scan.folder, "has no _blood.tsv for --calibrate samples."
+            )
+        samples, notes, _ = self._parent(acquisition, not self.recordings, drawn_only=True)
+        if self.recordings:
+            return samples, notes
+        time = np.arange(samples.time[-1], samples.time[0], -_PROCESSED_SPACING)[::-1]
+        notes.append("With no raw blood, the processed curve was sampled every 15 min.")
+        return Plasma(time, np.interp(time, samples.time, samples.activity)), notes
+
+    def _parent(
+        self, acquisition: Acquisition, processed: bool, drawn_only: bool = False
+    ) -> tuple[Plasma, list[str], Path]:
+        notes: list[str] = []
+        if processed:
+            files = [derivatives.the_one(list(self.processed), "Keep only one in --derivatives.")]
+        else:
+            files = self._arterial(notes)
+        for file in files:
+            derivatives.require_own(file, self.scan, self.raw_root, shared=("rec",))
+        columns = ("AIF",) if processed else (_PLASMA, _BLOOD, _FRACTION)
+        time, *values = np.hstack([_read_recording(file, columns, notes) for file in files])
+        time -= acquisition.injection
+        path = files[-1].path
+        try:
+            if processed:
+                parent = arterial.merged(time, values[0])
+            else:
+                plasma, blood, fraction = values
+                if not drawn_only:
+                    plasma = arterial.fill_from_whole_blood(time, plasma, blood)
+                parent = arterial.parent_samples(time, plasma, fraction)
+            scale = acquisition.from_becquerels(corrected_to=0.0)
+        except ValueError as error:
+            raise BadInputError(path, str(error)) from error
+        return Plasma(parent.time, parent.activity * scale), notes, path
+
+    def _arterial(self, notes: list[str]) -> list[Found]:
+        venous = [f for f in self.recordings if "ven" in f.entities.get("recording", "").lower()]
+        if len(venous) == len(self.recordings):
+            raise BadInputError(venous[0].path, "is venous, and the input must be arterial.")
+        notes += [f"{file.path.name} is venous, and was left out." for file in venous]
+        return [file for file in self.recordings if file not in venous]
+
+
+def _injection_entities(file: Found) -> dict[str, str]:
+    """Blood belongs to an injection, however often its images were reconstructed."""
+    return {k: v for k, v in derivatives.scan_entities(file.entities).items() if k != "rec"}
+
+
+def _one_of_each(files: list[Found], scan: ScanName) -> tuple[Found, ...]:
+    """Of the files for each recording, the one whose name is nearest to the scan's."""
+    ranked = sorted(files, key=lambda file: len(file.entities.items() & scan.entities.items()))
+    nearest = {file.entities.get("recording", ""): file for file in ranked}
+    return tuple(file for _, file in sorted(nearest.items()))
+
+
+def _read_recording(file: Found, columns: tuple[str, ...], notes: list[str]) -> Floats:
+    """Rows of time (s) and then each column (Bq/mL, or a fraction), NaN where absent."""
+    table = read_table(file.path, ("time",))
+    metadata = read_metadata(file.sidecars)
+    time_unit = column_unit(metadata, "time") or "s"
+    if time_unit.lower() not in units.SECONDS:
+        raise BadInputError(file.path, f"gives time in {time_unit!r}. Give it in seconds.")
+    rows = [numbers(table, "time", file.path) * units.SECONDS[time_unit.lower()]]
+    for column in columns:
+        values = numbers(table, column, file.path) if column in table else rows[0] * np.nan
+        if column == _FRACTION and (values > _PERCENT_ABOVE).any():
+            values = values / 100
+            notes.append(f"The parent fraction in {file.path.name} was read as percent.")
+        elif column != _FRACTION and np.isfinite(values).any():
+            values = values * _concentration(column_unit(metadata, column), column, file.path)
+        rows.append(values)
+    return np.array(rows)
+
+
+def _concentration(unit: str | None, column: str, path: Path) -> float:
+    # bloodstream says Bq for Bq/mL.
+    size = unit and (units.becquerels_per_ml(unit) or units.becquerels(unit))
+    if not size:
+        raise BadInputError(
+            path,
+            f"has no usable unit for {column} (found {unit!r}). In its JSON sidecar, write "
+            f'"{column}": {{"Units": "kBq/mL"}} or the like.',
+        )
+    return size

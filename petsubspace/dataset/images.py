@@ -1,0 +1,131 @@
+"""Reading and writing NIfTI images, a frame at a time, so that a series is in memory once."""
+
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import nibabel as nb
+import numpy as np
+from isal import igzip, isal_zlib
+from nibabel.filebasedimages import ImageFileError
+from nibabel.spatialimages import HeaderDataError
+
+from petsubspace.arrays import Floats
+from petsubspace.dataset.text import require_file
+from petsubspace.errors import BadInputError
+
+MAX_VOLUME_VOXELS = 768**3
+_MILLIMETRES = {1: 1000.0, 3: 0.001}  # by NIfTI's code for metres and microns
+_FIELD_OF_VIEW = (30.0, 1000.0)  # mm: no head fits in less, and no scanner's bore is wider
+_READ_ERRORS = (OSError, EOFError, ValueError, zlib.error, isal_zlib.error)
+
+
+@dataclass(frozen=True, eq=False)
+class Grid:
+    """Where an image's voxels are."""
+
+    shape: tuple[int, ...]
+    frames: int
+    affine: Floats  # voxel to RAS, in mm
+    code: int  # NIfTI's name for that world; 0 if the header gives no orientation
+    sides_known: bool  # whether left can be told from right
+    notes: tuple[str, ...] = ()
+
+    @property
+    def voxel_size(self) -> Floats:
+        return nb.affines.voxel_sizes(self.affine)
+
+    def matches(self, other: "Grid") -> bool:
+        return self.shape == other.shape and np.allclose(self.affine, other.affine, atol=1e-3)
+
+
+def read_grid(path: Path) -> Grid:
+    """Check an image's header, without reading its voxels."""
+    require_file(path)
+    try:
+        header = _load(path).header
+        affine = header.get_best_affine()
+        qform, qform_code = header.get_qform(coded=True)
+    except (*_READ_ERRORS, ImageFileError, HeaderDataError) as error:
+        raise BadInputError(path, f"is not a readable NIfTI image ({error}).") from error
+    shape = header.get_data_shape()
+    if len(shape) < 3 or min(shape) < 1 or sum(size > 1 for size in shape[3:]) > 1:
+        raise BadInputError(path, f"has the shape {shape}, not that of a volume or a series.")
+    if np.prod(shape[:3], dtype=float) > MAX_VOLUME_VOXELS:
+        raise BadInputError(
+            path,
+            f"has volumes of {shape[:3]} voxels, above the limit of {MAX_VOLUME_VOXELS:,}; it "
+            f"needs over {4e-9 * np.prod(shape, dtype=float):,.0f} GB of memory. Crop it.",
+        )
+    if header.get_data_dtype().kind not in "iuf":
+        raise BadInputError(path, "does not hold real numbers.")
+    if not np.isfinite(affine).all() or np.linalg.matrix_rank(affine) < 4:
+        raise BadInputError(path, "has a qform or sform that describes no 3D grid.")
+
+    code = int(header["sform_code"] or qform_code)
+    sides_known, notes = bool(code), []
+    if not code:
+        notes.append(f"{path.name} has neither qform nor sform, so left and right are unknown.")
+    elif qform_code and not np.allclose(qform, affine, atol=0.05):
+        sides_known = bool(np.linalg.det(qform) * np.linalg.det(affine) > 0)
+        sides = "" if sides_known else " They differ by a flip, so left and right are unknown."
+        notes.append(f"The qform and sform of {path.name} conflict; the sform was used.{sides}")
+    affine[:3] *= _MILLIMETRES.get(int(header["xyzt_units"]) % 8, 1.0)
+    return Grid(shape[:3], int(np.prod(shape[3:])), affine, code, sides_known, tuple(notes))
+
+
+def check_head_size(grid: Grid, path: Path) -> None:
+    extent = grid.voxel_size * grid.shape
+    # The median allows a long axial field of view, and a thin slab.
+    if not _FIELD_OF_VIEW[0] <= np.median(extent) <= _FIELD_OF_VIEW[1]:
+        size = " x ".join(f"{side:.4g}" for side in extent)
+        raise BadInputError(
+            path,
+            f"spans {size} mm, an impossible size for a head. "
+            "Correct the voxel size and its unit in the header.",
+        )
+
+
+def read_series(path: Path) -> Floats:
+    """The voxels as float32 (x, y, z, frames), with NaN for every value that is not finite."""
+    with _voxels(path) as voxels:
+        frames = voxels.reshape((*voxels.shape[:3], -1))
+        series = np.empty(frames.shape, np.float32, order="F")
+        for index in range(series.shape[3]):
+            frame = series[..., index]
+            frame[:] = frames[..., index]
+            frame[np.isinf(frame)] = np.nan
+    return series
+
+
+def read_volume(path: Path) -> Floats:
+    return read_series(path)[..., 0]
+
+
+def write_image(path: Path, voxels: np.ndarray, grid: Grid) -> None:
+    image = nb.Nifti1Image(np.asarray(voxels, np.float32), grid.affine)
+    image.set_qform(grid.affine, grid.code)
+    image.set_sform(grid.affine, grid.code)
+    image.header.set_xyzt_units("mm", "sec")
+    # isal deflates several times faster than zlib; a fixed time stamp makes files repeatable.
+    with path.open("wb") as file, igzip.IGzipFile("", "wb", 1, file, mtime=0) as stream:
+        image.to_stream(stream)
+
+
+def _load(path: Path) -> Any:
+    return nb.load(path)
+
+
+@contextmanager
+def _voxels(path: Path) -> Iterator[Any]:
+    try:
+        with igzip.open(path) if path.suffix == ".gz" else path.open("rb") as stream:
+            yield type(_load(path)).from_stream(stream).dataobj
+            stream.read(1)  # gzip's checksum is tested only at the end
+    except _READ_ERRORS as error:
+        raise BadInputError(
+            path, f"is truncated or damaged ({error}). Copy or download it again."
+        ) from error

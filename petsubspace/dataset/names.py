@@ -1,0 +1,103 @@
+"""BIDS file names, and the inheritance principle that rests on them."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+# pybids' name for each entity of a PET scan, with its key in file names, in BIDS order.
+PET_ENTITIES = {
+    "subject": "sub",
+    "session": "ses",
+    "task": "task",
+    "tracer": "trc",
+    "reconstruction": "rec",
+    "run": "run",
+}
+ANATOMY_ENTITIES = {"acquisition": "acq", "ceagent": "ce"} | {
+    name: key for name, key in PET_ENTITIES.items() if name != "tracer"
+}
+IMAGE_EXTENSIONS = (".nii.gz", ".nii")
+
+
+def split_name(path: Path) -> tuple[str, str]:
+    """A file name's stem and whole extension."""
+    stem, dot, extension = path.name.partition(".")
+    return stem, dot + extension
+
+
+def entities(path: Path | str) -> dict[str, str]:
+    """The key-label pairs in a name, whatever their order.
+
+    >>> entities("sub-01_meas-VT_seg-a+b_mimap.nii.gz")
+    {'sub': '01', 'meas': 'VT', 'seg': 'a+b'}
+    """
+    parts = (part.partition("-") for part in split_name(Path(path))[0].split("_"))
+    return {key: label for key, dash, label in parts if dash}
+
+
+def suffix(path: Path) -> str:
+    return split_name(path)[0].rpartition("_")[2]
+
+
+def sidecar_of(path: Path) -> Path:
+    return path.with_name(split_name(path)[0] + ".json")
+
+
+def same_label(key: str, one: str | None, other: str | None) -> bool:
+    """Labels are text, except that run-1 and run-01 are one run."""
+    if key == "run" and one and other:
+        return one.lstrip("0") == other.lstrip("0")
+    return one == other
+
+
+def applies_to(general: Mapping[str, str], particular: Mapping[str, str]) -> bool:
+    return all(same_label(key, label, particular.get(key)) for key, label in general.items())
+
+
+def files_in(folders: Iterable[Path], wanted_suffix: str, *extensions: str) -> list[Path]:
+    """Files of one kind, folder by folder. Links without a target count, so they get named."""
+    return [
+        path
+        for folder in folders
+        for path in sorted(folder.glob(f"*{wanted_suffix}.*"))
+        if suffix(path) == wanted_suffix and split_name(path)[1] in extensions
+    ]
+
+
+def inherited(path: Path, root: Path, extension: str = ".json") -> list[Path]:
+    """The metadata files that apply to a data file, from the most general to its own."""
+    folders = [folder for folder in reversed(path.parents) if folder.is_relative_to(root)]
+    found = files_in(folders, suffix(path), extension)
+    return sorted(
+        (file for file in found if applies_to(entities(file), entities(path))),
+        key=lambda file: (len(file.parts), len(entities(file))),
+    )
+
+
+@dataclass(frozen=True, order=True)
+class ScanName:
+    """The entities of a raw scan, which begin the name of each of its outputs."""
+
+    stem: str
+
+    @classmethod
+    def of(cls, path: Path) -> "ScanName":
+        found = entities(path)
+        return cls("_".join(f"{key}-{found[key]}" for key in PET_ENTITIES.values() if key in found))
+
+    def __str__(self) -> str:
+        return self.stem
+
+    @property
+    def entities(self) -> dict[str, str]:
+        return entities(self.stem)
+
+    @property
+    def subject(self) -> str:
+        """The participant's id, such as ``sub-01``."""
+        return self.stem.partition("_")[0]
+
+    @property
+    def folder(self) -> Path:
+        session = self.entities.get("ses")
+        return Path(self.subject, f"ses-{session}" if session else "", "pet")

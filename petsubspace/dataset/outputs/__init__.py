@@ -1,0 +1,1 @@
+"""The names, columns and sidecar keys of a scan's derivatives."""

@@ -1,0 +1,72 @@
+"""The corrected series, its transforms and its confounds."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from nitransforms.io.itk import ITKLinearTransform, ITKLinearTransformArray
+
+from petsubspace.arrays import Floats
+from petsubspace.dataset.outputs.writer import FRAME_COLUMNS, Writer, column
+from petsubspace.motion.estimate import Motion
+
+TRANSLATIONS = ("trans_x", "trans_y", "trans_z")
+ROTATIONS = ("rot_x", "rot_y", "rot_z")
+_CONFOUNDS = {
+    **{name: column("Shift of the head's centre from petref, RAS", "mm") for name in TRANSLATIONS},
+    **{name: column("Turn about the head's centre from petref, RAS", "rad") for name in ROTATIONS},
+    "framewise_displacement": column("Movement since the frame before", "mm"),
+    "hmc_status": column("Whether the transform was estimated, or borrowed from a neighbour"),
+    "displacement": column("Mean distance of the head from its early position", "mm"),
+    "hmc_converged": column("1 if the frame's transform had settled by the last round"),
+    "residual_before": column("Relative difference from the model's prediction, uncorrected"),
+    "residual_after": column("Relative difference from the model's prediction, corrected"),
+    "within_frame_risk": column("1 if the head probably moved enough within the frame to blur it"),
+    "attenuation_risk": column("1 if the head was far enough off to misalign the attenuation map"),
+    **FRAME_COLUMNS,
+}
+
+
+def write_correction(writer: Writer, motion: Motion, method: str, series: Floats) -> Path:
+    """Write all that motion correction gives, and return the series' path."""
+    acquisition = writer.scan.acquisition
+    fields = {"MotionCorrectionMethod": method, "Rounds": motion.rounds, **motion.settings}
+    status = np.where(motion.estimated, "estimated", "borrowed")
+    values = [
+        *motion.parameters.T,
+        motion.framewise_displacement,
+        np.full(len(status), "n/a") if method == "none" else status,
+        motion.displacement,
+        motion.converged.astype(int),
+        motion.residual_before,
+        motion.residual_after,
+        motion.within_frame_risk.astype(int),
+        motion.attenuation_risk.astype(int),
+        *acquisition.frame_columns(acquisition.timing).values(),
+    ]
+    confounds = dict(zip(_CONFOUNDS, values, strict=True))
+    writer.table("desc-confounds_timeseries", confounds, fields | _CONFOUNDS)
+
+    meaning = {"Description": "Each transform takes a point of petref to that in the raw frame"}
+    path = writer.data_file("from-orig_to-petref_mode-image_xfm.txt", meaning | fields)
+    ITKLinearTransformArray.from_ras(motion.transforms).to_filename(path)
+
+    writer.products.methods.append(motion.description)
+    if method != "none":
+        writer.products.methods.append("Each frame was resampled once, by cubic interpolation.")
+    about = {"Description": "Motion-corrected series; NaN where a frame did not see the voxel"}
+    fields = about | acquisition.sidecar_fields() | fields | {"SkullStripped": False}
+    return writer.image("desc-hmc_pet", series, fields)
+
+
+def write_reference(writer: Writer, petref: Floats) -> Path:
+    desc = "hmc" if writer.scan.analysis.source == "raw" else "preproc"
+    fields = {"Description": "Mean of the corrected frames, which defines the corrected space"}
+    unit = writer.scan.acquisition.metadata.get("Units")
+    return writer.image(f"desc-{desc}_petref", petref, fields | {"Units": unit})
+
+
+def write_t1w_transform(writer: Writer, transform: Floats, settings: dict[str, Any]) -> None:
+    fields = {"Description": "Takes a point of the T1w to that point in petref", **settings}
+    path = writer.data_file("from-petref_to-T1w_mode-image_xfm.txt", fields, ["labels"])
+    ITKLinearTransform.from_ras(transform).to_filename(path)

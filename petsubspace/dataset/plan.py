@@ -1,0 +1,42 @@
+"""Sorting the selected scans into those to run, those already done and those refused."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from petsubspace.dataset import provenance, record
+from petsubspace.dataset.discovery import Discovery
+from petsubspace.dataset.names import ScanName
+from petsubspace.dataset.scan import Scan, prepare_scan
+from petsubspace.dataset.series import require_memory
+from petsubspace.errors import BadInputError
+from petsubspace.settings import Settings
+
+
+@dataclass
+class Plan:
+    pending: dict[Scan, dict[str, Any]] = field(default_factory=dict)  # each with its recipe
+    finished: list[ScanName] = field(default_factory=list)
+    refused: dict[ScanName, BadInputError] = field(default_factory=dict)
+
+
+def make_plan(found: Discovery, settings: Settings) -> Plan:
+    plan = Plan()
+    for name, path in sorted(found.scans.items()):
+        try:
+            _add(plan, name, path, settings)
+        except BadInputError as error:
+            plan.refused[name] = error
+    return plan
+
+
+def _add(plan: Plan, name: ScanName, path: Path, settings: Settings) -> None:
+    scan = prepare_scan(name, path, settings)
+    earlier = record.read_record(record.record_path(settings.output_dir, name))
+    # Checksums take a while, so a new scan that is too large is refused without them.
+    recipe = provenance.recipe(scan) if record.is_whole(settings.output_dir, earlier) else None
+    if recipe and recipe["Fingerprint"] == earlier["Fingerprint"]:
+        plan.finished.append(name)
+        return
+    require_memory(scan, settings.execution.memory)
+    plan.pending[scan] = recipe or provenance.recipe(scan)

@@ -1,0 +1,105 @@
+"""The record of each scan in the output folder: its state, and the files that are ours.
+
+A record lists a file before the file appears, and is marked complete only after the last one
+has. So after a kill at any moment, the next run knows what to remove and what to redo.
+"""
+
+import os
+import shutil
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from petsubspace.dataset import files, provenance
+from petsubspace.dataset.names import ScanName
+from petsubspace.dataset.text import read_json
+from petsubspace.errors import BadInputError
+
+FORMAT_VERSION = 1
+GROUP_RECORD = Path("group", "record.json")
+
+
+def record_path(output: Path, scan: ScanName) -> Path:
+    return output / scan.subject / "log" / f"{scan}_record.json"
+
+
+def recorded_scans(output: Path, subject: str) -> list[ScanName]:
+    return sorted(map(ScanName.of, (output / subject / "log").glob("sub-*_record.json")))
+
+
+def read_record(path: Path) -> dict[str, Any]:
+    """A record, which is empty if there is none or if it is damaged."""
+    try:
+        record = read_json(path)
+    except BadInputError:
+        return {}
+    if record.get("FormatVersion", FORMAT_VERSION) > FORMAT_VERSION:
+        raise BadInputError(path, "was written by a later petsubspace. Upgrade to read it.")
+    return record
+
+
+def is_whole(output: Path, record: Mapping[str, Any]) -> bool:
+    """Whether a record is complete and all its files are there."""
+    return record.get("Status") == "complete" and all(
+        (output / name).is_file() and (output / name).stat().st_size == size
+        for name, size in record["Files"].items()
+    )
+
+
+def publish(
+    output: Path, path: Path, staged: Mapping[str, Path], content: Mapping[str, Any]
+) -> None:
+    """Replace the files of the record at ``path`` with the staged ones, named from ``output``."""
+    earlier = read_record(path).get("Files", {})
+    if earlier and path != output / GROUP_RECORD:
+        _withdraw_group(output)
+    sizes = {name: source.stat().st_size for name, source in sorted(staged.items())}
+    header = {"FormatVersion": FORMAT_VERSION}
+    files.remove_partials(path)
+    files.write_json(path, header | {"Status": "incomplete", "Files": earlier | sizes})
+    _remove(output, earlier)
+    for name, source in staged.items():
+        with files.atomic(output / name) as partial:
+            shutil.copyfile(source, partial)
+    files.write_json(path, header | {"Status": "complete"} | dict(content) | {"Files": sizes})
+
+
+def record_failure(
+    output: Path, scan: ScanName, status: str, reason: str, datasets: Mapping[str, Path]
+) -> bool:
+    """Record why a scan has no results, and say whether earlier ones were kept.
+
+    Results whose inputs have not changed stay true to their record, so that a mistyped option
+    or a full disk costs no finished work.
+    """
+    path = record_path(output, scan)
+    earlier = read_record(path)
+    if is_whole(output, earlier) and not _inputs_changed(earlier, datasets):
+        return True
+    publish(output, path, {}, {"Status": status, "Reason": reason})
+    return False
+
+
+def _inputs_changed(record: Mapping[str, Any], datasets: Mapping[str, Path]) -> bool:
+    for uri, checksum in record["Inputs"].items():
+        _, dataset, name = uri.split(":", 2)
+        if dataset in datasets:
+            path = datasets[dataset] / name
+            # A link whose content was dropped to save space has not changed.
+            if not os.path.lexists(path) or provenance.checksum(path) not in (checksum, None):
+                return True
+    return False
+
+
+def _withdraw_group(output: Path) -> None:
+    """Group results are stale once one of their scans is."""
+    path = output / GROUP_RECORD
+    _remove(output, read_record(path).get("Files", {}))
+    path.unlink(missing_ok=True)
+
+
+def _remove(output: Path, names: Mapping[str, int]) -> None:
+    for name in names:
+        if not Path(name).is_absolute() and ".." not in Path(name).parts:
+            (output / name).unlink(missing_ok=True)
+            files.remove_partials(output / name)

@@ -1,0 +1,212 @@
+"""One scan with everything that its analysis needs, checked before any long work starts."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from petsubspace.dataset import derivatives, names, regions
+from petsubspace.dataset.acquisition import Acquisition, read_acquisition
+from petsubspace.dataset.blood import Blood
+from petsubspace.dataset.derivatives import Found, prefer
+from petsubspace.dataset.images import Grid, check_head_size, read_grid
+from petsubspace.dataset.labels import PET_SPACES, Labels, find_labels
+from petsubspace.dataset.names import IMAGE_EXTENSIONS, ScanName
+from petsubspace.dataset.participants import dose_per_weight
+from petsubspace.dataset.regions import Regions
+from petsubspace.dataset.text import read_metadata
+from petsubspace.errors import (
+    BadInputError,
+    MissingInputError,
+    NoDerivativeError,
+    NotApplicableError,
+)
+from petsubspace.kinetics.plasma import Plasma
+from petsubspace.settings import Analysis, Settings
+
+FEWEST_FRAMES = 3
+# A derivative that states one of these has the last word on it: it may have changed the values.
+_VALUE_FIELDS = ("Units", "ImageDecayCorrected", "ImageDecayCorrectionTime")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Scan:
+    name: ScanName
+    analysis: Analysis
+    acquisition: Acquisition
+    source: Path  # the series or curve table that the analysis starts from
+    inputs: dict[str, dict[str, Path]]  # "pet", "labels" and "blood" files by their BIDS URIs
+    notes: tuple[str, ...]  # what was assumed
+    omissions: tuple[str, ...] = ()  # which outputs cannot be made, and why
+    grid: Grid | None = None  # of a series
+    regions: Regions | None = None  # of a curve table
+    variant: dict[str, str] = field(default_factory=dict)  # the source's space, res and pvc
+    labels: Labels | None = None
+    plasma: Plasma | None = None
+    samples: Plasma | None = None  # only if they are to calibrate the estimate
+    dose_per_weight: float | None = None
+
+    def __repr__(self) -> str:
+        return f"Scan({self.name})"
+
+    @property
+    def image_grid(self) -> Grid:
+        if self.grid is None:
+            raise TypeError(f"{self.name} starts from a curve table and has no image")
+        return self.grid
+
+
+def prepare_scan(name: ScanName, raw: Path, settings: Settings) -> Scan:
+    """Read and check all but the voxels. ``raw`` is the scan's image, or else its sidecar."""
+    if name.entities.get("rec", "").lower().startswith("nac"):
+        raise NotApplicableError(raw, "is not attenuation corrected, so it is not quantitative.")
+    from_table = settings.analysis.source == "tacs"
+    scan = (_from_table if from_table else _from_series)(name, raw, settings)
+    scan = _with_blood(scan if from_table else _with_labels(scan, settings), settings)
+    if settings.analysis.calibrate == "dose":
+        dose = dose_per_weight(name, scan.acquisition, settings.bids_dir, names.sidecar_of(raw))
+        scan = replace(scan, dose_per_weight=dose)
+    return scan
+
+
+def bids_uris(paths: Iterable[Path], settings: Settings) -> dict[str, Path]:
+    def uri(path: Path) -> str:
+        holders = (item for item in settings.datasets.items() if path.is_relative_to(item[1]))
+        name, root = max(holders, key=lambda item: len(item[1].parts))
+        return f"bids:{name}:{path.relative_to(root).as_posix()}"
+
+    return {uri(path): path for path in paths}
+
+
+def _from_series(name: ScanName, raw: Path, settings: Settings) -> Scan:
+    if settings.analysis.source == "preproc":
+        source = _find_preproc(name, raw, settings)
+    elif raw.suffix == ".json":
+        raise MissingInputError(raw, "has no image beside it. Without one, use --source tacs.")
+    else:
+        source = Found(raw, settings.bids_dir)
+    grid = read_grid(source.path)
+    scan = _describe(name, raw, source, grid.frames, settings)
+    check_head_size(grid, source.path)
+    return replace(scan, grid=grid, notes=scan.notes + grid.notes)
+
+
+def _from_table(name: ScanName, raw: Path, settings: Settings) -> Scan:
+    found = derivatives.scan_files(settings.derivatives.values(), name, "tacs", ".tsv")
+    if not found:
+        raise NoDerivativeError(raw, "has no _tacs.tsv in --derivatives.")
+    found = derivatives.with_seg(found, settings.analysis.seg)
+    source = derivatives.the_one_seg(
+        prefer(found, lambda file: file.entities.get("pvc", "nopvc") == "nopvc")
+    )
+    table = regions.read_curve_table(source.path)
+    scan = _describe(name, raw, source, len(table), settings)
+    curves, notes = regions.curves_on(table, scan.acquisition, source.path)
+    titles = tuple(table.columns.drop(list(regions.TIME_COLUMNS)))
+    if not any(map(regions.is_brain, titles)):
+        raise BadInputError(source.path, "has no column for a brain region.")
+    regions.require_regions(settings.analysis.ref_region, titles, source.path)
+    morph = regions.find_morph(source)
+    volumes, indices = regions.read_morph(morph, titles) if morph else (None, None)
+    numbered = indices or tuple(range(1, len(titles) + 1))
+    return replace(
+        scan,
+        regions=Regions(source.seg, titles, numbered, curves, volumes),
+        inputs={"pet": scan.inputs["pet"] | bids_uris(filter(None, [morph]), settings)},
+        notes=(*scan.notes, *notes),
+    )
+
+
+def _find_preproc(name: ScanName, raw: Path, settings: Settings) -> Found:
+    found = derivatives.scan_files(settings.derivatives.values(), name, "pet", *IMAGE_EXTENSIONS)
+    found = [file for file in found if file.entities.get("desc") in ("preproc", "hmc", "mc")]
+    if not found:
+        raise NoDerivativeError(raw, "has no desc-preproc series in --derivatives.")
+    spaces = ", ".join(sorted({_space_label(file) for file in found}))
+    if wanted := settings.analysis.space:
+        parts = set(wanted.split(":"))
+        found = [file for file in found if parts <= set(_space_label(file).split(":"))]
+        if not found:
+            raise BadInputError(raw, f"has no series for --space {wanted}. It has: {spaces}.")
+    found = prefer(
+        found,
+        lambda file: file.space in PET_SPACES,
+        lambda file: _space_label(file) == wanted,
+        lambda file: "pvc" not in file.entities,
+    )
+    return derivatives.the_one(found, f"Choose with --space: {spaces}.")
+
+
+def _space_label(file: Found) -> str:
+    """A series' space as PETPrep's --output-spaces writes it, such as MNI152NLin6Asym:res-2."""
+    space = "petref" if file.space in PET_SPACES else file.space
+    details = [f"{key}-{file.entities[key]}" for key in ("cohort", "res") if key in file.entities]
+    return ":".join([str(space), *details])
+
+
+def _describe(name: ScanName, raw: Path, source: Found, frames: int, settings: Settings) -> Scan:
+    if frames < FEWEST_FRAMES:
+        raise NotApplicableError(source.path, f"has {frames} frame(s), so it is not dynamic.")
+    sidecars = names.inherited(raw, settings.bids_dir)
+    if not sidecars:
+        raise MissingInputError(names.sidecar_of(raw), "is missing. It gives the frame times.")
+    metadata: dict[str, Any] = read_metadata(sidecars)
+    own_sidecars = []
+    if source.path != raw:
+        derivatives.require_own(source, name, settings.bids_dir)
+        own_sidecars = source.sidecars
+        own = read_metadata(own_sidecars)
+        metadata |= {key: own[key] for key in _VALUE_FIELDS if key in own}
+    acquisition = read_acquisition(metadata, frames, sidecars[-1])
+    keys = ("pvc",) if source.space in PET_SPACES else ("space", "cohort", "res", "pvc")
+    return Scan(
+        name,
+        settings.analysis,
+        acquisition,
+        source.path,
+        {"pet": bids_uris([source.path, *sidecars, *own_sidecars], settings)},
+        acquisition.notes,
+        variant={key: source.entities[key] for key in keys if key in source.entities},
+    )
+
+
+def _with_labels(scan: Scan, settings: Settings) -> Scan:
+    space, analysis = scan.variant.get("space"), settings.analysis
+    labels = find_labels(scan.name, space, scan.image_grid, settings)
+    if labels is None:
+        absence = f"--derivatives holds no _dseg image that serves space {space or 'petref'}"
+        if analysis.seg or analysis.ref_region:
+            raise MissingInputError(scan.source, f"needs labels for its regions, but {absence}.")
+        if not settings.derivatives:
+            return scan
+        return replace(scan, notes=(*scan.notes, f"There are no regional tables: {absence}."))
+    regions.require_regions(analysis.ref_region, tuple(labels.regions.values()), labels.table)
+    inputs = scan.inputs | {"labels": bids_uris(labels.files, settings)}
+    return replace(scan, labels=labels, inputs=inputs, notes=scan.notes + labels.notes)
+
+
+def _with_blood(scan: Scan, settings: Settings) -> Scan:
+    blood, analysis = Blood.find(scan.name, settings), settings.analysis
+    spectral = analysis.source == "raw" and analysis.hmc_method == "spectral"
+    plasma = samples = None
+    notes: list[str] = []
+    if analysis.calibrate == "samples":
+        samples, notes = blood.samples(scan.acquisition)
+    if spectral and not blood.files:
+        raise MissingInputError(scan.source, "has no blood, which --hmc-method spectral needs.")
+    if blood.files:
+        try:
+            plasma, more = blood.input_function(scan.acquisition)
+            notes += more
+        except BadInputError as error:
+            if spectral:
+                raise
+            omission = f"No blood-based V_T. {Path(error.path).name}: {error.cause}"
+            scan = replace(scan, omissions=(omission,))
+    return replace(
+        scan,
+        plasma=plasma,
+        samples=samples,
+        inputs=scan.inputs | {"blood": bids_uris(blood.files, settings)},
+        notes=(*scan.notes, *dict.fromkeys(notes)),
+    )

@@ -1,0 +1,73 @@
+"""Free-text units and radionuclides, as people spell them."""
+
+import re
+
+_PREFIXES = {"": 1.0, "p": 1e-12, "n": 1e-9, "u": 1e-6, "k": 1e3, "g": 1e9}
+_VOLUMES = {"ml": 1.0, "cc": 1.0, "ccm": 1.0, "cm3": 1.0, "l": 1e3, "ul": 1e-3, "mm3": 1e-3}
+_ACTIVITY = r"(?P<prefix>[pnumkg]?)(?P<unit>bq|ci)"
+_BQ_PER_CURIE = 3.7e10
+
+SECONDS = {"s": 1.0, "sec": 1.0, "second": 1.0, "seconds": 1.0}
+SECONDS |= {"min": 60.0, "minute": 60.0, "minutes": 60.0, "h": 3600.0}
+KILOGRAMS = {"kg": 1.0, "kilogram": 1.0, "kilograms": 1.0, "g": 1e-3, "grams": 1e-3}
+KILOGRAMS |= {"lb": 0.45359237, "lbs": 0.45359237, "pounds": 0.45359237}
+
+# Element symbol, element name, mass number and half-life in seconds.
+_NUCLIDES = (
+    ("c", "carbon", 11, 1221.8),
+    ("n", "nitrogen", 13, 597.9),
+    ("o", "oxygen", 15, 122.24),
+    ("f", "fluorine", 18, 6586.2),
+    ("cu", "copper", 62, 580.4),
+    ("cu", "copper", 64, 45723.6),
+    ("ga", "gallium", 68, 4062.6),
+    ("br", "bromine", 76, 58320.0),
+    ("rb", "rubidium", 82, 75.45),
+    ("zr", "zirconium", 89, 282276.0),
+    ("i", "iodine", 124, 360806.0),
+)
+
+
+def _plain(text: str) -> str:
+    """Lower-case letters and digits, with superscripts and the micro sign spelled out."""
+    spelled = text.translate(str.maketrans("⁰¹²³⁴⁵⁶⁷⁸⁹\u00b5\u03bc", "0123456789uu")).lower()
+    return re.sub(r"[^a-z0-9]", "", spelled.replace("becquerel", "bq"))
+
+
+def becquerels(unit: str) -> float | None:
+    """How many Bq one of this unit is, or None if it is no unit of activity.
+
+    >>> becquerels("MBq"), becquerels("mCi")
+    (1000000.0, 37000000.0)
+    """
+    match = re.fullmatch(_ACTIVITY, _plain(unit))
+    if not match:
+        return None
+    # Case cannot be trusted, but nobody measures PET in millibecquerels or megacuries.
+    if match["unit"] == "ci":
+        return _BQ_PER_CURIE * (_PREFIXES | {"m": 1e-3})[match["prefix"]]
+    return (_PREFIXES | {"m": 1e6})[match["prefix"]]
+
+
+def becquerels_per_ml(unit: str) -> float | None:
+    """How many Bq/mL one of this unit is, or None if it is no activity concentration.
+
+    >>> [becquerels_per_ml(unit) for unit in ("BQML", "kBq/cc", "nCi/mL", "SUV")]
+    [1.0, 1000.0, 37.0, None]
+    """
+    pattern = rf"(?P<activity>{_ACTIVITY})(per)?(?P<volume>{'|'.join(_VOLUMES)})1?"
+    match = re.fullmatch(pattern, _plain(unit))
+    activity = becquerels(match["activity"]) if match else None
+    return activity / _VOLUMES[match["volume"]] if match and activity else None
+
+
+def nuclide(text: str) -> tuple[str, float] | None:
+    """A radionuclide's usual name and its half-life in seconds, or None if it is not known.
+
+    >>> {nuclide(name) for name in ("C11", "11C", "[11C]", "C-11", "^11^Carbon")}
+    {('C11', 1221.8)}
+    """
+    for symbol, element, mass, seconds in _NUCLIDES:
+        if re.fullmatch(rf"{mass}({symbol}|{element})|({symbol}|{element}){mass}", _plain(text)):
+            return f"{symbol.title()}{mass}", seconds
+    return None

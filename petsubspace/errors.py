@@ -1,0 +1,66 @@
+"""Errors that are the user's to mend, with the exit codes of the draft BIDS execution spec."""
+
+from pathlib import Path
+
+
+class AppError(Exception):
+    """A problem that is reported in one message, without a traceback."""
+
+    exit_code = 1
+
+
+class UnknownLevelError(AppError):
+    exit_code = 17
+
+
+class NothingMatchedError(AppError):
+    exit_code = 18
+
+
+class UsageError(AppError):
+    exit_code = 64
+
+
+class OutputError(AppError):
+    exit_code = 73
+
+
+class StorageError(AppError):
+    exit_code = 74
+
+
+class BadInputError(AppError):
+    """A file cannot be used. The message names it, the cause and, if there is one, the mend."""
+
+    exit_code = 65
+
+    def __init__(self, path: Path | str, cause: str) -> None:
+        super().__init__(path, cause)
+        self.path, self.cause = path, cause
+
+    def __str__(self) -> str:
+        return f"{self.path}: {self.cause}"
+
+
+class MissingInputError(BadInputError):
+    exit_code = 66
+
+
+class NotApplicableError(BadInputError):
+    """A sound scan that this app has no use for, such as a static image. It is skipped."""
+
+
+class NoDerivativeError(NotApplicableError, MissingInputError):
+    """The derivative that a scan should start from was never made."""
+
+
+EXIT_CODES = {
+    AppError.exit_code: "Some scan failed",
+    UnknownLevelError.exit_code: "Unknown analysis level",
+    NothingMatchedError.exit_code: "Nothing matched the selection",
+    UsageError.exit_code: "Wrong usage",
+    BadInputError.exit_code: "Bad data left nothing to process",
+    MissingInputError.exit_code: "An input is missing",
+    OutputError.exit_code: "The output or work folder cannot be used",
+    StorageError.exit_code: "Reading or writing failed",
+}

@@ -1,0 +1,1 @@
+"""Cohort tables and statistics, from the participant derivatives."""

@@ -1,0 +1,1 @@
+"""Nipype interfaces. Each loads, calls the numerical layers and saves."""

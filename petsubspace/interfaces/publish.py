@@ -1,0 +1,73 @@
+"""The steps that end a scan: its figures, and moving its files into the output folder."""
+
+from pathlib import Path
+from typing import Any
+
+from nipype.interfaces.base import Directory, File, SimpleInterface, TraitedSpec, traits
+
+from petsubspace.dataset import record
+from petsubspace.dataset.images import read_volume
+from petsubspace.dataset.outputs.writer import Products, Writer
+from petsubspace.dataset.scan import Scan
+from petsubspace.interfaces.base import Step, StepInputs, StepOutputs
+from petsubspace.reports import curve_figures, image_figures, motion_figures
+from petsubspace.reports.style import save
+
+
+class _DrawFiguresInputs(StepInputs):
+    staged = traits.List(traits.Instance(Products), mandatory=True)
+    brain = File(exists=True, mandatory=True)
+    petref = File(exists=True)
+    motion = File(exists=True)
+    previews = File(exists=True)
+    voxels = File(exists=True)
+    placed = File(exists=True)
+
+
+class DrawFigures(Step):
+    activity = "drawing figures"
+    input_spec, output_spec = _DrawFiguresInputs, StepOutputs
+
+    def compute(self, scan: Scan, writer: Writer) -> dict[str, Any]:
+        staged = [path for products in self.inputs.staged for path in products.files.values()]
+        brain, motion, timing = self.fetch("brain"), self.fetch("motion"), scan.acquisition.timing
+        if motion and scan.analysis.hmc_method != "none":
+            save(motion_figures.traces(motion, timing), writer.figure_path("motion"))
+            figure = motion_figures.before_after(motion, timing, *self.fetch("previews"))
+            save(figure, writer.figure_path("correction"))
+        if voxels := self.fetch("voxels"):
+            petref, placed = read_volume(Path(self.inputs.petref)), self.fetch("placed")
+            parts, grid = voxels.segmentation, scan.image_grid
+            figure = image_figures.overlays(petref, grid, parts, placed and placed.voxels)
+            save(figure, writer.figure_path("overlays"))
+            if maps := [path for path in staged if path.name.endswith("_mimap.nii.gz")]:
+                save(image_figures.maps(maps, grid, parts.mask), writer.figure_path("maps"))
+        blood = next((path for path in staged if path.name.endswith("_agreement.tsv")), None)
+        unit = str(scan.acquisition.metadata.get("Units", "as stored"))
+        save(curve_figures.curves_and_input(brain, unit, blood), writer.figure_path("curves"))
+        return {}
+
+
+class _PublishInputs(StepInputs):
+    staged = traits.List(traits.Instance(Products), mandatory=True)
+    figures = traits.Instance(Products, mandatory=True)
+    recipe = traits.Dict(mandatory=True)
+    output_dir = Directory(mandatory=True, hash_files=False)
+
+
+class Publish(SimpleInterface):
+    activity = "writing the results"
+    input_spec, output_spec = _PublishInputs, TraitedSpec
+    _always_run = True  # Nipype cannot see whether the output folder still holds the files
+
+    def _run_interface(self, runtime: Any) -> Any:
+        scan, steps = self.inputs.scan, [*self.inputs.staged, self.inputs.figures]
+        content = dict(self.inputs.recipe) | {
+            "Notes": [*scan.notes, *(note for step in steps for note in step.notes)],
+            "Omissions": [*scan.omissions, *(line for step in steps for line in step.omissions)],
+            "Methods": [sentence for step in steps for sentence in step.methods if sentence],
+        }
+        output = Path(self.inputs.output_dir)
+        staged = {name: path for step in steps for name, path in step.files.items()}
+        record.publish(output, record.record_path(output, scan.name), staged, content)
+        return runtime

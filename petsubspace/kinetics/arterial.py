@@ -1,0 +1,100 @@
+"""From arterial samples to a parent plasma curve. NaN marks what was not measured.
+
+Times are seconds since injection. Samples that cannot give a curve raise ValueError.
+"""
+
+import numpy as np
+from scipy.interpolate import PchipInterpolator
+
+from petsubspace.arrays import Floats
+from petsubspace.kinetics.plasma import Plasma
+
+_LEAST_COVER = 0.8  # of the scan; the rest is extrapolated
+_FRACTION_REACH = 1.5  # a parent fraction is carried on to this multiple of its last time
+_LONGEST_STEP_TO_PEAK = 60.0
+_BEFORE_ARRIVAL = 0.02  # of the peak: below this, plasma over whole blood is noise
+_PLAUSIBLE_RATIO = (0.02, 5.0)  # plasma over whole blood; platelet-bound tracers go low
+
+
+def merged(time: Floats, values: Floats) -> Plasma:
+    """The measured values in order of time, with repeats at one time averaged."""
+    measured = np.isfinite(time + values)
+    if not measured.any():
+        raise ValueError("holds no plasma activity.")
+    moments, which = np.unique(time[measured], return_inverse=True)
+    return Plasma(moments, np.bincount(which, values[measured]) / np.bincount(which))
+
+
+def fill_from_whole_blood(time: Floats, plasma: Floats, blood: Floats) -> Floats:
+    """Plasma where only whole blood was counted, by their ratio in the samples with both."""
+    if not (np.isnan(plasma) & np.isfinite(blood)).any():
+        return plasma
+    both = np.isfinite(time + plasma) & (blood > _BEFORE_ARRIVAL * np.nanmax(blood))
+    if not both.any():
+        if np.isnan(plasma).all():
+            raise ValueError("holds whole blood but no plasma activity.")
+        return plasma
+    ratio = merged(time[both], plasma[both] / blood[both])
+    if not _PLAUSIBLE_RATIO[0] < np.median(ratio.activity) < _PLAUSIBLE_RATIO[1]:
+        raise ValueError("has plasma and whole blood that are far apart. Check their units.")
+    return np.where(np.isnan(plasma), blood * np.interp(time, ratio.time, ratio.activity), plasma)
+
+
+def parent_samples(time: Floats, plasma: Floats, fraction: Floats) -> Plasma:
+    """Plasma times the parent fraction, for the samples that the measured fractions reach."""
+    total = merged(time, plasma)
+    # Tables often open with a row of zeros at the injection, which measures nothing.
+    fraction = np.where((time <= 0) & (fraction == 0), np.nan, fraction)
+    if not np.isfinite(fraction[time > 0]).any():
+        raise ValueError(
+            "holds no metabolite_parent_fraction. For a tracer without metabolites, add that "
+            "column with 1 in every row."
+        )
+    measured = merged(time, fraction)
+    when, share = measured.time, measured.activity
+    if share.min() < -0.05 or share.max() > 1.2:
+        raise ValueError("has a metabolite_parent_fraction outside 0 to 1.")
+    if len(when) > 1 and np.polyfit(when, share, 1)[0] * np.ptp(when) > 0.1:
+        raise ValueError(
+            "has a metabolite_parent_fraction that rises overall. It must be the share of "
+            "unchanged tracer, not of metabolites, and in one unit throughout."
+        )
+    if when[0] > 0:
+        when, share = np.r_[0, when], np.r_[1, share]
+    reached = total.time <= _FRACTION_REACH * when[-1]
+    if not reached.any():
+        raise ValueError("has no plasma sample near the time of a measured parent fraction.")
+    moments = total.time[reached]
+    return Plasma(moments, total.activity[reached] * _through(when, share, moments))
+
+
+def complete_curve(samples: Plasma, scan_end: float) -> Plasma:
+    """The curve at every second from the first sample, or the injection, to the scan's end."""
+    time, activity = samples.time, samples.activity
+    if time[-1] < _LEAST_COVER * scan_end:
+        raise ValueError(
+            f"gives parent plasma only until {time[-1]:g} s of a {scan_end:g} s scan, too early "
+            "to extrapolate. Plasma and parent fraction must reach the scan's last part, with "
+            "times in seconds."
+        )
+    if activity.max() <= 0:
+        raise ValueError("holds no positive plasma activity.")
+    if time[0] > 0:
+        time, activity = np.r_[0, time], np.r_[0, activity]
+    risen = np.argmax(activity > activity.max() / 5)
+    if risen and time[risen] - time[risen - 1] > _LONGEST_STEP_TO_PEAK:
+        raise ValueError(
+            f"misses the peak: its first sample with tracer is at {time[risen]:g} s. "
+            "Add the early samples; late ones alone serve --calibrate samples."
+        )
+    # A margin past the end leaves room to shift the curve by the blood's delay.
+    seconds = np.arange(max(time[0], -120.0), scan_end + 120.0)
+    return Plasma(seconds, _through(time, activity, seconds))
+
+
+def _through(time: Floats, values: Floats, moments: Floats) -> Floats:
+    """A curve that never overshoots its samples, and after them decays as their last half did."""
+    late = (time >= min(time[-1] / 2, time[-2])) & (values > 0)
+    rate = np.polyfit(time[late], np.log(values[late]), 1)[0] if late.sum() > 1 else 0.0
+    inside = PchipInterpolator(time, values)(np.clip(moments, time[0], time[-1]))
+    return inside * np.exp(min(rate, 0.0) * np.maximum(moments - time[-1], 0))

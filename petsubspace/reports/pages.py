@@ -1,0 +1,55 @@
+"""Rendering a template into one file that opens offline."""
+
+import base64
+import math
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from petsubspace import __version__
+from petsubspace.dataset.text import is_missing
+
+
+def render(template: str, context: dict[str, Any]) -> str:
+    return _ENVIRONMENT.get_template(template).render(context | {"version": __version__})
+
+
+def _number(value: Any) -> float:
+    return math.nan if is_missing(value) else float(value)
+
+
+def _digits(value: Any, digits: int = 3) -> str:
+    number = _number(value)
+    if not math.isfinite(number):
+        return "n/a"
+    if number.is_integer() or abs(number) >= 10 ** (digits - 1):
+        return f"{number:.0f}"
+    return f"{number:#.{digits}g}"
+
+
+def _percent(value: Any) -> str:
+    number = _number(value)
+    return f"{100 * number:.1f}%" if math.isfinite(number) else "n/a"
+
+
+def _minutes(seconds: Any) -> str:
+    number = _number(seconds)
+    return f"{number / 60:.3g} min" if math.isfinite(number) else "n/a"
+
+
+def _data_uri(path: Path) -> str:
+    return "data:image/png;base64," + base64.b64encode(path.read_bytes()).decode()
+
+
+_ENVIRONMENT = Environment(
+    loader=PackageLoader("petsubspace.reports"),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_ENVIRONMENT.filters.update(
+    digits=_digits, percent=_percent, minutes=_minutes, data_uri=_data_uri, url=quote
+)

@@ -1,0 +1,73 @@
+"""Everything that a run was asked to do, as frozen values."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, TypeAlias
+
+# The first of each is the default. They stand here so that --help loads no numerical library.
+SOURCES = ("raw", "preproc", "tacs")
+HMC_METHODS = ("low-rank", "basis-pursuit", "spectral", "frame", "none")
+ESTIMATORS = ("robust", "published")
+CALIBRATIONS = ("none", "dose", "samples")
+
+# Entity name to accepted labels, where None means absent and "*" means present.
+Filter: TypeAlias = Mapping[str, tuple[str | None, ...]]
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Which files of the raw dataset take part."""
+
+    labels: Filter = field(default_factory=dict)  # from flags: each of these must exist
+    pet: Filter = field(default_factory=dict)
+    t1w: Filter = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Analysis:
+    """The options that shape a scan's results. A change to any of them redoes the scan."""
+
+    source: str = SOURCES[0]
+    space: str | None = None
+    seg: str | None = None
+    ref_region: tuple[str, ...] = ()
+    hmc_method: str = HMC_METHODS[0]
+    estimator: str = ESTIMATORS[0]
+    t_star: float | None = None  # seconds since injection; None lets the estimator choose
+    calibrate: str = CALIBRATIONS[0]
+    random_seed: int = 0
+
+
+@dataclass(frozen=True)
+class Execution:
+    """How the work is run. None of it changes a number."""
+
+    nprocs: int = 1
+    omp_nthreads: int | None = None
+    memory: float = float("inf")  # bytes
+    work_dir: Path | None = None
+    plugin: str = "MultiProc"
+    plugin_args: Mapping[str, Any] = field(default_factory=dict)
+    stop_on_first_crash: bool = False
+    skip_bids_validation: bool = False
+    reports_only: bool = False
+    verbosity: int = 0
+
+
+@dataclass(frozen=True)
+class Settings:
+    bids_dir: Path
+    output_dir: Path
+    level: str = "participant"
+    derivatives: Mapping[str, Path] = field(default_factory=dict)
+    selection: Selection = Selection()
+    analysis: Analysis = Analysis()
+    execution: Execution = Execution()
+    group_by: str | None = None
+    retest_sessions: tuple[str, str] | None = None
+
+    @property
+    def datasets(self) -> dict[str, Path]:
+        """Every input dataset, by the name that BIDS URIs give it."""
+        return {"raw": self.bids_dir, **self.derivatives}

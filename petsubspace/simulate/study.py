@@ -1,0 +1,98 @@
+"""Writing simulated scans as a BIDS dataset, with blood, a T1w and labels."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from petsubspace.dataset import files, names
+from petsubspace.dataset.images import Grid, write_image
+from petsubspace.dataset.names import ScanName
+from petsubspace.kinetics.plasma import Plasma
+from petsubspace.kinetics.timing import FrameTiming
+from petsubspace.simulate.phantom import SimulatedScan
+
+_SAMPLE_SECONDS = np.r_[0:120:6, 150, 180, 240, 300, 450, 600, 900, 1200, 1800:14401:900]
+
+
+def write_description(root: Path, derivative: bool = False) -> None:
+    kind: dict[str, Any] = {"DatasetType": "derivative" if derivative else "raw"}
+    if derivative:
+        kind["GeneratedBy"] = [{"Name": "petsubspace-demo"}]
+    description = {"Name": "Simulated study", "BIDSVersion": "1.10.0"} | kind
+    files.write_json(root / "dataset_description.json", description)
+
+
+def pet_sidecar(timing: FrameTiming) -> dict[str, Any]:
+    not_simulated = ("InjectedMass", "SpecificRadioactivity")
+    return {
+        "Manufacturer": "Simulated",
+        "ManufacturersModelName": "petsubspace",
+        "Units": "kBq/mL",
+        "TracerName": "Simulated",
+        "TracerRadionuclide": "C11",
+        "InjectedRadioactivity": 400,
+        "InjectedRadioactivityUnits": "MBq",
+        **{field + ending: "n/a" for field in not_simulated for ending in ("", "Units")},
+        "ModeOfAdministration": "bolus",
+        "TimeZero": "12:00:00",
+        "ScanStart": 0,
+        "InjectionStart": 0,
+        "FrameTimesStart": timing.start,
+        "FrameDuration": timing.duration,
+        "AcquisitionMode": "list mode",
+        "ImageDecayCorrected": True,
+        "ImageDecayCorrectionTime": 0,
+        "ReconMethodName": "simulated",
+        "ReconMethodParameterLabels": ["none"],
+        "ReconFilterType": "none",
+        "AttenuationCorrection": "exact",
+    }
+
+
+def write_pet(root: Path, name: ScanName, scan: SimulatedScan) -> Path:
+    path = root / name.folder / f"{name}_pet.nii.gz"
+    files.write_json(names.sidecar_of(path), pet_sidecar(scan.timing))
+    _write_image(path, scan.series, scan.affine)
+    return path
+
+
+def write_blood(root: Path, name: ScanName, plasma: Plasma) -> Path:
+    time = np.union1d(_SAMPLE_SECONDS[plasma.time[-1] > _SAMPLE_SECONDS], plasma.time[-1])
+    fraction = 0.2 + 0.8 * np.exp(-time / 1500)
+    table = {
+        "time": time,
+        "plasma_radioactivity": np.interp(time, plasma.time, plasma.activity) / fraction,
+        "metabolite_parent_fraction": fraction,
+    }
+    path = root / name.folder / f"{name}_recording-manual_blood.tsv"
+    files.write_table(path, pd.DataFrame(table))
+    sidecar = {
+        "PlasmaAvail": True,
+        "WholeBloodAvail": False,
+        "MetaboliteAvail": True,
+        "MetaboliteMethod": "simulated",
+        "MetaboliteRecoveryCorrectionApplied": False,
+        "DispersionCorrected": True,
+        "time": {"Units": "s"},
+        "plasma_radioactivity": {"Units": "kBq/mL"},
+    }
+    files.write_json(names.sidecar_of(path), sidecar)
+    return path
+
+
+def write_anatomy(
+    root: Path, labels_root: Path, subject: str, scan: SimulatedScan, pose: np.ndarray
+) -> None:
+    """A T1w with the head at ``pose``, and its labels as a derivative."""
+    _write_image(root / subject / f"anat/{subject}_T1w.nii.gz", scan.t1w, pose @ scan.affine)
+    stem = f"{subject}/anat/{subject}_seg-regions_dseg"
+    _write_image(labels_root / f"{stem}.nii.gz", scan.labels, pose @ scan.affine)
+    regions = pd.DataFrame(enumerate(scan.label_names, 1), columns=["index", "name"])
+    files.write_table(labels_root / f"{stem}.tsv", regions)
+
+
+def _write_image(path: Path, voxels: np.ndarray, affine: np.ndarray) -> None:
+    with files.atomic(path) as partial:
+        write_image(partial, voxels, Grid(voxels.shape[:3], 1, affine, code=1, sides_known=True))
