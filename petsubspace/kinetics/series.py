@@ -53,6 +53,7 @@ def analyse_series(
     estimator: str = "robust",
     t_star: float | None = None,
     samples: Plasma | None = None,
+    infusion: bool = False,
     seed: int = 0,
 ) -> SeriesAnalysis:
     """Estimate the integrated input from kinetic clusters, and map relative V_T with it."""
@@ -64,6 +65,7 @@ def analyse_series(
         volumes=found.volumes,
         t_star=t_star,
         samples=samples,
+        infusion=infusion,
         voxels=None if found.denoised else series[thin_out(found.mask, REFINED_VOXELS)],
         seed=seed,
     )

@@ -153,7 +153,8 @@ class _Metric:
         self.points, self.activity = pet.points(seen), _without_extremes(pet.values[seen])
         self.centre, self.radius = self.points.mean(0), HEAD_RADIUS * scale
         self.anatomy = _Image(_without_extremes(self.anatomy.values), self.anatomy.affine)
-        self.slopes = [_Image(s, self.anatomy.affine) for s in np.gradient(self.anatomy.values)]
+        slopes = np.array(np.gradient(self.anatomy.values))
+        self.slopes = [_Image(slope, self.anatomy.affine) for slope in slopes]
         self.histogram = ParzenJointHistogram(BINS)
         # Shifted off zero, which dipy would leave out of the histogram's range.
         self.histogram.setup(np.array([[1.0, 2.0]]), np.array([[1.0, 2.0]]))
@@ -241,4 +242,4 @@ def _detail_agreement(
     target = detail(_without_extremes(pet.values[inner]))
     design = np.transpose([detail((brightness[inner] - 1.5) ** power) for power in (1, 2, 3)])
     fitted = design @ np.linalg.lstsq(design, target, rcond=1e-6)[0]
-    return float(np.linalg.norm(fitted) / max(np.linalg.norm(target), 1e-30))
+    return float(np.linalg.norm(fitted) / (np.linalg.norm(target) or 1))

@@ -16,14 +16,16 @@ from petsubspace.kinetics.timing import FrameTiming
 from petsubspace.kinetics.voxels.components import Components
 from petsubspace.kinetics.voxels.grids import Lattice, Where, chunks, extent
 
-# A neighbourhood's half-width: it holds a few tissues, and some hundred independent samples.
-WINDOW_MM = 12.0
+# A neighbourhood's half-width: it holds a few tissues, and some dozens of independent samples.
+WINDOW_MM = 8.0
 # Fewer voxels than this along each half-width cannot show a covariance, however large they are.
-MIN_WINDOW_VOXELS = 2.5
+MIN_WINDOW_VOXELS = 2.0
 # Gaussian-smoothed noise has this many more independent samples of a variance than of a mean.
 VARIANCE_SAMPLES_PER_MEAN_SAMPLE = 2**1.5
-HIDDEN = 0.5
-MIN_LOCAL_NOISE = 0.05
+# A direction is kept whole once its variance passes the noise's limit by this share. Shrinking it
+# would lower a voxel's error a little, but pull every small nucleus towards its surroundings.
+RAMP = 0.5
+MIN_LOCAL_NOISE = 0.05  # of the brain's noise variance
 TINY = 1e-12
 
 
@@ -36,6 +38,7 @@ class Denoised:
     coefficients: Floats  # (voxels, components)
     lattice: Lattice
     errors: Floats  # (nodes, components**2): the covariance of the coefficients' errors
+    typical_error: Floats  # (components, components): its mean over the mask
     gap_pattern: Ints  # (voxels,): a row of gap_errors, or -1 if every frame saw the voxel
     gap_errors: Floats  # (patterns, components, components)
 
@@ -63,14 +66,15 @@ def denoise(series: Floats, mask: Bools, voxel_size: Floats, timing: FrameTiming
         gap_errors.extend(added)
         moments.add(lattice.windows(where).T, coefficients[rows] - centre, residuals)
 
-    filters, offsets, errors = moments.filters(components)
+    filters, offsets, errors = moments.filters()
     for rows, where in chunks(mask):
         windows = lattice.windows(where)
         local = (windows @ filters).reshape(-1, count, count)
         kept = np.einsum("nij,nj->ni", local, coefficients[rows] - centre)
         coefficients[rows] = centre + kept + windows @ offsets
     added = np.array(gap_errors, np.float32).reshape(-1, count, count)
-    return Denoised(mask, components, coefficients, lattice, errors, gap_pattern, added)
+    typical = (moments.weight @ errors).reshape(count, count) / size
+    return Denoised(mask, components, coefficients, lattice, errors, typical, gap_pattern, added)
 
 
 class _Moments:
@@ -91,7 +95,7 @@ class _Moments:
         self.residual += windows @ residuals
         self.squared_residual += windows @ (residuals**2).sum(1)
 
-    def filters(self, components: Components) -> tuple[Floats, Floats, Floats]:
+    def filters(self) -> tuple[Floats, Floats, Floats]:
         """Each node's filter matrix, offset and error covariance, flattened."""
         count = self.first.shape[1]
         weight = np.maximum(self.weight, TINY)
@@ -110,27 +114,13 @@ class _Moments:
         aspect = (count / np.maximum(samples, 1))[:, None]
 
         variances, directions = np.linalg.eigh(covariance / noise[:, None, None])
-        gain = _optimal_gain(variances, aspect)
+        noise_limit = (1 + np.sqrt(aspect)) ** 2  # Marchenko and Pastur's
+        gain = np.clip((variances / noise_limit - 1) / RAMP, 0, 1)
         filters = directions * gain[:, None] @ directions.mT
         lost = np.eye(count) - filters
-        hidden = _hidden_signal(components.signal, HIDDEN * np.sqrt(aspect[:, 0]) * noise)
         errors = noise[:, None, None] * (filters + mean_error[:, None, None] * lost)
-        errors += lost @ hidden @ lost
         offsets = np.einsum("nij,nj->ni", lost, mean)
         filters, offsets, errors = (
             part.reshape(len(mean), -1).astype(np.float32) for part in (filters, offsets, errors)
         )
         return filters, offsets, errors
-
-
-def _optimal_gain(variances: Floats, aspect: Floats) -> Floats:
-    """Gavish and Donoho's shrinkage for least squared error, of variances in units of noise."""
-    edge = (1 + np.sqrt(aspect)) ** 2
-    variances = np.maximum(variances, edge)
-    return np.sqrt(np.maximum((variances - aspect - 1) ** 2 - 4 * aspect, 0)) / variances
-
-
-def _hidden_signal(signal: Floats, limit: Floats) -> Floats:
-    """What may go undetected at each node: the brain's own variation, up to ``limit``."""
-    variances, directions = np.linalg.eigh(signal)
-    return directions * np.minimum(variances, limit[:, None])[:, None] @ directions.T

@@ -16,7 +16,11 @@ from petsubspace.kinetics.voxels.regions import region_curves
 
 # Scalp, sinuses and leftover motion reach about one scanner resolution into the mask.
 RIM_MM = 5.0
-# A cluster's curve leaves out its rim and its voxels with gaps, if this share of it remains.
+# The first pass and the uptake end when these shares of the area under the brain's curve are in.
+PHASE_ENDS = np.array([0.005, 0.1])
+# A voxel is bloody if its first pass exceeds what its uptake predicts by three robust SDs.
+BLOODY_DEVIATIONS = 3 * 1.48
+# Each kind of doubtful voxel is left out of the curves only if this share of the mask remains.
 MIN_CLEAN_SHARE = 0.1
 MIN_FRAMES = 4
 
@@ -25,8 +29,8 @@ MIN_FRAMES = 4
 class Segmentation:
     mask: Bools
     labels: Ints  # 0 outside the mask, else 1 to K in order of rising late activity
-    curves: Floats  # (K, frames)
-    volumes: Floats  # (K,), mm3
+    curves: Floats  # (K, frames): means, without the rim and voxels that are bloody or have gaps
+    volumes: Floats  # (K,): the mm3 that each curve is the mean of
     description: str  # a sentence for a methods paragraph
     denoised: Denoised | None  # kept for the maps; the published method has none
 
@@ -56,16 +60,17 @@ def segment(
     elif estimator == "robust":
         mask = brain_mask(series, voxel_size, timing)
         denoised = denoise(series, mask, voxel_size, timing)
-        index = kinetic_clusters(denoised)
-        averaged = _clean_voxels(denoised, voxel_size, index)
+        averaged = _clean_voxels(denoised, voxel_size, timing)
+        index = kinetic_clusters(denoised, averaged)
         description = (
             "A brain mask without scalp, neck or large vessels was drawn from the PET series, and "
-            "its voxels were grouped into {} clusters by k-means on the shapes of their curves."
+            "its voxels were grouped into {} clusters by k-means on their denoised curves."
         )
     else:
         raise ValueError(f"The estimator must be 'robust' or 'published', not {estimator!r}.")
 
-    _, index, sizes = np.unique(index, return_inverse=True, return_counts=True)
+    _, index = np.unique(index, return_inverse=True)
+    sizes = np.bincount(index, averaged)
     members = to_image((index + 1) * averaged, mask, 0, np.int16)
     curves = region_curves(series, members, np.arange(len(sizes)) + 1)
     order = np.argsort(curves @ (timing.duration * (timing.end > timing.end[-1] / 2)))
@@ -76,9 +81,22 @@ def segment(
     )
 
 
-def _clean_voxels(denoised: Denoised, voxel_size: Floats, index: Ints) -> Bools:
+def _clean_voxels(denoised: Denoised, voxel_size: Floats, timing: FrameTiming) -> Bools:
     reach = np.rint(RIM_MM / voxel_size - 1e-3).astype(int)
-    inner = ndimage.minimum_filter(denoised.mask, 2 * reach + 1)
-    clean = to_rows(inner, denoised.mask) & (denoised.gap_pattern < 0)
-    too_few = np.bincount(index, clean) < MIN_CLEAN_SHARE * np.bincount(index)
-    return clean | too_few[index]
+    inner = to_rows(ndimage.minimum_filter(denoised.mask, 2 * reach + 1), denoised.mask)
+    clean = np.ones_like(inner)
+    for kept in (denoised.gap_pattern < 0, inner, ~_bloody(denoised, timing)):
+        if (clean & kept).mean() >= MIN_CLEAN_SHARE:
+            clean &= kept
+    return clean
+
+
+def _bloody(denoised: Denoised, timing: FrameTiming) -> Bools:
+    curves = denoised.components.curves * timing.duration
+    passed = np.cumsum(denoised.components.mean @ curves)
+    ends = np.searchsorted(np.maximum.accumulate(passed), passed[-1] * PHASE_ENDS) + 1
+    phases = np.split(curves, [ends[0], max(ends[1], ends[0] + 1)], 1)[:2]
+    first, uptake = (denoised.coefficients @ phase.sum(1) for phase in phases)
+    excess = first - uptake * first.sum() / uptake.sum()
+    excess -= np.median(excess)
+    return excess > BLOODY_DEVIATIONS * np.median(np.abs(excess))
