@@ -3,7 +3,7 @@
 from petsubspace.dataset.outputs.writer import column
 
 MOTION_COLUMNS = {
-    "mean_fd": column("Mean movement from frame to frame", "mm"),
+    "mean_fd": column("Mean framewise displacement", "mm"),
     "max_displacement": column("Largest distance of the head from its early position", "mm"),
     "borrowed_frames": column("Frames that took a neighbour's transform"),
     "unconverged_frames": column("Frames whose transform had not settled"),

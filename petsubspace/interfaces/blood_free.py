@@ -42,7 +42,6 @@ class EstimateInput(Step):
             volumes = None if regions.volumes is None else sizes
             estimate = estimate_input(curves, timing, volumes=volumes, **options)
             brain, outputs = Brain(curves, sizes, timing, estimate), {}
-            write_input(writer, brain)
         else:
             series = read_corrected(scan, self.path("series"))[..., injected]
             found = analyse_series(series, scan.image_grid.voxel_size, timing, **options)
@@ -52,8 +51,8 @@ class EstimateInput(Step):
             )
             outputs = stash("voxels", found)
             write_segmentation(writer, parts)
-            write_input(writer, brain)
             writer.products.methods.append(found.description)
+        write_input(writer, brain)
         return outputs | stash("brain", brain)
 
 

@@ -24,7 +24,7 @@ def traces(motion: Motion, timing: FrameTiming) -> Figure:
         shift.plot(frames, motion.parameters[:, axis], ".-", color=colour, label=name)
         turn.plot(frames, np.degrees(motion.parameters[:, 3 + axis]), ".-", color=colour)
     distance.plot(frames, motion.displacement, ".-", color=BLUE, label="from early position")
-    distance.plot(frames, motion.framewise_displacement, ".-", color=GREY, label="from last frame")
+    distance.plot(frames, motion.framewise_displacement, ".-", color=GREY, label="framewise")
     far = motion.attenuation_risk | motion.within_frame_risk
     if far.any():
         distance.plot(

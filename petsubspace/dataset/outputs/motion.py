@@ -15,7 +15,7 @@ ROTATIONS = ("rot_x", "rot_y", "rot_z")
 _CONFOUNDS = {
     **{name: column("Shift of the head's centre from petref, RAS", "mm") for name in TRANSLATIONS},
     **{name: column("Turn about the head's centre from petref, RAS", "rad") for name in ROTATIONS},
-    "framewise_displacement": column("Movement since the frame before", "mm"),
+    "framewise_displacement": column("Power's FD: summed changes since the frame before", "mm"),
     "hmc_status": column("Whether the transform was estimated, or borrowed from a neighbour"),
     "displacement": column("Mean distance of the head from its early position", "mm"),
     "hmc_converged": column("1 if the frame's transform had settled by the last round"),

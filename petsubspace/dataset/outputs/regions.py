@@ -17,7 +17,6 @@ def write_segmentation(writer: Writer, segmentation: Segmentation) -> None:
     writer.image("seg-clusters_dseg", segmentation.labels, about | fields)
     numbers = range(1, len(segmentation.curves) + 1)
     writer.label_names("seg-clusters_dseg", {index: f"cluster{index}" for index in numbers})
-    writer.products.methods.append(segmentation.description)
 
 
 def write_placed_labels(writer: Writer, labels: Labels, placed: Ints) -> None:

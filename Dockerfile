@@ -1,0 +1,35 @@
+ARG BASE_IMAGE=debian:bookworm-slim
+
+FROM ${BASE_IMAGE} AS base
+RUN apt-get update \
+    && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends python3 \
+    && rm -rf /var/lib/apt/lists/* /var/cache/apt
+
+FROM base AS build
+# For networks whose package index is signed by a private authority.
+ARG PIP_CERT
+RUN apt-get update \
+    && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends python3-venv
+COPY pyproject.toml constraints.txt README.md LICENSE /src/
+COPY petsubspace /src/petsubspace
+RUN python3 -m venv /opt/petsubspace \
+    && /opt/petsubspace/bin/pip install --no-cache-dir --constraint /src/constraints.txt /src \
+    && /opt/petsubspace/bin/pip uninstall --yes pip \
+    && find /opt/petsubspace -type d -name tests -prune -exec rm -r {} + \
+    && find /opt/petsubspace -name '*.js.map' -delete
+
+FROM base
+ARG VERSION=unknown
+ARG REVISION=unknown
+LABEL org.opencontainers.image.title="petsubspace" \
+      org.opencontainers.image.description="Motion correction and blood-free quantification of dynamic brain PET" \
+      org.opencontainers.image.licenses="Apache-2.0" \
+      org.opencontainers.image.version="${VERSION}" \
+      org.opencontainers.image.revision="${REVISION}"
+COPY --from=build /opt/petsubspace /opt/petsubspace
+ENV PATH=/opt/petsubspace/bin:/usr/local/bin:/usr/bin:/bin \
+    LANG=C.UTF-8 \
+    PETSUBSPACE_IMAGE=petsubspace:${VERSION}-${REVISION}
+WORKDIR /tmp
+# -I keeps out the host's PYTHONPATH and user packages, which Apptainer would pass in.
+ENTRYPOINT ["/opt/petsubspace/bin/python", "-I", "/opt/petsubspace/bin/petsubspace"]
