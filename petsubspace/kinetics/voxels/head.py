@@ -38,16 +38,25 @@ def find_head(images: list[Floats], spacing: Floats) -> Head:
         image = image.astype(np.float32)
         return ndimage.gaussian_filter(image, sigma / spacing, mode="nearest", truncate=3)
 
-    # Unlike the shoulders, the head is a ball with air around it; unlike the neck, it is thick.
-    ball = np.maximum(blur(body, radius / 3) - blur(body, radius), 0)
-    brightness = blur(np.clip(images[0], 0, np.quantile(images[0][body], 0.9)), radius / 3)
-    score = ball * np.minimum(depth, HEAD_RADIUS) * brightness
-    if body.all() or not score.any():
-        score = depth
+    # Unlike neck and shoulders, however bright they are, the head is a ball with air all round.
+    ball = np.maximum(blur(body, radius / 3) - blur(body, radius), 0) * np.minimum(depth, radius)
+    if body.all() or not ball.any():
+        ball = depth
+    rough = _peak(ball)
+    # Cold sinuses and bone push the centre away, but hot spots do not pull it.
+    near = body & (_distance(body.shape, rough, spacing) <= max(radius, *spacing))
+    filled = blur(np.clip(images[0], 0, np.median(images[0][near])), radius / 3)
+    centre = _peak(ball * filled * near) if (ball * filled * near).any() else rough
+    return Head(body, depth, centre, _distance(body.shape, centre, spacing), radius / HEAD_RADIUS)
+
+
+def _peak(score: Floats) -> Floats:
     parts = ndimage.label(score >= PEAK_SHARE * score.max())[0]
-    centre = np.array(ndimage.center_of_mass(score, parts, parts.flat[score.argmax()]))
-    distance = np.linalg.norm((np.indices(body.shape).T - centre) * spacing, axis=-1).T
-    return Head(body, depth, centre, distance, radius / HEAD_RADIUS)
+    return np.array(ndimage.center_of_mass(score, parts, parts.flat[score.argmax()]))
+
+
+def _distance(shape: tuple[int, ...], centre: Floats, spacing: Floats) -> Floats:
+    return np.linalg.norm((np.indices(shape).T - centre) * spacing, axis=-1).T
 
 
 def bright_level(image: Floats) -> float:

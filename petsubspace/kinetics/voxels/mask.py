@@ -21,10 +21,12 @@ BRIDGE_RADIUS = 8.0  # scalp, spinal cord and carotids are thinner than twice th
 # Of the brain's level. Under a half, so that the mask keeps the blurred rim of the cortex.
 BRAIN_THRESHOLD = 0.33
 # A curve is foreign if it is this many times farther from the core's shapes than they are.
-FOREIGN_DISTANCE = 2.0
+FOREIGN_DISTANCE = 3.0
 SHAPE_NEIGHBOURS = 5
 # How strongly the phases' weights are held to the plain uptake image.
 RIDGE = 0.02
+# An error in foreign tissue counts double, since the threshold is nearer to 0 than to 1.
+FOREIGN_WEIGHT = 2**2
 # A third of blood raises a voxel's first pass, relative to its uptake, about this many times.
 VESSEL_RATIO = 2.5
 
@@ -46,19 +48,21 @@ def brain_mask(series: Floats, voxel_size: Floats, timing: FrameTiming) -> Bools
     of that image which holds the middle.
     """
     phases = Phases.of(series, voxel_size, timing)
-    found = find_head([phases.uptake, phases.images[..., -1]], phases.spacing)
-    head, depth, distance, scale = found.body, found.depth, found.distance, found.scale
-    core = head & (distance < CORE_RADIUS * scale) & (depth > CORE_DEPTH * scale)
-    outer = head & ((depth < SCALP_DEPTH * scale) | (distance > BRAIN_REACH * scale))
+    head = find_head([phases.uptake, phases.images[..., -1]], phases.spacing)
+    depth, distance = head.depth / head.scale, head.distance / head.scale
+    core = head.body & (distance < CORE_RADIUS) & (depth > CORE_DEPTH)
+    if not core.any() or np.median(phases.uptake[core]) <= 0:
+        raise ValueError("No brain was found in the image.")
+    core &= phases.uptake > BRAIN_THRESHOLD * np.median(phases.uptake[core])
     vessels = _vessels(phases, core)
-    likeness = _brain_likeness(phases, core & ~vessels, outer)
+    shell, far = head.body & (depth < SCALP_DEPTH), head.body & (distance > BRAIN_REACH)
+    likeness = _brain_likeness(phases, core & ~vessels, shell & ~far, far) / BRAIN_THRESHOLD
 
-    tissue = head & (likeness > BRAIN_THRESHOLD) & (distance < BRAIN_REACH * scale)
-    body = _main_body(fill_cavities(tissue | core), core, phases.spacing, BRIDGE_RADIUS * scale)
-    # Near the surface the likeness places the edge between the coarse nodes.
-    field = np.where(body, np.maximum(likeness, 1.01 * BRAIN_THRESHOLD), likeness * ~tissue * head)
-    field = np.clip(field, 0, 2 * BRAIN_THRESHOLD) * ~vessels
-    mask = phases.lattice.spread(field.astype(np.float32), series.shape[:3]) > BRAIN_THRESHOLD
+    tissue = fill_cavities(head.body & (likeness > 1) & ~far)
+    brain = _main_body(tissue, core, phases.spacing, BRIDGE_RADIUS * head.scale) & ~vessels
+    # The likeness places the edge between the coarse nodes.
+    field = np.where(brain, np.clip(likeness, 1.2, 2), np.clip(likeness, 0, 0.99) * ~tissue)
+    mask = phases.lattice.spread(field.astype(np.float32), series.shape[:3]) > 1
     mask &= seen_enough(series, timing)
     if not mask.any():
         raise ValueError("No brain was found in the image.")
@@ -73,31 +77,39 @@ def _vessels(phases: Phases, core: Bools) -> Bools:
     return (first > VESSEL_RATIO * ratio * uptake) & (first > np.quantile(first[core], 0.9))
 
 
-def _brain_likeness(phases: Phases, core: Bools, outer: Bools) -> Floats:
+def _brain_likeness(phases: Phases, core: Bools, shell: Bools, far: Bools) -> Floats:
     """The weighted sum of the phases that is nearest 1 in the core and 0 in foreign tissue."""
     level = phases.images[core].mean(0)
     if not (level > 0).all():
         raise ValueError("No brain was found in the image.")
-    inside, outside = phases.images[core] / level, phases.images[outer] / level
-    foreign = outside[_is_foreign(outside, inside)]
+    inside = phases.images[core] / level
     plain = phases.uptake_weights * level / (phases.uptake_weights @ level)
-    normal = inside.T @ inside / len(inside) + foreign.T @ foreign / max(len(outside), 1) * 4
-    weights = np.linalg.solve(normal + RIDGE * np.eye(len(level)), 1 + RIDGE * plain)
+    normal = inside.T @ inside / len(inside) + RIDGE * np.eye(len(level))
+    for part in (shell, far):
+        curves = phases.images[part] / level
+        foreign = _is_foreign(curves, inside, plain)
+        # If most of the shell is like brain then it is brain, and so may the rest of it be.
+        if foreign.sum() > len(curves) / 2:
+            normal += FOREIGN_WEIGHT * curves[foreign].T @ curves[foreign] / len(curves)
+    weights = np.linalg.solve(normal, 1 + RIDGE * plain)
     return phases.images @ (weights / level / np.median(inside @ weights))
 
 
-def _is_foreign(curves: Floats, core: Floats) -> Bools:
+def _is_foreign(curves: Floats, core: Floats, uptake_weights: Floats) -> Bools:
     def shapes(rows: Floats) -> Floats:
         return rows / np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1e-9)
 
     tree, rank = KDTree(shapes(core)), [min(SHAPE_NEIGHBOURS, len(core))]
-    usual = np.quantile(tree.query(tree.data, rank)[0], 0.95)
-    limit = FOREIGN_DISTANCE * usual
-    return tree.query(shapes(curves), rank, distance_upper_bound=limit)[0][:, 0] > limit
+    limit = FOREIGN_DISTANCE * np.median(tree.query(tree.data, rank)[0])
+    unlike = tree.query(shapes(curves), rank, distance_upper_bound=limit)[0][:, 0] > limit
+    # Grey matter without binding, such as the cerebellum's, may have no match in the core.
+    uptake = curves @ uptake_weights
+    return unlike & ~((uptake > BRAIN_THRESHOLD) & (curves[:, -1] < uptake))
 
 
 def _main_body(tissue: Bools, core: Bools, spacing: Floats, radius: float) -> Bools:
     """The tissue that is joined to the core by more than thin bridges."""
+    core = core & tissue
     parts = ndimage.label((depth_in(tissue, spacing) > radius) | core)[0]
     trunk = np.isin(parts, np.unique(parts[core]))
     # Half as far again brings back the gyri and poles that the erosion rounded off.
