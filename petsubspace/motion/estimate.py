@@ -1,7 +1,8 @@
 """Estimate rigid head motion between the frames of a dynamic series."""
 
 from collections.abc import Callable
-from typing import Literal
+from dataclasses import replace
+from typing import Literal, NamedTuple
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -11,10 +12,11 @@ from petsubspace.kinetics.basis_pursuit import DEFAULT_MU
 from petsubspace.kinetics.plasma import Plasma
 from petsubspace.kinetics.timing import FrameTiming
 from petsubspace.motion import rigid, trajectory
-from petsubspace.motion.frames import Frames
-from petsubspace.motion.groupwise import Alignment, Predictor, align_to_model, relative_residuals
+from petsubspace.motion.frames import Source
+from petsubspace.motion.groupwise import Alignment, align_to_model, relative_residuals
 from petsubspace.motion.kinetic import BasisPursuit, Spectral
 from petsubspace.motion.low_rank import LowRank
+from petsubspace.motion.model import Predictor
 from petsubspace.motion.result import Motion
 from petsubspace.motion.rough import RoughStart, rough_start
 
@@ -52,29 +54,27 @@ def estimate_motion(
     report = progress or (lambda line: None)
     # BLAS sums in an order that depends on its threads, so only whole frames run in parallel.
     with threadpool_limits(1):
-        rough = rough_start(series, affine, timing, start, threads)
+        rough = rough_start(_without_padding(series, affine, threads), timing, start)
         report(f"{len(rough.indices)} of {len(timing)} frames show the head")
+        shown = timing[rough.indices]
         if method == "frame":
-            from petsubspace.motion import mutual_information as comparator
-
-            frames = Frames(series, affine, rough.indices, comparator.BAND, threads)
-            found = comparator.align_to_brightest(frames, rough, report)
-            residuals = np.full((2, len(frames)), np.nan)
-            description, settings = comparator.DESCRIPTION, comparator.SETTINGS
+            outcome = _frame_by_frame(rough, report)
+        elif method == "basis-pursuit":
+            outcome = _groupwise(rough, BasisPursuit(shown, reference, affine, mu), report)
+        elif method == "spectral" and plasma:
+            outcome = _groupwise(rough, Spectral(shown, plasma), report)
         else:
-            predictor: Predictor = LowRank()
-            if method == "basis-pursuit":
-                predictor = BasisPursuit(timing[rough.indices], reference, affine, mu)
-            elif method == "spectral" and plasma:
-                predictor = Spectral(timing[rough.indices], plasma)
-            frames = Frames(series, affine, rough.indices, predictor.band, threads)
-            grid = rough.grid(predictor.spacing)
-            found = align_to_model(frames, grid, rough.transforms, predictor, report)
-            if method == "low-rank":
-                found = trajectory.pooled(found, grid, timing.mid[rough.indices])
-            description, settings = _describe(predictor, pooled=method == "low-rank")
-            residuals = relative_residuals(rough.frames, rough.grid(), found.transforms, predictor)
-    return _motion(found, residuals, rough, timing, description, {"Method": method, **settings})
+            outcome = _groupwise(rough, LowRank(), report, pool=True)
+        return _motion(outcome, rough, timing, method)
+
+
+class _Outcome(NamedTuple):
+    """What a method found for the frames that show the head. ``residuals`` is (2, frames)."""
+
+    alignment: Alignment
+    residuals: Floats
+    description: str
+    settings: dict[str, object]
 
 
 def _check(
@@ -90,31 +90,54 @@ def _check(
         raise ValueError("The reference region is not on the grid of the series.")
 
 
-def _describe(predictor: Predictor, pooled: bool) -> tuple[str, dict[str, object]]:
+def _without_padding(series: Floats, affine: Floats, threads: int) -> Source:
+    """A view without outer planes that are zero throughout, whose edge would look like anatomy."""
+    shift = np.eye(4)
+    for axis in range(3):
+        planes = np.moveaxis(series, axis, 0)
+        first = next((i for i, plane in enumerate(planes) if plane.any()), 0)
+        spare = next((i for i, plane in enumerate(planes[::-1]) if plane.any()), 0)
+        series = np.moveaxis(planes[first : len(planes) - spare], 0, axis)
+        shift[axis, 3] = first
+    return Source(series, affine @ shift, threads)
+
+
+def _frame_by_frame(rough: RoughStart, report: Callable[[str], None]) -> _Outcome:
+    from petsubspace.motion import mutual_information  # dipy takes a second to import
+
+    found = mutual_information.align_to_brightest(rough, report)
+    residuals = np.full((2, len(rough.indices)), np.nan)
+    return _Outcome(found, residuals, mutual_information.DESCRIPTION, mutual_information.SETTINGS)
+
+
+def _groupwise(
+    rough: RoughStart, predictor: Predictor, report: Callable[[str], None], pool: bool = False
+) -> _Outcome:
+    grid = rough.grid(predictor.spacing)
+    frames = rough.detail(predictor.band, grid)
+    found = align_to_model(frames, grid, rough.transforms, predictor, report)
     model, settings = predictor.describe()
     sentence = (
         "Head motion was estimated by rigid groupwise registration, in which each frame was "
         f"matched by weighted least squares to its prediction from {model}"
     )
-    if pooled:
-        sentence += ", and noisy poses were shrunk towards their neighbours in time"
-    return f"{sentence}.", {
-        **settings,
+    if pool:
+        path = trajectory.pooled(grid.parameters(found.transforms), found.information)
+        found = replace(found, transforms=grid.stepped(np.eye(4), path))
+        sentence += ", and uncertain poses were drawn towards their neighbours in time"
+    settings |= {
         "SmoothingFWHM": predictor.band.smoothing,
         "BackgroundFWHM": predictor.band.background,
         "GridSpacing": predictor.spacing,
     }
+    # On the smooth copies, a residual shows misalignment and not mostly noise.
+    residuals = relative_residuals(rough.frames, rough.grid(), found.transforms, predictor)
+    return _Outcome(found, residuals, f"{sentence}.", settings)
 
 
-def _motion(
-    found: Alignment,
-    residuals: Floats,
-    rough: RoughStart,
-    timing: FrameTiming,
-    description: str,
-    settings: dict[str, object],
-) -> Motion:
+def _motion(outcome: _Outcome, rough: RoughStart, timing: FrameTiming, method: str) -> Motion:
     """Extend what was found to all frames, and measure it."""
+    found, residuals, description, settings = outcome
     errors = np.linalg.norm(found.errors, axis=1)
     kept = ~(errors > _LARGEST_ERROR)
     if not kept.any():
@@ -144,7 +167,7 @@ def _motion(
         converged=estimated & found.converged[kept][nearest],
         rounds=found.rounds,
         description=description,
-        settings=settings,
+        settings={"Method": method, **settings},
     )
 
 

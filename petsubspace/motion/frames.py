@@ -4,13 +4,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from petsubspace.arrays import Floats, Ints
+from petsubspace.arrays import Bools, Floats, Ints
 from petsubspace.motion import rigid, spline
 from petsubspace.motion.grid import Grid
 from petsubspace.motion.resample import fill_invalid
 from petsubspace.motion.threads import map_frames
 
 _FWHM_PER_SIGMA = 2.3548
+_ROOM = 12.0  # mm around the points of interest, for the moves that are still to come
+_INVALID_COST = 3.0  # a point is unseen once a third of its surroundings are invalid
 _MOST_THREADS = 4  # each holds a few full-size frames if there are invalid voxels
 
 
@@ -29,35 +31,52 @@ class Band:
     margin: float = 4.0
 
 
+@dataclass(frozen=True, eq=False)
+class Source:
+    """A raw series (x, y, z, frames), its affine, and how many threads may work on it."""
+
+    series: Floats
+    affine: Floats
+    threads: int
+
+
 class Frames:
     """Some frames of a series, limited to a band and ready to be sampled at any pose.
 
     Filtering, reduction and the spline's prefilter are one product in the cosine transform. The
-    stored samples are symmetric about the image's centre, so flips and axis order do not matter.
+    reduced grid (``shape``, ``affine``) is symmetric about the image's centre, so flips and axis
+    order do not matter. With ``around``, only the box around those world points is kept.
     """
 
     def __init__(
-        self, series: Floats, affine: Floats, indices: Ints, band: Band, threads: int = 1
+        self, source: Source, indices: Ints, band: Band, around: Floats | None = None
     ) -> None:
-        self.band, self.threads = band, threads
-        native = np.array(series.shape[:3])
-        self.extent = native * rigid.voxel_sizes(affine)
-        self.shape = np.minimum(native, np.ceil(self.extent / band.spacing - 1e-3).astype(int))
-        self.affine = affine @ rescaling(native / self.shape)
+        self._band, self._threads = band, source.threads
+        native = np.array(source.series.shape[:3])
+        self._extent = native * rigid.voxel_sizes(source.affine)
+        self.shape = np.minimum(native, cells_in(self._extent, band.spacing))
+        self.affine = source.affine @ rescaling(native / self.shape)
+
+        self._first, stop = np.zeros(3, int), self.shape
+        if around is not None:
+            voxels = rigid.move(np.linalg.inv(self.affine), around)
+            reach = _ROOM / (self._extent / self.shape)
+            self._first = np.clip(np.floor(voxels.min(0) - reach), 0, stop - 1).astype(int)
+            stop = np.clip(np.ceil(voxels.max(0) + reach) + 1, self._first + 1, stop).astype(int)
         self._forward = [_analysis(*sizes) for sizes in zip(native, self.shape, strict=True)]
-        self._backward = [_synthesis(size) for size in self.shape]
+        self._backward = [_synthesis(*a) for a in zip(self.shape, self._first, stop, strict=True)]
         smooth = self._gaussian(band.smoothing)
         gain = smooth * (1 - self._gaussian(band.background)) if band.background else smooth
         near = self._gaussian(band.smoothing + band.margin)
 
         def reduce(index: int) -> tuple[Floats, Floats | None]:
-            frame = series[..., index]
+            frame = source.series[..., index]
             invalid = ~np.isfinite(frame)
             if not invalid.any():
                 return self._filter(frame, gain), None
             return self._filter(fill_invalid(frame, invalid), gain), self._filter(invalid, near)
 
-        self._stored = map_frames(reduce, indices, min(threads, _MOST_THREADS))
+        self._stored = map_frames(reduce, indices, min(source.threads, _MOST_THREADS))
         self.means = np.array([stored.mean(dtype=float) for stored, _ in self._stored])
 
     def __len__(self) -> int:
@@ -72,22 +91,16 @@ class Frames:
         """One frame's values at the grid's points, and how well it saw each, from 0 to 1."""
         coefficients, invalid = self._stored[position]
         to_voxels = np.linalg.inv(self.affine) @ transform @ grid.affine
+        seen = self._trust(to_voxels, grid)
+        to_voxels[:3, 3] -= self._first
         values = np.empty(len(grid), np.float32)
         spline.interpolate(coefficients, to_voxels, grid.runs, values)
-        outside = np.isnan(values)
-        values[outside] = 0
-
-        # Trust fades smoothly, since points that drop in and out would keep the loop unsettled.
-        to_centred = (to_voxels[:3] * (self.extent / self.shape)[:, None]).astype(np.float32)
-        to_centred[:, 3] -= self.extent * (1 - 1 / self.shape) / 2
-        offsets = np.abs(to_centred[:, :3] @ grid.indices + to_centred[:, 3:])
-        depth = (np.float32(self.extent[:, None] / 2) - offsets).min(0)
-        seen = np.clip(depth / np.float32(self.band.margin), 0, 1) ** 2
         if invalid is not None:
             share = np.empty_like(values)
             spline.interpolate(invalid, to_voxels, grid.runs, share)
-            seen *= np.clip(1 - 3 * share, 0, 1)
-        seen[outside] = 0
+            seen *= np.clip(1 - _INVALID_COST * share, 0, 1)
+        outside = np.isnan(values)
+        values[outside] = seen[outside] = 0
         return values, seen
 
     def sample_all(self, transforms: Floats, grid: Grid) -> tuple[Floats, Floats]:
@@ -97,20 +110,34 @@ class Frames:
         def fill(position: int) -> None:
             values[position], seen[position] = self.sample(position, transforms[position], grid)
 
-        map_frames(fill, range(len(self)), self.threads)
+        map_frames(fill, range(len(self)), self._threads)
         return values, seen
+
+    def _trust(self, to_voxels: Floats, grid: Grid) -> Floats:
+        """Fades smoothly to the edge: points that drop in and out would keep the loop unsettled."""
+        to_centred = to_voxels[:3] * (self._extent / self.shape)[:, None]
+        to_centred[:, 3] -= self._extent * (1 - 1 / self.shape) / 2
+        matrix = (to_centred / self._band.margin).astype(np.float32)
+        half = (self._extent[:, None] / 2 / self._band.margin).astype(np.float32)
+        depth = (half - np.abs(matrix[:, :3] @ grid.indices + matrix[:, 3:])).min(0)
+        return np.clip(depth, 0, 1) ** 2
 
     def _gaussian(self, fwhm: float) -> Floats:
         """A Gaussian's gain on each cosine, as (z, y, x)."""
         x, y, z = (
             np.exp(-0.5 * (np.pi * np.arange(size) / length * fwhm / _FWHM_PER_SIGMA) ** 2)
-            for size, length in zip(self.shape, self.extent, strict=True)
+            for size, length in zip(self.shape, self._extent, strict=True)
         )
         return (z[:, None, None] * y[:, None] * x).astype(np.float32)
 
-    def _filter(self, frame: np.ndarray, gain: Floats) -> Floats:
+    def _filter(self, frame: Floats | Bools, gain: Floats) -> Floats:
         spectrum = _along_axes(self._forward, np.ascontiguousarray(frame.T, np.float32))
         return _along_axes(self._backward, spectrum * gain).T
+
+
+def cells_in(extent: Floats, spacing: float) -> Ints:
+    """How many cells of at most ``spacing`` span an extent, whatever its rounding errors."""
+    return np.ceil(extent / spacing - 1e-3).astype(int)
 
 
 def rescaling(factors: Floats) -> Floats:
@@ -131,10 +158,10 @@ def _analysis(native: int, reduced: int) -> Floats:
     return matrix.astype(np.float32)
 
 
-def _synthesis(size: int) -> Floats:
-    """The matrix from amplitudes to padded spline coefficients."""
+def _synthesis(size: int, first: int, stop: int) -> Floats:
+    """The matrix from amplitudes to padded spline coefficients, from ``first`` to ``stop``."""
     spline_gain = (2 + np.cos(np.pi * np.arange(size) / size)) / 3
-    positions = np.arange(-spline.PAD, size + spline.PAD, dtype=float)
+    positions = np.arange(first - spline.PAD, stop + spline.PAD, dtype=float)
     return (_cosines(size, positions, size).T / spline_gain).astype(np.float32)
 
 

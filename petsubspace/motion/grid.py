@@ -1,12 +1,13 @@
 """The points of the reference space at which frames are compared."""
 
+from itertools import product
+
 import numpy as np
-from scipy import ndimage
 
 from petsubspace.arrays import Bools, Floats, Ints
 from petsubspace.motion import rigid, spline
 
-# Rotations are scaled by a head's radius, so that all six parameters are in millimetres.
+# A grid's scaled parameters have their rotations multiplied by a head's radius, so all are in mm.
 HEAD_RADIUS = 65.0
 PARAMETER_SCALE = np.array([1, 1, 1, *[HEAD_RADIUS] * 3])
 
@@ -47,18 +48,17 @@ class Grid:
         """How well a gradient is known at each point, given how well values are, from 0 to 1."""
         return np.minimum(known, known[self._neighbours].min((0, 1))) * self._complete
 
-    def smooth(self, values: Floats, sigma: float) -> Floats:
-        """A Gaussian sum over the points nearby, with ``sigma`` in mm."""
-        voxels = sigma / rigid.voxel_sizes(self.affine)
-        volume = ndimage.gaussian_filter(self.to_volume(values), voxels, mode="constant")
-        return self.from_volume(volume)
-
     def jacobian(self, image: Floats) -> Floats:
         """The image's change (6, points) for a step of 1 mm in each scaled parameter."""
         before, after = image[self._neighbours]
         x, y, z = gradient = self._to_world @ ((after - before) / 2)
         a, b, c = self._arms
         return np.vstack([gradient, b * z - c * y, c * x - a * z, a * y - b * x])
+
+    def corners(self) -> Floats:
+        """The world positions (8, 3) of the corners of the box that holds this grid."""
+        ends = np.column_stack([self.indices.min(1), self.indices.max(1)])
+        return rigid.move(self.affine, list(product(*ends)))
 
     def box(self) -> "Grid":
         """Every point of the smallest box that holds this grid."""
@@ -69,10 +69,8 @@ class Grid:
 
     def blocks(self, size: float) -> list[Ints]:
         """The points of each cube of about ``size`` mm, laid out from the grid's middle."""
-        offsets = (self.indices.T - (np.array(self.mask.shape) - 1) / 2) * rigid.voxel_sizes(
-            self.affine
-        )
-        cells = np.rint(offsets / (size + 1e-3)).astype(int)
+        offsets = self.indices.T - (np.array(self.mask.shape) - 1) / 2
+        cells = np.rint(offsets * rigid.voxel_sizes(self.affine) / (size + 1e-3)).astype(int)
         cells -= cells.min(0)
         numbers = np.ravel_multi_index(cells.T, cells.max(0) + 1)
         order = np.argsort(numbers, kind="stable")

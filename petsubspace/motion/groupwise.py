@@ -2,14 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Protocol
 
 import numpy as np
 from scipy import linalg
 
 from petsubspace.arrays import Bools, Floats, Ints
-from petsubspace.motion.frames import Band, Frames
+from petsubspace.motion.frames import Frames
 from petsubspace.motion.grid import Grid
+from petsubspace.motion.model import Prediction, Predictor
 
 MOST_ROUNDS = 20
 
@@ -20,40 +20,17 @@ _BLOCK = 25.0  # mm; noise is independent between cubes of this size
 
 
 @dataclass(frozen=True, eq=False)
-class Prediction:
-    """A model of the aligned frames: ``curves`` (frames, terms) times ``maps`` (terms, points).
-
-    ``variance`` is each frame's noise, and ``weights`` say how much each point counts.
-    ``precision`` (frames, frames) is the inverse covariance of a point's curve. Its off-diagonal
-    part tells the loop how a frame's prediction follows when the other frames move.
-    """
-
-    curves: Floats
-    maps: Floats
-    variance: Floats
-    precision: Floats
-    weights: Floats
-
-
-class Predictor(Protocol):
-    """A temporal model, with the detail that it works on and the spacing of its points in mm."""
-
-    band: Band
-    spacing: float
-
-    def predict(self, values: Floats, seen: Floats, grid: Grid) -> Prediction:
-        """Fit the aligned frames (frames, points), each value counting as far as it was seen."""
-
-    def describe(self) -> tuple[str, dict[str, object]]:
-        """A phrase that names the model as it last ran, and its settings."""
-
-
-@dataclass(frozen=True, eq=False)
 class Alignment:
-    """Transforms, and standard errors (frames, 6) of the grid's scaled parameters in mm."""
+    """Transforms, and what the data say of the grid's six scaled parameters.
+
+    ``errors`` (frames, 6) are a frame's standard errors in mm, were the others exact.
+    ``information`` (6, frames, frames) is each parameter's inverse covariance between frames.
+    A method without a model has NaN for both.
+    """
 
     transforms: Floats
     errors: Floats
+    information: Floats
     converged: Bools
     rounds: int
 
@@ -67,19 +44,20 @@ def align_to_model(
 ) -> Alignment:
     """Alternate between fitting the model and one Gauss-Newton step for all frames together."""
     blocks = grid.blocks(_BLOCK)
+    steps: Floats = np.zeros((len(frames), 6))
     for rounds in range(1, MOST_ROUNDS + 1):
-        steps, errors = _gauss_newton(frames, grid, transforms, predictor, blocks)
-        # Moving all frames alike changes nothing but the reference space.
-        steps -= np.average(steps, axis=0, weights=1 / (errors**2).sum(1))
-        lengths = np.linalg.norm(steps, axis=1)
-        transforms = grid.stepped(
-            transforms, steps / np.maximum(lengths / _LONGEST_STEP, 1)[:, None]
-        )
-        converged = lengths < np.maximum(_SETTLED, _SETTLED_SHARE * np.linalg.norm(errors, axis=1))
+        values, seen = frames.sample_all(transforms, grid)
+        model = predictor.predict(values, seen, grid)
+        proposed, errors, information = _gauss_newton(model, values, seen, grid, blocks)
+        del values, seen
+        steps = _restrained(proposed, steps, errors)
+        transforms = grid.stepped(transforms, steps)
+        negligible = np.maximum(_SETTLED, _SETTLED_SHARE * np.linalg.norm(errors, axis=1))
+        converged = np.linalg.norm(steps, axis=1) < negligible
         progress(f"round {rounds}: {converged.sum()} of {len(frames)} frames have settled")
         if converged.all():
             break
-    return Alignment(transforms, errors, converged, rounds)
+    return Alignment(transforms, errors, information, converged, rounds)
 
 
 def relative_residuals(
@@ -88,50 +66,62 @@ def relative_residuals(
     """Each frame's RMS distance from its prediction over its own RMS: (unmoved, aligned)."""
     values, seen = frames.sample_all(transforms, grid)
     model = predictor.predict(values, seen, grid)
-    # Dividing a residual by this takes the frame out of its own prediction.
-    unexplained = model.variance * np.diag(model.precision)
-    before, after = np.empty((2, len(frames)))
-    for position, aligned in enumerate(values):
-        own_fit = model.curves[position] @ model.maps
-        predicted = aligned - (aligned - own_fit) / unexplained[position]
-        raw, raw_seen = frames.sample(position, np.eye(4), grid)
-        weights = raw_seen * seen[position] * (model.weights > 0)
-        size = max(weights @ aligned**2, np.finfo(float).tiny)
-        before[position] = np.sqrt(weights @ (raw - predicted) ** 2 / size)
-        after[position] = np.sqrt(weights @ (aligned - predicted) ** 2 / size)
-    return np.array([before, after])
+    residuals = np.full((2, len(frames)), np.nan)
+    for position, own_share in enumerate(model.own_share()):
+        aligned = values[position]
+        from_others = aligned - (aligned - model.frame(position)) / (1 - own_share)
+        unmoved, unmoved_seen = frames.sample(position, np.eye(4), grid)
+        weights = unmoved_seen * seen[position] * (model.weights > 0)
+        if size := weights @ aligned**2:
+            residuals[:, position] = (np.array([unmoved, aligned]) - from_others) ** 2 @ weights
+            residuals[:, position] /= size
+    return np.sqrt(residuals)
 
 
 def _gauss_newton(
-    frames: Frames, grid: Grid, transforms: Floats, predictor: Predictor, blocks: list[Ints]
-) -> tuple[Floats, Floats]:
-    """Steps and standard errors (frames, 6).
+    model: Prediction, values: Floats, seen: Floats, grid: Grid, blocks: list[Ints]
+) -> tuple[Floats, Floats, Floats]:
+    """Steps, standard errors and information. ``values`` are overwritten by the residuals.
 
     The slope is that of the prediction, not of the noisy frame, so the smoothing of noise by
     interpolation does not pull a frame towards half-voxel positions.
     """
-    values, seen = frames.sample_all(transforms, grid)
-    model = predictor.predict(values, seen, grid)
     count, terms = model.curves.shape
     slopes = np.vstack([grid.jacobian(image) for image in model.maps])
     weighted = slopes * (model.weights * grid.interior(seen.max(0)))
-    for position, curve in enumerate(model.curves.astype(np.float32)):
-        values[position] -= curve @ model.maps
+    for position in range(count):
+        values[position] -= model.frame(position)
     values *= seen
 
     by_term = np.array([values[:, block] @ weighted[:, block].T for block in blocks])
     scaled_curves = model.curves / model.variance[:, None]
     scores = np.einsum("btki,tk->bti", by_term.reshape(-1, count, terms, 6), scaled_curves)
+    weighted *= seen.mean(0)
+    gradient = scores.sum(0) - model.false_pull(weighted)
 
-    gram = ((weighted * seen.mean(0)) @ slopes.T).reshape(terms, 6, terms, 6).astype(float)
+    gram = (weighted @ slopes.T).reshape(terms, 6, terms, 6).astype(float)
     hessian = np.einsum("tk,kilj,sl->tisj", model.curves, gram, model.curves, optimize=True)
-    hessian *= model.precision[:, None, :, None]
+    hessian *= model.stiffness()[:, None, :, None]
     own = np.arange(count)
-    hessian[own, :, own] += 1e-9 * np.einsum("titi->", hessian) / count * np.eye(6)
-    own_inverse = np.linalg.inv(hessian[own, :, own])
-    factor = linalg.cho_factor(hessian.reshape(6 * count, -1), overwrite_a=True)
-    steps = -linalg.cho_solve(factor, scores.sum(0).ravel()).reshape(count, 6)
+    size = np.einsum("titi->t", hessian)
+    if not size.any():
+        raise ValueError("The frames show too little detail of a head to estimate its motion.")
+    # A little damping keeps a direction that the images do not fix, if any, from running off.
+    hessian[own, :, own] += (1e-6 * size + 1e-12 * size.max())[:, None, None] * np.eye(6)
+    steps = linalg.solve(hessian.reshape(6 * count, -1), -gradient.ravel(), assume_a="pos")
 
     # The scatter between blocks allows for correlated noise and for misfit alike.
-    pulls = np.einsum("tij,btj->bti", own_inverse, scores - scores.mean(0))
-    return steps, np.sqrt((pulls**2).sum(0)) + 1e-6
+    pulls = np.einsum("tij,btj->bti", np.linalg.inv(hessian[own, :, own]), scores - scores.mean(0))
+    errors = np.sqrt((pulls**2).sum(0)) + 1e-6
+    coupling = np.einsum("tisi->its", hessian)
+    scale = np.sqrt(np.einsum("itt->it", coupling)) * errors.T
+    return steps.reshape(count, 6), errors, coupling / scale[:, :, None] / scale[:, None]
+
+
+def _restrained(steps: Floats, last: Floats, errors: Floats) -> Floats:
+    """Steps without the part that all frames share, and shortened if long or turning back."""
+    steps = steps - np.average(steps, axis=0, weights=1 / (errors**2).sum(1))
+    # A step that undoes the last one shows by how much that overshot.
+    undone = -(steps * last).sum(1) / np.maximum((last**2).sum(1), _SETTLED**2)
+    too_long = np.linalg.norm(steps, axis=1) / _LONGEST_STEP
+    return steps / np.maximum(np.maximum(1 + undone, too_long), 1)[:, None]

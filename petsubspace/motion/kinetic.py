@@ -6,14 +6,14 @@ from typing import Literal
 import numpy as np
 from scipy import ndimage
 
-from petsubspace.arrays import Bools, Floats
+from petsubspace.arrays import Bools, Floats, Ints
 from petsubspace.kinetics import basis_pursuit as pursuit
 from petsubspace.kinetics.basis import RATES, reference_basis, spectral_basis
 from petsubspace.kinetics.plasma import Plasma
 from petsubspace.kinetics.timing import FrameTiming
 from petsubspace.motion.frames import Band
 from petsubspace.motion.grid import Grid
-from petsubspace.motion.groupwise import Prediction
+from petsubspace.motion.model import Prediction
 
 _NOISE_ONLY = 0.1  # a point below this share of the bright ones holds mainly noise
 _REFERENCE_SHARE = 0.1  # of the bright points
@@ -50,7 +50,7 @@ class _KineticModel(ABC):
         variance = np.maximum(level, 1e-3 * level.max()).astype(float) / self.timing.weights
         basis = self._basis(values, seen, grid, activity * fitted)
 
-        def curves_at(points: np.ndarray) -> Floats:
+        def curves_at(points: Ints) -> Floats:
             return np.where(seen[:, points] > 0.5, values[:, points], np.nan).T
 
         by_activity = np.flatnonzero(signal)[np.argsort(activity[signal > 0])]
@@ -62,7 +62,7 @@ class _KineticModel(ABC):
 
         curves, maps = _compressed(basis, coefficients, variance)
         weights = (signal * grid.interior(fitted.astype(np.float32))).astype(np.float32)
-        return Prediction(curves, maps, variance, np.diag(1 / variance), weights)
+        return Prediction(curves, maps, variance, weights)
 
 
 class BasisPursuit(_KineticModel):

@@ -1,18 +1,62 @@
 """The default temporal model: a few curves learnt from the data, shared by all voxels."""
 
+from dataclasses import dataclass
+from functools import cached_property
+
 import numpy as np
 from scipy import linalg
 
 from petsubspace.arrays import Floats
 from petsubspace.motion.frames import Band
 from petsubspace.motion.grid import Grid
-from petsubspace.motion.groupwise import Prediction
+from petsubspace.motion.model import Prediction
 
-MOST_TERMS = 4  # delivery, binding, blood, and one to spare; a term that is not needed fades
+MOST_TERMS = 6  # three or four carry the kinetics; a term that is not needed fades by itself
 
 _TAIL = 8.0  # degrees of freedom of Student's t: vessels and hot spots are far from Gaussian
 _LEAST_NOISE = 1e-4  # share of a frame's variance, so that noise-free frames have finite weight
 _FACTOR_STEPS = 15
+_LEAST_TRUST = 0.04  # in the prior on a map, for a term far above the noise
+_WEAK_POWER = 0.5  # signal over noise at which a term's prior is trusted by half
+
+
+@dataclass(frozen=True, eq=False)
+class Factors(Prediction):
+    """A factor model, in which the maps have a standard normal prior.
+
+    That prior says that one map does not look like another's shifted edges. It pins down slow
+    drift, which the curves could otherwise absorb. But it is only roughly true of a head: scalp
+    that fills while the cortex beside it clears looks like a shift. So it is trusted fully only
+    for weak terms, and for strong ones the fit of the data decides.
+    """
+
+    @cached_property
+    def power(self) -> Floats:
+        """Each term's signal over noise, summed over the frames."""
+        return (self.curves**2 / self.variance[:, None]).sum(0)
+
+    @cached_property
+    def _duals(self) -> Floats:
+        """The least-squares weights (frames, terms) that read each map from the frames."""
+        return self.curves / self.variance[:, None] / self.power
+
+    @cached_property
+    def _trust(self) -> Floats:
+        return (_LEAST_TRUST * self.power + _WEAK_POWER) / (self.power + _WEAK_POWER)
+
+    def own_share(self) -> Floats:
+        return (self.curves * self._duals) @ (self.power / (1 + self.power))
+
+    def stiffness(self) -> Floats:
+        absorbed = self.power * (1 - self._trust / (1 + self.power))
+        return np.diag(1 / self.variance) - (self._duals * absorbed) @ self._duals.T
+
+    def false_pull(self, slopes: Floats) -> Floats:
+        terms = len(self.maps)
+        overlap = (self.maps @ slopes.T).reshape(terms, terms, 6)
+        # The symmetric part is a boundary term of the mask, which no motion can change.
+        trusted = self._trust[:, None, None] * (overlap - overlap.swapaxes(0, 1)) / 2
+        return np.einsum("tl,tk,lki->ti", self._duals, self.curves, overlap - trusted)
 
 
 class LowRank:
@@ -39,21 +83,14 @@ class LowRank:
         curves, variance = _factors(covariance, terms, last.variance if last else None)
 
         whitened = (curves / variance[:, None]).astype(np.float32)
-        outer = (whitened[:, :, None] * curves[:, None].astype(np.float32)).reshape(count, -1)
-        normal = (seen.T @ outer).reshape(-1, terms, terms) + np.eye(terms, dtype=np.float32)
         known = seen * values
-        projection = known.T @ whitened
-        maps = np.linalg.solve(normal, projection[..., None])[..., 0]
-
+        projection = whitened.T @ known
+        maps = _posterior_maps(projection, whitened, curves.astype(np.float32), seen)
         known *= values
-        distance = (1 / variance).astype(np.float32) @ known - (projection * maps).sum(1)
+        distance = (1 / variance).astype(np.float32) @ known - (projection * maps).sum(0)
         weights = (_TAIL + seen.sum(0)) / (_TAIL + np.maximum(distance, 0))
-        precision = np.linalg.inv(curves @ curves.T + np.diag(variance))
-        prediction = Prediction(
-            curves, maps.T.copy(), variance, precision, weights / weights.mean()
-        )
-        self._last = grid, prediction
-        return prediction
+        self._last = grid, Factors(curves, maps, variance, weights / weights.mean())
+        return self._last[1]
 
     def describe(self) -> tuple[str, dict[str, object]]:
         phrase = f"a robust rank-{self._terms} factor model of the other frames"
@@ -61,21 +98,21 @@ class LowRank:
 
 
 def _covariance(values: Floats, seen: Floats, last: Prediction | None) -> Floats:
-    """Second moments between frames, over the points that nearly all of them saw."""
+    """Second moments between frames, mostly from the points that nearly all of them saw."""
     coverage = seen.mean(0)
     weights = (coverage / coverage.max()) ** 4 * (last.weights if last else 1)
-    filled = values * np.sqrt(seen)
-    if last:
-        for position, curve in enumerate(last.curves.astype(np.float32)):
-            filled[position] += (1 - np.sqrt(seen[position])) * (curve @ last.maps)
-    filled *= np.sqrt(weights / weights.sum())
+    root = np.sqrt(weights / weights.sum())
+    filled = np.empty_like(values)
+    for position, share in enumerate(seen):
+        guess = last.frame(position) if last else 0
+        filled[position] = root * (guess + np.sqrt(share) * (values[position] - guess))
     return (filled @ filled.T).astype(float)
 
 
 def _factors(covariance: Floats, terms: int, variance: Floats | None) -> tuple[Floats, Floats]:
     """Maximum-likelihood curves (frames, terms) and noise variances, by fixed-point steps."""
     total = np.diag(covariance)
-    floor = _LEAST_NOISE * total
+    floor = _LEAST_NOISE * np.maximum(total, 1e-8 * total.max())
     if variance is None:
         variance = 1 / np.diag(np.linalg.inv(covariance + np.diag(floor)))
     largest = (len(total) - terms, len(total) - 1)
@@ -83,7 +120,19 @@ def _factors(covariance: Floats, terms: int, variance: Floats | None) -> tuple[F
         scale = np.sqrt(variance)
         power, axes = linalg.eigh(covariance / np.outer(scale, scale), subset_by_index=largest)
         curves = scale[:, None] * axes * np.sqrt(np.maximum(power - 1, 1e-6))
-        variance, before = np.maximum(total - (curves**2).sum(1), floor), variance
-        if np.allclose(variance, before, rtol=1e-3, atol=0):
+        variance = np.maximum(total - (curves**2).sum(1), floor)
+        if np.allclose(variance, scale**2, rtol=1e-3, atol=0):
             break
-    return curves, variance
+    # The curves are orthogonal under the variances that they came from, and under no others.
+    return curves, scale**2
+
+
+def _posterior_maps(projection: Floats, whitened: Floats, curves: Floats, seen: Floats) -> Floats:
+    """The maps' posterior means, at each point from the frames that saw it."""
+    terms = len(projection)
+    maps = projection / (1 + (whitened * curves).sum(0))[:, None]
+    partly = np.flatnonzero(seen.min(0) < 1)
+    outer = (whitened[:, :, None] * curves[:, None]).reshape(len(seen), -1)
+    normal = (seen[:, partly].T @ outer).reshape(-1, terms, terms) + np.eye(terms)
+    maps[:, partly] = np.linalg.solve(normal, projection.T[partly, :, None])[..., 0].T
+    return maps

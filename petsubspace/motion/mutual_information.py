@@ -8,13 +8,12 @@ from dipy.align.transforms import RigidTransform3D
 
 from petsubspace.arrays import Bools, Floats
 from petsubspace.motion import rigid
-from petsubspace.motion.frames import Band, Frames
+from petsubspace.motion.frames import Band
 from petsubspace.motion.grid import HEAD_RADIUS
 from petsubspace.motion.groupwise import Alignment
 from petsubspace.motion.rough import RoughStart
 
-BAND = Band(spacing=3.0, smoothing=6.0)
-
+_BAND = Band(spacing=3.0, smoothing=6.0)
 _SPACING = 4.0  # mm
 _BINS = 32
 _MOST_EVALUATIONS = 100
@@ -28,18 +27,17 @@ DESCRIPTION = (
 SETTINGS: dict[str, object] = {
     "Metric": "Mattes mutual information",
     "Bins": _BINS,
-    "SmoothingFWHM": BAND.smoothing,
+    "SmoothingFWHM": _BAND.smoothing,
     "GridSpacing": _SPACING,
 }
 
 
-def align_to_brightest(
-    frames: Frames, rough: RoughStart, progress: Callable[[str], None]
-) -> Alignment:
+def align_to_brightest(rough: RoughStart, progress: Callable[[str], None]) -> Alignment:
     """Refine the rough start, in a box around the head."""
     target = int(np.argmax(rough.activity * (rough.counts >= _LEAST_COUNTS * rough.counts.max())))
     head = rough.grid(_SPACING)
     box = head.box()
+    frames = rough.detail(_BAND, box)
     # With the head as origin and its radius as unit, turns and shifts are of like size.
     to_units = np.diag([*[1 / HEAD_RADIUS] * 3, 1])
     to_units[:3, 3] = -head.centre / HEAD_RADIUS
@@ -56,7 +54,9 @@ def align_to_brightest(
         transforms[position] @= np.linalg.inv(to_units) @ found @ to_units
         progress(f"frame {position + 1} of {len(frames)} is aligned")
     converged = rigid.mean_distance(transforms, rough.transforms, rough.grid().points) < _STRAYED
-    return Alignment(transforms, np.full((len(frames), 6), np.nan), converged, rounds=1)
+    count = len(frames)
+    errors, information = np.full((count, 6), np.nan), np.full((6, count, count), np.nan)
+    return Alignment(transforms, errors, information, converged, rounds=1)
 
 
 def _register(fixed: Floats, moving: Floats, mask: Bools, affine: Floats) -> Floats:

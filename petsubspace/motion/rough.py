@@ -6,8 +6,8 @@ import numpy as np
 
 from petsubspace.arrays import Bools, Floats, Ints
 from petsubspace.kinetics.timing import FrameTiming
-from petsubspace.motion import trajectory
-from petsubspace.motion.frames import Band, Frames
+from petsubspace.motion import rigid, trajectory
+from petsubspace.motion.frames import Band, Frames, Source
 from petsubspace.motion.grid import Grid
 from petsubspace.motion.head import find_head, head_grid
 
@@ -27,6 +27,7 @@ class RoughStart:
     space, on the grid of ``frames``.
     """
 
+    source: Source
     indices: Ints
     frames: Frames
     transforms: Floats
@@ -37,13 +38,16 @@ class RoughStart:
     def grid(self, spacing: float = _BAND.spacing) -> Grid:
         return head_grid(self.head, self.frames.affine, spacing)
 
+    def detail(self, band: Band, grid: Grid) -> Frames:
+        """The same frames in another band, only where a grid's points fall in them."""
+        corners = rigid.move(self.transforms, grid.corners()).reshape(-1, 3)
+        return Frames(self.source, self.indices, band, around=corners)
 
-def rough_start(
-    series: Floats, affine: Floats, timing: FrameTiming, start: Floats | None, threads: int
-) -> RoughStart:
+
+def rough_start(source: Source, timing: FrameTiming, start: Floats | None) -> RoughStart:
     """Align the frames to within a millimetre or two, unless ``start`` already does."""
     indices = np.flatnonzero(timing.end > 0)
-    frames = Frames(series, affine, indices, _BAND, threads)
+    frames = Frames(source, indices, _BAND)
     activity = frames.means
     lit = np.flatnonzero(activity > _FAINTEST * activity.max(initial=0))
     _require_frames(len(lit))
@@ -67,7 +71,7 @@ def rough_start(
         middle = trajectory.typical(grid.parameters(transforms), counts)
         transforms = transforms @ np.linalg.inv(grid.stepped(np.eye(4), middle))
     head = find_head(_mean_image(frames, view, transforms, counts), frames.affine)
-    return RoughStart(indices[shown], frames, transforms, activity[shown], counts, head)
+    return RoughStart(source, indices[shown], frames, transforms, activity[shown], counts, head)
 
 
 def _require_frames(count: int) -> None:

@@ -1,62 +1,41 @@
 """The head's path through the scan: its typical pose, and what noise adds to it."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from petsubspace.arrays import Floats
-from petsubspace.motion.grid import Grid
-from petsubspace.motion.groupwise import Alignment
 
 _TAIL = 2.0  # degrees of freedom of Student's t: a head mostly rests, and sometimes jumps
-_STEPS = 40
+_STEPS = 30
+_SAME_POSE = 0.1  # mm; keeps the median from sticking to one frame's noise
 
 
-def typical(parameters: Floats, weights: Floats) -> Floats:
+def typical(poses: Floats, weights: Floats) -> Floats:
     """The weighted geometric median of poses (frames, 6), by Weiszfeld's iteration."""
-    middle = np.average(parameters, axis=0, weights=weights)
+    middle = np.average(poses, axis=0, weights=weights)
     for _ in range(_STEPS):
-        distances = np.linalg.norm(parameters - middle, axis=1)
-        middle = np.average(parameters, axis=0, weights=weights / (distances + 0.1))
+        distances = np.linalg.norm(poses - middle, axis=1)
+        middle = np.average(poses, axis=0, weights=weights / (distances + _SAME_POSE))
     return middle
 
 
-def pooled(found: Alignment, grid: Grid, times: Floats) -> Alignment:
-    """An alignment with its poses ``denoised``."""
-    path = denoised(grid.parameters(found.transforms), found.errors, times)
-    return replace(found, transforms=grid.stepped(np.eye(4), path))
+def pooled(poses: Floats, information: Floats) -> Floats:
+    """Measured poses (frames, 6), each drawn towards its neighbours as far as the data allow.
 
-
-def denoised(parameters: Floats, errors: Floats, times: Floats) -> Floats:
-    """Poses (frames, 6) with their standard errors, shrunk towards their neighbours in time.
-
-    The head's steps between frames are taken as heavy-tailed, with a scale that is estimated
-    from this scan. So a restless head is left as measured, a jump is kept whole, and a pose
-    moves only by about its own standard error.
+    ``information`` (6, frames, frames) is each parameter's inverse covariance. The head's steps
+    between frames are taken as heavy-tailed, on a scale that is estimated from this scan by
+    variational EM. So a restless head is left as measured, a jump is kept whole, and a head at
+    rest is not moved about by noise.
     """
-    spans = np.sqrt(np.diff(times))
-    squares = (np.diff(parameters, axis=0) ** 2 + errors[1:] ** 2 + errors[:-1] ** 2).sum(1)
-    scale = np.median(squares / spans) / 6
+    evidence = information @ poses.T[..., None]
+    step = np.diff(np.eye(len(poses)), axis=0)
+    noise = (1 / np.einsum("itt->it", information)).sum(0)
+    squares = (np.diff(poses, axis=0) ** 2).sum(1) + noise[1:] + noise[:-1]
+    scale = np.median(squares) / 6
     for _ in range(_STEPS):
-        stiffness = (_TAIL + 6) / (_TAIL + squares / (scale * spans))
-        scale = (stiffness * squares / spans).sum() / (6 * stiffness.sum())
-        path, squares = _smooth(parameters, errors**2, scale * spans / stiffness)
+        calm = (_TAIL + 6) / (_TAIL + squares / scale)
+        scale = np.average(squares, weights=calm) / 6
+        covariance = np.linalg.inv(information + step.T @ (step * (calm / scale)[:, None]))
+        path = (covariance @ evidence)[..., 0].T
+        doubt = np.diff(np.diff(covariance.sum(0), axis=0), axis=1).diagonal()
+        squares = (np.diff(path, axis=0) ** 2).sum(1) + doubt
     return path
-
-
-def _smooth(measured: Floats, noise: Floats, wander: Floats) -> tuple[Floats, Floats]:
-    """A random walk's Kalman smoother: the path, and the expected square of each step."""
-    mean, variance = measured.copy(), noise.copy()
-    for t in range(1, len(mean)):
-        expected = variance[t - 1] + wander[t - 1]
-        gain = expected / (expected + noise[t])
-        mean[t] = mean[t - 1] + gain * (measured[t] - mean[t - 1])
-        variance[t] = gain * noise[t]
-    squares = np.empty(len(wander))
-    for t in reversed(range(len(wander))):
-        gain = variance[t] / (variance[t] + wander[t])
-        mean[t] += gain * (mean[t + 1] - mean[t])
-        step_variance = gain * wander[t] + (1 - gain) ** 2 * variance[t + 1]
-        squares[t] = ((mean[t + 1] - mean[t]) ** 2 + step_variance).sum()
-        variance[t] = gain * wander[t] + gain**2 * variance[t + 1]
-    return mean, squares
