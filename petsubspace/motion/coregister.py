@@ -28,7 +28,8 @@ LARGEST_TURN = 50.0  # degrees; no head lies so differently in two scanners
 MIN_COVERAGE = 0.5
 # What is left of an image after this blur is taken away is its detail: gyri, nuclei, ventricles.
 DETAIL_SIGMA = 6.0
-MIN_DETAIL_AGREEMENT = 0.15
+# In simulation, wrong images reach half of this, and one noisy late frame twice it.
+MIN_DETAIL_AGREEMENT = 0.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,7 +115,7 @@ def coregister(
             "Check that both show the same head, and that their headers are right."
         )
     settings = {
-        "Method": "Rigid, by mutual information (dipy)",
+        "Method": "Rigid, by mutual information (DIPY)",
         "HistogramBins": BINS,
         "MutualInformation": round(information, 4),
         "DetailAgreement": round(agreement, 3),

@@ -37,9 +37,13 @@ class Components:
     @classmethod
     def of(cls, series: Floats, mask: Bools, timing: FrameTiming) -> Self:
         sample = series[thin_out(mask, SAMPLE_VOXELS)]
-        sample = sample[np.isfinite(sample).all(1)].astype(float)
+        seen = np.isfinite(sample)
+        sample = sample[seen.all(1)].astype(float)
         if len(sample) <= 2 * len(timing):
-            raise ValueError("Too little of the brain was seen in every frame.")
+            raise ValueError(
+                f"Only {len(sample)} brain voxels hold a value in every frame, which is too few. "
+                f"Frame {seen.sum(0).argmin() + 1} has the fewest."
+            )
         mean, covariance = sample.mean(0), np.cov(sample.T)
         from_data = int(np.clip(len(timing) // 3, 1, DATA_COMPONENTS))
         noise = _frame_noise(mean, covariance, timing, from_data)

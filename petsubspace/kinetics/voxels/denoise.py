@@ -14,7 +14,7 @@ from scipy import sparse
 from petsubspace.arrays import Bools, Floats, Ints
 from petsubspace.kinetics.timing import FrameTiming
 from petsubspace.kinetics.voxels.components import Components
-from petsubspace.kinetics.voxels.grids import Lattice, Where, chunks, extent
+from petsubspace.kinetics.voxels.grids import Lattice, Where, chunks, extent, relative_size
 
 # A neighbourhood's half-width: it holds a few tissues, and some dozens of independent samples.
 WINDOW_MM = 8.0
@@ -55,7 +55,8 @@ def denoise(series: Floats, mask: Bools, voxel_size: Floats, timing: FrameTiming
     """Denoise the curves inside ``mask``, and fill the frames that did not see them."""
     components = Components.of(series, mask, timing)
     count, size = len(components.axes), int(mask.sum())
-    lattice = Lattice.over(*extent(mask), np.maximum(WINDOW_MM / voxel_size, MIN_WINDOW_VOXELS))
+    window = WINDOW_MM * relative_size(mask, voxel_size) / voxel_size
+    lattice = Lattice.over(*extent(mask), np.maximum(window, MIN_WINDOW_VOXELS))
     moments = _Moments(int(np.prod(lattice.shape)), count, len(timing))
     coefficients, gap_pattern = np.empty((size, count), np.float32), np.empty(size, np.int32)
     gap_errors: list[Floats] = []

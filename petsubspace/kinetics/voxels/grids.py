@@ -15,6 +15,7 @@ Where: TypeAlias = tuple[Ints, ...]  # one array of indices for each axis
 CHUNK_VOXELS = 8192
 # Enough for means, covariances and cluster centres, whatever the voxel size.
 SAMPLE_VOXELS = 20_000
+SMALL_BRAIN_MM = 130.0
 
 
 def chunks(mask: Bools) -> Iterator[tuple[slice, Where]]:
@@ -41,6 +42,12 @@ def extent(mask: Bools) -> tuple[Ints, Ints]:
     """The first and last index of the mask along each axis."""
     held = [np.flatnonzero(mask.any(others)) for others in ((1, 2), (0, 2), (0, 1))]
     return np.array([line[0] for line in held]), np.array([line[-1] for line in held])
+
+
+def relative_size(mask: Bools, voxel_size: Floats) -> float:
+    """The brain's length relative to a small adult's, at most 1. Lengths in mm shrink by this."""
+    first, last = extent(mask)
+    return min(1.0, float(((last - first + 1) * voxel_size).max()) / SMALL_BRAIN_MM)
 
 
 def thin_out(mask: Bools, count: int) -> Bools:

@@ -12,11 +12,14 @@ from petsubspace.kinetics.timing import FrameTiming
 from petsubspace.kinetics.voxels.denoise import Denoised
 from petsubspace.kinetics.voxels.grids import SAMPLE_VOXELS, chunks, thin_out, to_image
 
-# What no fit can see in its own residuals: blood in the voxel, and tissues mixed by blur.
-MODEL_ERROR = 0.02
+# Relative errors that no fit can see in its own residuals. Blood in the voxel gives the first.
+MODEL_ERROR = 0.015
+# The second is that blur mixes a slow tissue with its faster neighbours, and one washout time
+# then underestimates V_T. It is this much for each multiple by which that time passes the brain's.
+MIXING_ERROR = 0.04
 # A value less than two standard errors from zero comes from a curve with no washout to fit.
 MAX_RELATIVE_SE = 0.5
-INPUT_DRAWS = 48
+INPUT_DRAWS = 32  # gives the input's part of an error to about an eighth
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,15 +44,15 @@ class _Ma1:
         cross = area * weights @ activity.T
         return cls(*slopes, area * weights @ area.T, (cross + cross.T) / 2)
 
-    def fit(self, coefficients: Floats) -> tuple[Floats, Floats]:
-        """V_T, which is NaN if the curve shows no washout, and its gradient."""
+    def fit(self, coefficients: Floats) -> tuple[Floats, Floats, Floats]:
+        """V_T, the washout time and V_T's gradient; all NaN if the curve shows no washout."""
         aa, ac = coefficients @ self.area_area, coefficients @ self.area_activity
         spread, fall = (np.einsum("ij,ij->i", form, coefficients) for form in (aa, -ac))
         fall = np.where(fall > 0, fall, np.nan)
         tau, activity = spread / fall, coefficients @ self.activity
         gradient = (aa + tau[:, None] * ac) * (2 * activity / fall)[:, None]
         gradient += self.area + tau[:, None] * self.activity
-        return coefficients @ self.area + tau * activity, gradient
+        return coefficients @ self.area + tau * activity, tau, gradient
 
 
 def volume_rows(
@@ -57,12 +60,13 @@ def volume_rows(
 ) -> Measure:
     """V_T of each voxel by MA1 over the last ``len(weights)`` frames, with its error."""
     model = _Ma1.of(denoised.components.curves, timing, integral, weights)
+    brain_tau = model.fit(denoised.components.mean[None])[1]
     value, se = np.empty((2, len(denoised.coefficients)), np.float32)
     for rows, where in chunks(denoised.mask):
-        volume, gradient = model.fit(denoised.coefficients[rows].astype(float))
-        relative = np.sqrt(
-            denoised.variance(rows, where, gradient / volume[:, None]) + MODEL_ERROR**2
-        )
+        volume, tau, gradient = model.fit(denoised.coefficients[rows].astype(float))
+        noise = np.maximum(denoised.variance(rows, where, gradient / volume[:, None]), 0)
+        mixing = MIXING_ERROR * np.fmax(tau / brain_tau - 1, 0)
+        relative = np.sqrt(noise + MODEL_ERROR**2 + mixing**2)
         value[rows] = np.where((volume > 0) & (relative < MAX_RELATIVE_SE), volume, np.nan)
         se[rows] = value[rows] * relative
     return Measure(value, se)

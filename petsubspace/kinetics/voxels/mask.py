@@ -2,7 +2,6 @@
 
 import numpy as np
 from scipy import ndimage
-from scipy.spatial import KDTree
 
 from petsubspace.arrays import Bools, Floats
 from petsubspace.kinetics.timing import FrameTiming
@@ -20,9 +19,9 @@ BRIDGE_RADIUS = 8.0  # scalp, spinal cord and carotids are thinner than twice th
 
 # Of the brain's level. Under a half, so that the mask keeps the blurred rim of the cortex.
 BRAIN_THRESHOLD = 0.33
-# A curve is foreign if it is this many times farther from the core's shapes than they are.
-FOREIGN_DISTANCE = 3.0
-SHAPE_NEIGHBOURS = 5
+# Scalp, muscle and bone fill slowly: their late activity, relative to their uptake, is more than
+# this many times the brain's.
+FOREIGN_RETENTION = 1.4
 # How strongly the phases' weights are held to the plain uptake image.
 RIDGE = 0.02
 # An error in foreign tissue counts double, since the threshold is nearer to 0 than to 1.
@@ -44,7 +43,7 @@ def brain_mask(series: Floats, voxel_size: Floats, timing: FrameTiming) -> Bools
     """The brain, without scalp, skull, neck, shoulders or large vessels.
 
     The middle of the head is brain whatever the tracer. A weighted sum of the scan's phases is
-    fitted to be even there, and zero in outer tissues with other kinetics. The mask is the body
+    fitted to be even there, and zero in outer tissues that fill more slowly. The mask is the body
     of that image which holds the middle.
     """
     phases = Phases.of(series, voxel_size, timing)
@@ -87,24 +86,12 @@ def _brain_likeness(phases: Phases, core: Bools, shell: Bools, far: Bools) -> Fl
     normal = inside.T @ inside / len(inside) + RIDGE * np.eye(len(level))
     for part in (shell, far):
         curves = phases.images[part] / level
-        foreign = _is_foreign(curves, inside, plain)
-        # If most of the shell is like brain then it is brain, and so may the rest of it be.
+        foreign = curves[:, -1] > FOREIGN_RETENTION * (curves @ plain)
+        # A shell that is mostly like brain is brain: the skull was stripped, or is too dim.
         if foreign.sum() > len(curves) / 2:
             normal += FOREIGN_WEIGHT * curves[foreign].T @ curves[foreign] / len(curves)
     weights = np.linalg.solve(normal, 1 + RIDGE * plain)
     return phases.images @ (weights / level / np.median(inside @ weights))
-
-
-def _is_foreign(curves: Floats, core: Floats, uptake_weights: Floats) -> Bools:
-    def shapes(rows: Floats) -> Floats:
-        return rows / np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1e-9)
-
-    tree, rank = KDTree(shapes(core)), [min(SHAPE_NEIGHBOURS, len(core))]
-    limit = FOREIGN_DISTANCE * np.median(tree.query(tree.data, rank)[0])
-    unlike = tree.query(shapes(curves), rank, distance_upper_bound=limit)[0][:, 0] > limit
-    # Grey matter without binding, such as the cerebellum's, may have no match in the core.
-    uptake = curves @ uptake_weights
-    return unlike & ~((uptake > BRAIN_THRESHOLD) & (curves[:, -1] < uptake))
 
 
 def _main_body(tissue: Bools, core: Bools, spacing: Floats, radius: float) -> Bools:

@@ -10,7 +10,7 @@ from petsubspace.arrays import Bools, Floats, Ints
 from petsubspace.kinetics.timing import FrameTiming
 from petsubspace.kinetics.voxels.clusters import kinetic_clusters, published_clusters
 from petsubspace.kinetics.voxels.denoise import Denoised, denoise
-from petsubspace.kinetics.voxels.grids import to_image, to_rows
+from petsubspace.kinetics.voxels.grids import relative_size, to_image, to_rows
 from petsubspace.kinetics.voxels.mask import brain_mask, published_mask
 from petsubspace.kinetics.voxels.regions import region_curves
 
@@ -55,7 +55,8 @@ def segment(
         averaged = np.ones(len(index), bool)
         description = (
             "Voxels whose sum over frames reached 5% of the largest were split into {} clusters "
-            "by a mixture of probabilistic principal component analysers."
+            "by a mixture of probabilistic principal component analysers (Tipping and Bishop, "
+            "1999), as in the activity-subspace method (Qiu et al., 2009)."
         )
     elif estimator == "robust":
         mask = brain_mask(series, voxel_size, timing)
@@ -82,7 +83,9 @@ def segment(
 
 
 def _clean_voxels(denoised: Denoised, voxel_size: Floats, timing: FrameTiming) -> Bools:
-    reach = np.rint(RIM_MM / voxel_size - 1e-3).astype(int)
+    reach = np.rint(RIM_MM * relative_size(denoised.mask, voxel_size) / voxel_size - 1e-3).astype(
+        int
+    )
     inner = to_rows(ndimage.minimum_filter(denoised.mask, 2 * reach + 1), denoised.mask)
     clean = np.ones_like(inner)
     for kept in (denoised.gap_pattern < 0, inner, ~_bloody(denoised, timing)):
