@@ -23,5 +23,6 @@ def keep_caches_in(work_dir: Path) -> None:
         MPL_IGNORE_SYSTEM_FONTS="1",
         NIPYPE_CONFIG_DIR=str(cache / "nipype"),
     )
+    os.environ.setdefault("HOME", str(cache))  # an unknown uid has none, and imports ask for it
     if not os.access(Path(petsubspace.__file__).parent, os.W_OK):
         os.environ.setdefault("NUMBA_CACHE_DIR", str(cache / "numba"))

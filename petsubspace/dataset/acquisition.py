@@ -156,7 +156,7 @@ def _moment(metadata: dict[str, Any], field: str) -> float | None:
 
 def _is_decay_corrected(metadata: dict[str, Any]) -> bool | None:
     # dcm2niix passes on DICOM's DecayCorrection, where BIDS has ImageDecayCorrected.
-    stated = unwrap(metadata.get("ImageDecayCorrected", metadata.get("DecayCorrection")))
+    stated = unwrap(metadata.get("ImageDecayCorrected", metadata.get("DecayCorrection", "")))
     answers = dict.fromkeys(("true", "1", "yes", "start", "admin"), True)
     answers |= dict.fromkeys(("false", "0", "no", "none"), False)
     return answers.get(str(stated).strip().lower())

@@ -73,7 +73,7 @@ def _label_matches(key: str, wanted: str | None, found: str | None) -> bool:
 
 
 def _subjects(root: Path, selection: Selection) -> list[str]:
-    labels = selection.labels.get("subject", ())
+    labels = [str(label) for label in selection.labels.get("subject", ())]
     if unknown := [label for label in labels if not (root / f"sub-{label}").is_dir()]:
         raise NothingMatchedError(f"{root} has no participant labelled {', '.join(unknown)}.")
     if labels:
@@ -136,9 +136,8 @@ def _looks_like_pet(path: Path) -> bool:
 
 def _is_inherited(sidecar: Path) -> bool:
     """Whether a sidecar without an image of its own describes others in its folder."""
-    others = names.files_in([sidecar.parent], "pet", ".json", *IMAGE_EXTENSIONS)
-    own = names.entities(sidecar)
-    return any(names.applies_to(own, names.entities(file)) for file in others if file != sidecar)
+    images = names.files_in([sidecar.parent], "pet", *IMAGE_EXTENSIONS)
+    return any(names.applies_to(names.entities(sidecar), names.entities(path)) for path in images)
 
 
 def _misnamed(path: Path, root: Path) -> BadInputError:

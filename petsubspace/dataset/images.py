@@ -20,7 +20,13 @@ from petsubspace.errors import BadInputError
 MAX_VOLUME_VOXELS = 768**3
 _MILLIMETRES = {1: 1000.0, 3: 0.001}  # by NIfTI's code for metres and microns
 _FIELD_OF_VIEW = (30.0, 1000.0)  # mm: no head fits in less, and no scanner's bore is wider
-_READ_ERRORS = (OSError, EOFError, ValueError, zlib.error, isal_zlib.error)
+_READ_ERRORS: tuple[type[Exception], ...] = (
+    OSError,
+    EOFError,
+    ValueError,
+    zlib.error,
+    isal_zlib.error,
+)
 
 
 @dataclass(frozen=True, eq=False)

@@ -16,8 +16,9 @@ class Measure:
 
     @property
     def percent_se(self) -> Floats:
-        with np.errstate(divide="ignore", invalid="ignore"):
-            return 100 * self.se / np.abs(self.value)
+        """NaN for a value that is zero but for rounding, like the reference's own binding."""
+        size = np.abs(self.value)
+        return 100 * self.se / np.where(size > 1e-9, size, np.nan)
 
     def __getitem__(self, rows: slice) -> "Measure":
         return Measure(self.value[rows], self.se[rows])

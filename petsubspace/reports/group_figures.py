@@ -49,7 +49,10 @@ def _overview(scans: pd.DataFrame) -> Figure:
     moved = bounded["mean_fd"].notna().any()
     figure = new_figure(2.8)
     panels = figure.subplots(1, 1 + moved, sharey=True, squeeze=False)[0]
-    labels = {"rank": "Scans, in order of their bound", "mean_fd": "Mean framewise displacement (mm)"}
+    labels = {
+        "rank": "Scans, in order of their bound",
+        "mean_fd": "Mean framewise displacement (mm)",
+    }
     for axes, (column, label) in zip(panels, labels.items(), strict=False):
         for verdict, rows in bounded.groupby("verdict"):
             colour = VERDICT_COLOURS[verdict]

@@ -62,7 +62,8 @@ def _regional_table(result: Result) -> dict[str, Any] | None:
     tables = sorted(result.parameters(), key=lambda table: table.model != "subspace")
     if not tables:
         return None
-    headings, columns, remarks = [], [], {}
+    headings, columns = [], []
+    remarks: dict[str, str] = {}
     for table in tables:
         model = "blood-free" if table.model == "subspace" else table.model
         for measure in table.measures:

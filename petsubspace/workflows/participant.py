@@ -56,8 +56,8 @@ def run_participant(settings: Settings, work_dir: Path, log_dir: Path) -> int:
 
     failures = _failures(found, problems | crashed)
     _sum_up(plan, done, failures, settings.output_dir)
-    succeeded = bool(done or plan.finished or (stopped and plan.pending))
-    return _exit_code(failures or ([] if succeeded else list(problems.values())), succeeded)
+    some_usable = bool(plan.finished) or len(plan.pending) > len(crashed)
+    return _exit_code(failures or ([] if some_usable else list(problems.values())), some_usable)
 
 
 def _announce(found: Discovery, plan: Plan) -> None:
@@ -132,11 +132,11 @@ def _sum_up(plan: Plan, done: list[ScanName], failures: list[AppError], output: 
         logger.info("Reports: %s", output / "sub-*.html")
 
 
-def _exit_code(errors: list[AppError], succeeded: bool) -> int:
+def _exit_code(errors: list[AppError], some_usable: bool) -> int:
     if not errors:
         return 0
     if any(isinstance(error, StorageError) for error in errors):
         return StorageError.exit_code
-    if succeeded or not all(isinstance(error, BadInputError) for error in errors):
+    if some_usable or not all(isinstance(error, BadInputError) for error in errors):
         return AppError.exit_code
     return min(error.exit_code for error in errors)

@@ -1,0 +1,162 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from petsubspace.dataset import files
+from petsubspace.errors import BadInputError
+from studies import PLASMA, TIMING, edit_json, edit_tsv, read_tsv
+
+PARENT, TOTAL = "metabolite_parent_fraction", "plasma_radioactivity"
+LATE = TIMING.mid[-8:]
+
+
+@pytest.fixture
+def table(study):
+    study.add_header()
+    return study.add_blood()
+
+
+def area(study, *options, scan="sub-01"):
+    prepared = study.prepare(*options, scan=scan)
+    assert not prepared.omissions
+    return prepared.plasma.integral(LATE)
+
+
+def test_the_area_is_that_of_the_true_parent_curve(study, table):
+    np.testing.assert_allclose(area(study), PLASMA.integral(LATE), rtol=0.01)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda text: "\ufeff" + text.replace("\n", "\r\n") + "\r\n\r\n",
+        lambda text: text + "\t\t\n9000\tNA\t\n",
+        lambda text: text.replace("\n", "\t\n").replace("\t", " \t"),
+        lambda text: "\n".join([text.splitlines()[0], *text.splitlines()[:0:-1]]),
+        lambda text: "\n".join("\t".join(row.split("\t")[::-1]) for row in text.splitlines()),
+        lambda text: text.replace("time", '"time"'),
+    ],
+    ids=["windows", "empty cells", "padding", "unsorted", "column order", "quoted"],
+)
+def test_files_as_people_save_them(study, table, change):
+    clean = area(study)
+    table.write_bytes(change(table.read_text()).encode())
+    np.testing.assert_array_equal(area(study), clean)
+
+
+def test_units_percent_and_minutes_are_converted(study, table):
+    clean = area(study)
+    edit_tsv(table, lambda rows: rows * [1 / 60, 1000 / 37, 100])
+    edit_json(table.with_suffix(".json"), time={"Units": "min"}, **{TOTAL: {"Units": "nCi/cc"}})
+    np.testing.assert_allclose(area(study), clean, rtol=1e-6)
+    assert "percent" in study.prepare().notes[0]
+
+
+def test_blood_is_brought_to_the_images_clock_and_decay_reference(study, table):
+    clean, decay = area(study), 0.5 ** (600 / TIMING.half_life)
+    edit_tsv(
+        table, lambda rows: rows.assign(time=rows["time"] + 600, **{TOTAL: rows[TOTAL] / decay})
+    )
+    study.add_sidecar(
+        FrameTimesStart=TIMING.start + 600, InjectionStart=600, ImageDecayCorrectionTime=600
+    )
+    np.testing.assert_allclose(area(study), clean, rtol=1e-6)
+
+
+def test_an_autosampler_supplies_the_peak(study, table):
+    clean, rows = area(study), read_tsv(table)
+    rows["whole_blood_radioactivity"] = rows[TOTAL] / 1.3
+    files.write_table(table, rows[rows["time"] >= 180])
+    edit_json(table.with_suffix(".json"), whole_blood_radioactivity={"Units": "kBq/mL"})
+    assert "misses the peak" in study.prepare().omissions[0]
+
+    early = rows.loc[rows["time"] < 240, ["time", "whole_blood_radioactivity"]] * [1, 1000]
+    files.write_table(study.path("sub-01", "recording-autosampler_blood.tsv"), early)
+    inherited = {"whole_blood_radioactivity": {"Units": "Bq/ml"}}
+    files.write_json(study.bids / "recording-autosampler_blood.json", inherited)
+    np.testing.assert_allclose(area(study), clean, rtol=0.005)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda rows: rows.assign(**{TOTAL: rows[TOTAL].where(rows["time"] > 12, -0.05)}),
+        lambda rows: rows.assign(**{PARENT: rows[PARENT] + 0.06 * (rows["time"] == 5400)}),
+        lambda rows: rows.assign(**{PARENT: rows[PARENT].where(rows.index % 3 == 2)}),
+        lambda rows: rows[rows["time"] <= 4500],
+    ],
+    ids=["negative", "wobble", "sparse fraction", "ends in the last fifth"],
+)
+def test_noisy_blood_is_accepted(study, table, change):
+    clean = area(study)
+    edit_tsv(table, change)
+    np.testing.assert_allclose(area(study), clean, rtol=0.02)
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        (lambda rows: rows[rows["time"] <= 3600], "only until 3600 s"),
+        (lambda rows: rows.assign(time=rows["time"] / 60), "only until 90 s"),
+        (lambda rows: rows.assign(**{PARENT: rows[PARENT].where(rows["time"] < 1000)}), "until"),
+        (lambda rows: rows.assign(**{PARENT: 1 - rows[PARENT]}), "rises overall"),
+        (lambda rows: rows.drop(columns=PARENT), f"no {PARENT}"),
+        (lambda rows: rows.drop(columns=TOTAL), "no plasma"),
+        (lambda rows: rows.rename(columns={"time": "Time"}), "no column time"),
+        (lambda rows: rows.astype(str).replace(r"\.", ",", regex=True), "line 2.*decimal point"),
+    ],
+)
+def test_unusable_blood_costs_only_its_own_outputs(study, table, change, cause):
+    edit_tsv(table, change)
+    scan = study.prepare()
+    assert scan.plasma is None
+    assert pd.Series(scan.omissions).str.contains(f"manual_blood.tsv: .*{cause}").all()
+    with pytest.raises(BadInputError, match=cause):
+        study.prepare("--hmc-method", "spectral")
+
+
+def test_unknown_units_matter_beside_blood(study, table):
+    study.add_sidecar(Units="counts")
+    assert "'counts'" in study.prepare().omissions[0]
+    study.add_sidecar()
+    edit_json(table.with_suffix(".json"), **{TOTAL: None})
+    assert f"no usable unit for {TOTAL}" in study.prepare().omissions[0]
+
+
+def test_venous_blood_is_left_out_and_said_to_be(study, table):
+    clean = area(study)
+    venous = study.path("sub-01", "recording-manualvenous_blood.tsv")
+    files.write_table(venous, read_tsv(table) * [1, 3, 1])
+    np.testing.assert_array_equal(area(study), clean)
+    assert "venous" in study.prepare().notes[0]
+    table.unlink()
+    assert "must be arterial" in study.prepare().omissions[0]
+
+
+def test_bloodstreams_input_wins(study, table):
+    path = study.path("sub-01", "inputfunction.tsv", study.derived)
+    files.write_table(path, pd.DataFrame({"time": PLASMA.time, "AIF": 2000 * PLASMA.activity}))
+    files.write_json(
+        path.with_suffix(".json"), {"time": {"Units": ["s"]}, "AIF": {"Units": ["Bq"]}}
+    )
+    np.testing.assert_allclose(area(study, "-d", study.derived), 2 * PLASMA.integral(LATE), 1e-6)
+
+
+def test_blood_serves_every_reconstruction_but_not_two_runs(study):
+    for scan in ("sub-01_rec-a", "sub-01_rec-b", "sub-02_run-1", "sub-02_run-2"):
+        study.add_header(scan)
+    study.add_blood("sub-01_rec-a")
+    study.add_blood("sub-02")
+    np.testing.assert_array_equal(
+        area(study, scan="sub-01_rec-a"), area(study, scan="sub-01_rec-b")
+    )
+    assert "could belong to" in study.prepare(scan="sub-02_run-2").omissions[0]
+
+
+def test_one_late_sample_serves_calibration(study, table):
+    edit_tsv(table, lambda rows: rows[rows["time"] == 3600])
+    scan = study.prepare("--calibrate", "samples")
+    assert scan.plasma is None
+    assert list(scan.samples.time) == [3600]
+    assert scan.samples.activity[0] == pytest.approx(PLASMA.activity[3600])
+    assert study.prepare().samples is None
