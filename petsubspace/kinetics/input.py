@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from petsubspace.arrays import Floats
-from petsubspace.kinetics.blind import calibration, screening, shape
+from petsubspace.kinetics.blind import calibration, checks, screening, shape
 from petsubspace.kinetics.blind.posterior import draw_shapes
 from petsubspace.kinetics.blind.published import published_integral
 from petsubspace.kinetics.estimate import InputEstimate
@@ -15,9 +15,32 @@ from petsubspace.kinetics.timing import FrameTiming
 
 ESTIMATORS = ("robust", "published")
 RELIABLE_BOUND = 0.10
-PUBLISHED_T_STAR = 20 * 60
+PUBLISHED_T_STAR = 20 * 60.0
 DRAWS = 1000
+# Shapes are drawn in excess, so that enough distinct ones agree with any plasma samples.
 CANDIDATES = 20_000
+# No curves, however clean, rule out an error this large: the family is not the whole truth.
+LEAST_BOUND = 0.025
+# The posterior knows nothing of a break in the curves, so after one it is widened by this factor.
+BREAK_WIDENING = 1.5
+# One curve whose V_T runs away must not set the bound for all.
+MAX_CURVE_ERROR = 5.0
+# A unit-length integral may dip this far below zero, in frames from before the tracer's arrival.
+NEGLIGIBLE_AREA = 0.01
+
+METHODS = {
+    "robust": (
+        "The shape of the integrated plasma input was estimated from {count} tissue curves and "
+        "their activity subspaces (Qiu et al., 2009), as a posterior mean under a prior of "
+        "simulated tracers, over the frames from {minutes:.1f} min on."
+    ),
+    "published": (
+        "The shape of the integrated plasma input was estimated over the frames from {minutes:.1f} "
+        "min on, by intersecting the activity subspaces of {count} tissue curves and refining by "
+        "iterative least squares (Qiu et al., 2009). Its errors are its distances from a posterior "
+        "under a prior of simulated tracers."
+    ),
+}
 
 
 def estimate_input(
@@ -32,60 +55,165 @@ def estimate_input(
     infusion: bool = False,
     seed: int = 0,
 ) -> InputEstimate:
-    """Estimate the plasma input's area over the late frames, up to a scale."""
-    curves = np.asarray(curves, float)
-    volumes = np.ones(len(curves)) if volumes is None else np.asarray(volumes, float)
-    kept = screening.usable(curves, timing, volumes)
-    curves, volumes = curves[kept], volumes[kept]
-    faults = screening.schedule_faults(timing)
-    faults = faults or screening.curve_faults(curves, timing, volumes, infusion)
-    none = np.empty(0)
-    failed = InputEstimate(
-        estimator, "failed", tuple(faults), np.nan, 0, none, none, none, np.empty((0, 0)), np.nan
-    )
-    if faults:
-        return replace(failed, volume_defined=False)
-    end = timing.end[-1]
-    wanted = PUBLISHED_T_STAR if t_star is None else max(t_star, shape.EARLIEST * end)
-    first = min(int(np.searchsorted(timing.start, wanted - 1)), len(timing) - 4)
-    if t_star is None:
-        first = min(first, int(np.searchsorted(timing.start, end / 2, "right")) - 1)
-    t_star = float(timing.start[first])
+    """Estimate the plasma input's area over the late frames, up to a scale.
+
+    Data that allow no estimate give a ``failed`` verdict with its reasons, not an exception.
+
+    Args:
+        curves: Decay-corrected brain regions or clusters, (n, frames), in any unit. Repeated and
+            empty curves, and those that hold NaN, are left out.
+        timing: The frames, in seconds since injection.
+        estimator: One of ``ESTIMATORS``.
+        volumes: The size of each region, which weights it.
+        t_star: Seconds from which frames are fitted. None chooses it from the curves, or takes
+            the paper's 20 min for ``published``.
+        samples: Parent tracer in plasma, in the curves' unit. Those drawn after t* inform the
+            shape and set ``scale``.
+        voxels: Curves (voxels, frames) on which ``published`` refines, in place of ``curves``.
+        infusion: Whether a constant infusion followed the bolus.
+        seed: Sets the draws.
+    """
+    curves, volumes = _checked(curves, timing, volumes, estimator)
+    curves, volumes = screening.usable(curves, timing, volumes)
+    faults = screening.schedule_faults(timing) + _t_star_faults(t_star, timing)
+    if faults := faults or screening.curve_faults(curves, timing, volumes, infusion):
+        return _failed(estimator, faults)
+
+    rng, end = np.random.default_rng(seed), float(timing.end[-1])
+    extremes = screening.extremes(curves, timing, volumes)
+    shapes = draw_shapes(curves, timing, volumes, infusion, CANDIDATES, rng)
+    t_star, first = _window(estimator, t_star, timing, extremes[1], shapes.mean(0))
     if not screening.has_contrast(curves):
-        reasons = ("Only one distinct curve is usable.",)
-        return replace(failed, reasons=reasons, t_star=t_star, first_frame=first)
-    rng = np.random.default_rng(seed)
-    shapes = draw_shapes(curves, timing, volumes, CANDIDATES, rng)
+        reason = "Only one distinct curve is usable, and the input is found by comparing tissues."
+        return _failed(estimator, [reason], t_star, first)
+    if doubts := checks.breaks(extremes, timing):
+        shapes = shapes.mean(0) + BREAK_WIDENING * (shapes - shapes.mean(0))
     if samples is not None:
         samples = calibration.late_samples(samples, t_star, end)
-        shapes = calibration.condition(shapes, samples, end, CANDIDATES, rng)
-    shapes = np.vstack([shapes.mean(0), shapes[:DRAWS]])
-    areas = shape.area(shapes, timing.mid[first:] / end)
-    lengths = np.linalg.norm(areas, axis=1)
-    areas /= lengths[:, None]
+        shapes = calibration.condition(shapes, samples, end, rng)
+
+    shapes = np.vstack([shapes.mean(0), shapes[:DRAWS]])  # the estimate, then its draws
+    integrals = shape.area(shapes, timing.mid[first:] / end)
+    lengths = np.linalg.norm(integrals, axis=1)
+    integrals /= lengths[:, None]
+    doubts += checks.lingering(extremes, timing, infusion)
+    doubts += checks.misfit(extremes, timing, integrals[0], first)
     if estimator == "published":
-        areas[0] = published_integral(curves, timing, first, volumes, voxels)
-    fits = ma1_volumes(curves, timing, areas, first)
-    bound = float(np.quantile(np.nanmean(np.abs(fits[0] / fits[1:] - 1), 1), 0.95))
-    doubts = screening.disturbances(curves, timing, volumes)
-    if bound > RELIABLE_BOUND:
-        doubts.append(f"The curves leave the input open by up to {bound:.0%}.")
-    low, high = np.quantile(areas[1:], [0.025, 0.975], axis=0)
-    estimate = InputEstimate(
-        estimator,
-        "uncertain" if doubts else "reliable",
-        tuple(doubts),
-        t_star,
-        first,
-        areas[0],
-        np.minimum(low, areas[0]),
-        np.maximum(high, areas[0]),
-        areas[1:],
-        bound,
-        description="The integrated input was estimated from the tissue curves.",
-    )
+        integrals[0] = published_integral(curves, timing, first, volumes, voxels)
+        doubts.append("The published estimator can err widely on real scans without a sign.")
+    fits = ma1_volumes(curves, timing, integrals, first)
+    fitted = fits[0] > 0
+    if volumes @ fitted < volumes.sum() / 2 or integrals[0].min() < -NEGLIGIBLE_AREA:
+        reason = "The estimate is not physical: the input's area, or most V_T, comes out negative."
+        return _failed(estimator, [reason], t_star, first)
+
+    bound = _error_bound(fits[:, fitted], volumes[fitted])
+    description = METHODS[estimator].format(count=len(curves), minutes=timing.start[first] / 60)
+    estimate = _judged(estimator, t_star, first, integrals, bound, doubts, description)
     if samples is None:
         return estimate
     scales = calibration.total_area(shapes, samples, end) * lengths
-    errors = calibration.assay_errors(samples, DRAWS, rng)
-    return replace(estimate, scale=float(scales[0]), scale_draws=scales[1:] * errors)
+    return replace(
+        estimate,
+        scale=float(scales[0]),
+        scale_draws=scales[1:] * calibration.assay_errors(samples, DRAWS, rng),
+        description=f"{description} {calibration.describe(samples)}",
+    )
+
+
+def _checked(
+    curves: Floats, timing: FrameTiming, volumes: Floats | None, estimator: str
+) -> tuple[Floats, Floats]:
+    if estimator not in ESTIMATORS:
+        raise ValueError(f"The estimator must be one of {ESTIMATORS}, not {estimator!r}.")
+    curves = np.asarray(curves, float)
+    if curves.ndim != 2 or curves.shape[1] != len(timing):
+        raise ValueError(f"Curves of shape {curves.shape} are not rows of {len(timing)} frames.")
+    volumes = np.ones(len(curves)) if volumes is None else np.asarray(volumes, float)
+    if volumes.shape != (len(curves),):
+        raise ValueError(f"There are {len(curves)} curves, but {volumes.size} volumes.")
+    return curves, volumes
+
+
+def _t_star_faults(t_star: float | None, timing: FrameTiming) -> list[str]:
+    left = len(timing) - checks.first_frame_at(t_star or 0, timing)
+    if t_star is None or left >= checks.MIN_FITTED_FRAMES:
+        return []
+    return [
+        f"The fit needs {checks.MIN_FITTED_FRAMES} frames after t* ({t_star / 60:g} min), "
+        f"and the scan has {left}."
+    ]
+
+
+def _window(
+    estimator: str, t_star: float | None, timing: FrameTiming, mean: Floats, input_shape: Floats
+) -> tuple[float, int]:
+    """t* and the first fitted frame."""
+    if t_star is None and estimator == "robust":
+        first = checks.auto_first_frame(mean, timing, input_shape)
+        return float(timing.start[first]), first
+    if t_star is None:
+        t_star = min(PUBLISHED_T_STAR, timing.start[checks.latest_first_frame(timing)])
+    if estimator == "robust":
+        latest = timing.start[-checks.MIN_FITTED_FRAMES]
+        t_star = max(t_star, min(shape.EARLIEST * timing.end[-1], latest))
+    return float(t_star), checks.first_frame_at(t_star, timing)
+
+
+def _error_bound(fits: Floats, volumes: Floats) -> float:
+    """The 95th percentile of PM for the first row of V_T, taking each other row as the truth."""
+    errors = np.fmin(np.abs(fits[0] / fits[1:] - 1), MAX_CURVE_ERROR)
+    return float(np.hypot(np.quantile(np.average(errors, 1, volumes), 0.95), LEAST_BOUND))
+
+
+def _judged(
+    estimator: str,
+    t_star: float,
+    first: int,
+    integrals: Floats,
+    bound: float,
+    doubts: list[str],
+    description: str,
+) -> InputEstimate:
+    integral, draws = integrals[0], integrals[1:]
+    low, high = np.quantile(draws, [0.025, 0.975], axis=0)
+    reliable = bound <= RELIABLE_BOUND and not doubts
+    finding = (
+        f"The curves fix the input well enough for its effect on V_T to be within {bound:.1%}."
+        if bound <= RELIABLE_BOUND
+        else f"The curves leave the input open enough to change V_T by up to {bound:.1%}, "
+        "mostly by one factor that ratios between regions do not share."
+    )
+    return InputEstimate(
+        estimator=estimator,
+        verdict="reliable" if reliable else "uncertain",
+        reasons=(*doubts, finding) if reliable or bound > RELIABLE_BOUND else tuple(doubts),
+        t_star=t_star,
+        first_frame=first,
+        integral=integral,
+        low=np.minimum(low, integral),
+        high=np.maximum(high, integral),
+        draws=draws,
+        error_bound=bound,
+        description=description,
+    )
+
+
+def _failed(
+    estimator: str, reasons: list[str], t_star: float = np.nan, first: int = 0
+) -> InputEstimate:
+    """A failure. If it comes with a t*, only the blood-free estimate failed, and V_T is defined."""
+    return InputEstimate(
+        estimator=estimator,
+        verdict="failed",
+        reasons=tuple(reasons),
+        t_star=t_star,
+        first_frame=first,
+        integral=np.empty(0),
+        low=np.empty(0),
+        high=np.empty(0),
+        draws=np.empty((0, 0)),
+        error_bound=np.nan,
+        volume_defined=not np.isnan(t_star),
+        description="The integrated plasma input could not be estimated from the tissue curves.",
+    )

@@ -34,16 +34,14 @@ def late_samples(samples: Plasma, t_star: float, end: float) -> Plasma:
     return Plasma(time, activity)
 
 
-def condition(
-    shapes: Floats, samples: Plasma, end: float, count: int, rng: np.random.Generator
-) -> Floats:
-    """``count`` of the equally likely ``shapes``, drawn by how well they follow the samples."""
+def condition(shapes: Floats, samples: Plasma, end: float, rng: np.random.Generator) -> Floats:
+    """The equally likely ``shapes``, drawn again by how well they follow the samples."""
     misfit = _log_areas(shapes, samples, end)
     misfit -= misfit.mean(1, keepdims=True)
     # Student's t with four degrees of freedom, so that one bad sample does not decide.
     log_weights = -2.5 * np.log1p((misfit / SAMPLE_ERROR) ** 2 / 4).sum(1)
     weights = np.exp(log_weights - log_weights.max())
-    return shapes[rng.choice(len(shapes), count, p=weights / weights.sum())]
+    return shapes[rng.choice(len(shapes), len(shapes), p=weights / weights.sum())]
 
 
 def total_area(shapes: Floats, samples: Plasma, end: float) -> Floats:
@@ -55,6 +53,11 @@ def assay_errors(samples: Plasma, count: int, rng: np.random.Generator) -> Float
     """Factors by which the samples' mean level may be off."""
     spread = np.hypot(SHARED_ERROR, SAMPLE_ERROR / np.sqrt(len(samples.time)))
     return rng.lognormal(0, spread, count)
+
+
+def describe(samples: Plasma) -> str:
+    minutes = ", ".join(f"{time / 60:.0f}" for time in samples.time)
+    return f"Parent plasma at {minutes} min informed the estimate and set its scale."
 
 
 def _log_areas(shapes: Floats, samples: Plasma, end: float) -> Floats:

@@ -1,24 +1,48 @@
-"""The shapes of the plasma's area that the curves leave plausible."""
+"""The shapes of the plasma's area that a scan's curves leave plausible.
+
+The prior is ``simulate.family``. Its posterior has no closed form, since every tissue's rate
+constants, the mixing of tissues and the faults of the scan must be integrated out. So it was
+fitted once to that family's scans (neural posterior estimation), by ``benchmarks/input_train.py``.
+"""
+
+from functools import cache
+from importlib.resources import files
 
 import numpy as np
 
 from petsubspace.arrays import Floats
-from petsubspace.kinetics.blind import shape
+from petsubspace.kinetics.blind.network import FREEDOM, Parameters, predict
+from petsubspace.kinetics.blind.summary import summarise
 from petsubspace.kinetics.timing import FrameTiming
 
 
 def draw_shapes(
-    curves: Floats, timing: FrameTiming, volumes: Floats, count: int, rng: np.random.Generator
+    curves: Floats,
+    timing: FrameTiming,
+    volumes: Floats,
+    infusion: bool,
+    count: int,
+    rng: np.random.Generator,
 ) -> Floats:
-    """Equally likely shapes, as (count, shape.TERMS)."""
-    shapes = rng.standard_t(5, (count, shape.TERMS)) * [0.35, 0.3, 0.15, 0.05] + [-1.25, 0, 0, 0]
-    shapes = np.minimum(shapes, 0.5)
-    fitted = timing.end > timing.end[-1] / 4
-    root = np.sqrt(timing.duration[fitted])
-    activity, area = curves[:, fitted] * root, timing.integrate(curves)[:, fitted] * root
-    integrals = shape.area(shapes, timing.mid[fitted] / timing.end[-1]) * root
-    pp, pa, pc = (integrals**2).sum(1)[:, None], integrals @ area.T, integrals @ activity.T
-    aa, ac, cc = (area**2).sum(1), (area * activity).sum(1), (activity**2).sum(1)
-    misfit = 1 - (ac**2 / aa + (pc - pa * ac / aa) ** 2 / (pp - pa**2 / aa)) / cc
-    weights = (np.average(misfit, 1, volumes) + 1e-6) ** -3.0
-    return shapes[rng.choice(count, count, p=weights / weights.sum())]
+    """``count`` or a few more equally likely shapes, in random order, whose mean is exact.
+
+    They come from several networks that were fitted apart. On a scan unlike the family's these
+    tend to disagree, which widens the posterior.
+    """
+    summary = summarise(curves[None], timing, volumes[None], np.array([infusion]))
+    shapes = []
+    for member in _members():
+        centre, log_precision, coupling = (part[0] for part in predict(member, summary))
+        scores = rng.standard_t(FREEDOM, (-(-count // (2 * len(_members()))), len(centre)))
+        steps = (scores * np.exp(-log_precision)) @ np.linalg.inv(coupling).T
+        standard = centre + np.vstack([steps, -steps])
+        shapes.append(standard @ member["shape_matrix"] + member["shape_offset"])
+    return rng.permutation(np.vstack(shapes))
+
+
+@cache
+def _members() -> list[Parameters]:
+    with (files(__package__) / "posterior.npz").open("rb") as stream:
+        stacked = dict(np.load(stream))
+    count = len(stacked["shape_offset"])
+    return [{name: values[index] for name, values in stacked.items()} for index in range(count)]

@@ -7,35 +7,50 @@ of g is a polynomial in log t. Time is a fraction of the scan's length, at which
 
 import numpy as np
 from numpy.polynomial.legendre import legvander
+from scipy.integrate import cumulative_trapezoid
+from scipy.interpolate import make_interp_spline
 
 from petsubspace.arrays import Floats
 
 # Before this fraction of the scan the bolus is still mixing, and no smooth curve describes it.
 EARLIEST = 0.05
 TERMS = 4
+# An exponent this small adds nothing to the area, so smaller ones need not be told apart.
+CLEARED = 0.005
+# Far wider than any plasma's, to keep the extreme draws of a heavy-tailed posterior finite.
+EXPONENT_RANGE = (1e-4, 3.0)
 NODES = np.geomspace(EARLIEST, 1, 61)
 _BASIS = legvander(np.linspace(-1, 1, len(NODES)), TERMS - 1)
 
 
 def area(shapes: Floats, fractions: Floats) -> Floats:
-    """P at each of ``fractions``, for ``shapes`` (..., TERMS)."""
-    exponent = np.exp(shapes @ _BASIS.T)
+    """P at each of ``fractions``, for ``shapes`` (..., TERMS). Before EARLIEST it is a ramp."""
+    exponent = _exponent(shapes)
     rise = (exponent[..., 1:] + exponent[..., :-1]) / 2 * np.diff(np.log(NODES))
     log_area = np.concatenate([np.zeros_like(rise[..., :1]), rise.cumsum(-1)], -1)
-    return np.exp((log_area - log_area[..., -1:]) @ _interpolation(fractions))
+    ramp = np.clip(fractions / EARLIEST, 0, 1)
+    return ramp * np.exp((log_area - log_area[..., -1:]) @ _interpolation(fractions))
 
 
 def plasma(shapes: Floats, fractions: Floats) -> Floats:
     """The slope of P at each of ``fractions``, per scan length."""
-    exponent = np.exp(shapes @ _BASIS.T @ _interpolation(fractions))
+    exponent = _exponent(shapes) @ _interpolation(fractions)
     return exponent * area(shapes, fractions) / fractions
 
 
-def fit_shapes(exponents: Floats) -> Floats:
-    """The shapes closest to local exponents (..., NODES). Late times, being fitted, count more."""
-    weights = np.sqrt(NODES)
-    return (np.log(exponents) * weights) @ np.linalg.pinv(_BASIS * weights[:, None]).T
+def fit_shapes(time: Floats, plasma: Floats) -> Floats:
+    """The shapes closest to ``plasma`` (scans, steps), sampled from injection to the scan's end."""
+    exponents = time * plasma / np.maximum(cumulative_trapezoid(plasma, time, initial=0), 1e-300)
+    exponents = make_interp_spline(time / time[-1], exponents, k=1, axis=-1)(NODES)
+    weights = np.sqrt(NODES)  # late times are the ones fitted
+    solver = np.linalg.pinv(_BASIS * weights[:, None]) * weights
+    return np.log(np.maximum(exponents, CLEARED)) @ solver.T
+
+
+def _exponent(shapes: Floats) -> Floats:
+    return np.exp(np.clip(shapes @ _BASIS.T, *np.log(EXPONENT_RANGE)))
 
 
 def _interpolation(fractions: Floats) -> Floats:
-    return np.array([np.interp(np.log(fractions), np.log(NODES), e) for e in np.eye(len(NODES))])
+    log_times = np.log(np.maximum(fractions, EARLIEST))
+    return np.array([np.interp(log_times, np.log(NODES), node) for node in np.eye(len(NODES))])
