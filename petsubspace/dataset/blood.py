@@ -82,18 +82,19 @@ class Blood:
             files = self._arterial(notes)
         for file in files:
             derivatives.require_own(file, self.scan, self.raw_root, shared=("rec",))
-        columns = ("AIF",) if processed else (_PLASMA, _BLOOD, _FRACTION)
-        time, *values = np.hstack([_read_recording(file, columns, notes) for file in files])
-        time -= acquisition.injection
-        path = files[-1].path
+
+        def column(name: str) -> Floats:
+            return np.concatenate([_read_column(file, name, notes) for file in files])
+
+        time, path = column("time") - acquisition.injection, files[-1].path
         try:
             if processed:
-                parent = arterial.merged(time, values[0])
+                parent = arterial.merged(time, column("AIF"))
             else:
-                plasma, blood, fraction = values
-                if not drawn_only:
-                    plasma = arterial.fill_from_whole_blood(time, plasma, blood)
-                parent = arterial.parent_samples(time, plasma, fraction)
+                plasma = column(_PLASMA)
+                if np.isnan(plasma).any() and not drawn_only:
+                    plasma = arterial.fill_from_whole_blood(time, plasma, column(_BLOOD))
+                parent = arterial.parent_samples(time, plasma, column(_FRACTION))
             scale = acquisition.from_becquerels(corrected_to=0.0)
         except ValueError as error:
             raise BadInputError(path, str(error)) from error
@@ -119,23 +120,25 @@ def _one_of_each(files: list[Found], scan: ScanName) -> tuple[Found, ...]:
     return tuple(file for _, file in sorted(nearest.items()))
 
 
-def _read_recording(file: Found, columns: tuple[str, ...], notes: list[str]) -> Floats:
-    """Rows of time (s) and then each column (Bq/mL, or a fraction), NaN where absent."""
-    table = read_table(file.path, ("time",))
-    metadata = read_metadata(file.sidecars)
-    time_unit = column_unit(metadata, "time") or "s"
-    if time_unit.lower() not in units.SECONDS:
-        raise BadInputError(file.path, f"gives time in {time_unit!r}. Give it in seconds.")
-    rows = [numbers(table, "time", file.path) * units.SECONDS[time_unit.lower()]]
-    for column in columns:
-        values = numbers(table, column, file.path) if column in table else rows[0] * np.nan
-        if column == _FRACTION and (values > _PERCENT_ABOVE).any():
-            values = values / 100
-            notes.append(f"The parent fraction in {file.path.name} was read as percent.")
-        elif column != _FRACTION and np.isfinite(values).any():
-            values = values * _concentration(column_unit(metadata, column), column, file.path)
-        rows.append(values)
-    return np.array(rows)
+def _read_column(file: Found, column: str, notes: list[str]) -> Floats:
+    """A column in seconds, in Bq/mL or as a fraction; all NaN if the table lacks it."""
+    table = read_table(file.path, ("time",)).rename(columns=str.lower)
+    if column.lower() not in table:
+        return np.full(len(table), np.nan)
+    values = numbers(table, column.lower(), file.path)
+    unit = column_unit(read_metadata(file.sidecars), column)
+    if column == "time":
+        if (unit or "s").lower() not in units.SECONDS:
+            raise BadInputError(file.path, f"gives time in {unit!r}. Give it in seconds.")
+        return values * units.SECONDS[(unit or "s").lower()]
+    if column != _FRACTION:
+        return (
+            values if np.isnan(values).all() else values * _concentration(unit, column, file.path)
+        )
+    if (values > _PERCENT_ABOVE).any():
+        notes.append(f"The parent fraction in {file.path.name} was read as percent.")
+        return values / 100
+    return values
 
 
 def _concentration(unit: str | None, column: str, path: Path) -> float:

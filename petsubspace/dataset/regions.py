@@ -73,6 +73,8 @@ def require_regions(wanted: tuple[str, ...], known: tuple[str, ...], path: Path)
 def read_curve_table(path: Path) -> pd.DataFrame:
     """A ``_tacs.tsv`` as numbers, in order of time."""
     table = read_table(path, TIME_COLUMNS)
+    if table.empty:
+        raise BadInputError(path, "has no rows.")
     if "" in table:
         raise BadInputError(path, "has a column without a name. Name it, or remove it.")
     values = pd.DataFrame({name: numbers(table, name, path) for name in table})

@@ -3,7 +3,7 @@
 import io
 import json
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -82,10 +82,15 @@ def column_unit(metadata: dict[str, Any], column: str) -> str | None:
     return None if is_missing(unit) else str(unit)
 
 
-def read_table(path: Path, required: Iterable[str] = ()) -> pd.DataFrame:
-    """A TSV file with every cell as text, indexed by line number. Empty rows are left out."""
+def read_table(path: Path, required: Sequence[str] = ()) -> pd.DataFrame:
+    """A TSV file with every cell as text, indexed by line number. Empty rows are left out.
+
+    The ``required`` columns may be written in any case.
+    """
     text = read_text(path, MAX_TABLE_BYTES)
     body = text.lstrip("\n")
+    if not body.replace('"', "").strip():
+        raise BadInputError(path, "is empty.")
     width = body.partition("\n")[0].count("\t") + 1
     if width > MAX_TABLE_COLUMNS or width * text.count("\n") > MAX_TABLE_CELLS:
         limits = f"{MAX_TABLE_COLUMNS:,} columns or {MAX_TABLE_CELLS:,} cells"
@@ -105,17 +110,17 @@ def read_table(path: Path, required: Iterable[str] = ()) -> pd.DataFrame:
     grid = np.vectorize(str.strip, otypes=[object])(cells.fillna("").to_numpy())
     filled = grid != ""
     lines = np.flatnonzero(filled.any(1))
-    if not len(lines):
-        raise BadInputError(path, "is empty.")
     header, *rows = grid[lines][:, filled.any(0)]
-    if repeated := [name for name, count in Counter(header).items() if count > 1]:
-        raise BadInputError(path, f"has more than one column named {repeated[0]!r}.")
+    spelled = {name.lower(): name for name in required}
+    header = [spelled.get(name.lower(), name) for name in header]
     if absent := [name for name in required if name not in header]:
         raise BadInputError(
             path,
             f"has no column {' or '.join(absent)}. Its first line must name the columns, "
             f"with tabs between them; it begins {', '.join(header)[:80]!r}.",
         )
+    if repeated := [name for name, count in Counter(header).items() if count > 1]:
+        raise BadInputError(path, f"has more than one column named {repeated[0]!r}.")
     line_numbers = lines[1:] + 1 + len(text) - len(body)
     return pd.DataFrame(rows, index=line_numbers, columns=header, dtype=object)
 

@@ -35,8 +35,9 @@ def test_the_area_is_that_of_the_true_parent_curve(study, table):
         lambda text: "\n".join([text.splitlines()[0], *text.splitlines()[:0:-1]]),
         lambda text: "\n".join("\t".join(row.split("\t")[::-1]) for row in text.splitlines()),
         lambda text: text.replace("time", '"time"'),
+        str.upper,
     ],
-    ids=["windows", "empty cells", "padding", "unsorted", "column order", "quoted"],
+    ids=["windows", "empty cells", "padding", "unsorted", "column order", "quoted", "capitals"],
 )
 def test_files_as_people_save_them(study, table, change):
     clean = area(study)
@@ -102,7 +103,7 @@ def test_noisy_blood_is_accepted(study, table, change):
         (lambda rows: rows.assign(**{PARENT: 1 - rows[PARENT]}), "rises overall"),
         (lambda rows: rows.drop(columns=PARENT), f"no {PARENT}"),
         (lambda rows: rows.drop(columns=TOTAL), "no plasma"),
-        (lambda rows: rows.rename(columns={"time": "Time"}), "no column time"),
+        (lambda rows: rows.rename(columns={"time": "when"}), "no column time"),
         (lambda rows: rows.astype(str).replace(r"\.", ",", regex=True), "line 2.*decimal point"),
     ],
 )

@@ -69,15 +69,15 @@ def test_nothing_is_chosen_silently(study):
     options = ["-d", study.derived]
     with pytest.raises(BadInputError, match="Choose with --seg: a, b"):
         study.prepare(*options)
-    with pytest.raises(BadInputError, match="--seg c. It has: a, b"):
+    with pytest.raises(BadInputError, match=r"--seg c\. It has: a, b"):
         study.prepare(*options, "--seg", "c")
     options += ["--seg", "a"]
-    with pytest.raises(BadInputError, match="run-1_T1w.*run-2_T1w.*bids-filter-file"):
+    with pytest.raises(BadInputError, match=r"run-1_T1w.*run-2_T1w.*bids-filter-file"):
         study.prepare(*options)
     (study.root / "filter.json").write_text('{"t1w": {"run": 2}}')
     options += ["--bids-filter-file", study.root / "filter.json"]
     assert "run-2" in study.prepare(*options).labels.anchor.name
-    with pytest.raises(BadInputError, match="no region 'tow'.* two"):
+    with pytest.raises(BadInputError, match=r"no region 'tow'.* two"):
         study.prepare(*options, "--ref-region", "tow")
 
 
@@ -110,7 +110,7 @@ def test_a_curve_table_takes_the_sidecars_times_if_only_the_starts_differ(study)
     assert scan.acquisition.timing.end[-1] == TIMING.end[-1] + 10
     assert any("sidecar's were used" in note for note in scan.notes)
     edit_tsv(path, lambda rows: rows / 60)
-    with pytest.raises(BadInputError, match="tacs.tsv: has other frame durations"):
+    with pytest.raises(BadInputError, match=r"tacs\.tsv: has other frame durations"):
         study.prepare(*study.from_curves)
 
 
@@ -132,7 +132,8 @@ def test_volumes_come_from_the_morph_table_and_non_brain_is_told_apart(study):
         (lambda text: text.replace("\t", ","), "no column frame_start or frame_end.*tabs"),
         (lambda text: text.replace("cortex", "putamen"), "more than one column named 'putamen'"),
         (lambda text: text + "1\t2" + "\t3" * 9, "not a tab-separated table"),
-        (lambda text: "", "not a tab-separated table"),
+        (lambda text: "", "is empty"),
+        (lambda text: text.splitlines()[0], "has no rows"),
         (lambda text: "x\t" * 30_000 + text, "limit of 20,000 columns"),
     ],
 )

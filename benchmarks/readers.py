@@ -1,0 +1,62 @@
+"""Run the sidecar and blood readers over real datasets, and list what they refuse.
+
+python benchmarks/readers.py DATASET [DATASET ...]
+"""
+
+import argparse
+from collections import defaultdict
+from pathlib import Path
+
+import numpy as np
+
+from petsubspace.dataset import names
+from petsubspace.dataset.acquisition import read_acquisition
+from petsubspace.dataset.blood import Blood
+from petsubspace.dataset.names import ScanName
+from petsubspace.dataset.scan import FEWEST_FRAMES
+from petsubspace.dataset.text import read_metadata
+from petsubspace.errors import BadInputError
+from petsubspace.kinetics.timing import FrameTiming
+from petsubspace.settings import Settings
+
+
+def outcomes(sidecar: Path, root: Path) -> list[str]:
+    metadata = read_metadata(names.inherited(sidecar, root))
+    frames = np.size(metadata.get("FrameDuration", [0] * FEWEST_FRAMES))
+    if frames < FEWEST_FRAMES:
+        return ["sidecar: skipped, not dynamic"]
+    try:
+        acquisition = read_acquisition(metadata, frames, sidecar)
+        found = ["sidecar: accepted"]
+    except BadInputError as error:
+        found = [f"sidecar: {error.cause}"]
+        if "end times" not in error.cause:
+            return found
+        # Mended as the message says, so that the blood can be tried too.
+        timing = FrameTiming.from_durations(np.diff(metadata["FrameDuration"], prepend=0))
+        mended = {"FrameTimesStart": timing.start, "FrameDuration": timing.duration}
+        acquisition = read_acquisition(metadata | mended, frames, sidecar)
+    blood = Blood.find(ScanName.of(sidecar), Settings(root, root))
+    if blood.files:
+        try:
+            found.append(" ".join(["blood: accepted.", *blood.input_function(acquisition)[1]]))
+        except BadInputError as error:
+            found.append(f"blood: {error.cause}")
+    return found
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("datasets", type=Path, nargs="+")
+    print("| Dataset | Outcome | Scans |\n|---|---|---|")
+    for root in parser.parse_args().datasets:
+        scans = defaultdict(list)
+        for sidecar in sorted(root.rglob("*_pet.json")):
+            for outcome in outcomes(sidecar, root):
+                scans[outcome].append(sidecar.name.removesuffix("_pet.json"))
+        for outcome, found in sorted(scans.items()):
+            print(f"| {root.name} | {outcome} | {', '.join(found) if len(found) < 4 else len(found)} |")
+
+
+if __name__ == "__main__":
+    main()
