@@ -1,0 +1,87 @@
+"""The whole participant run: its CPU time beside SimpleITK's, and its growth with the data.
+
+python benchmarks/whole_run.py time LARGE_PHANTOM_DIR    # needs the `benchmark` extra
+python benchmarks/whole_run.py size
+"""
+
+import argparse
+import os
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+from motion_peers import load, pairwise, simpleitk
+from usage import run_app
+
+from petsubspace.dataset.names import ScanName
+from petsubspace.kinetics.timing import FrameTiming
+from petsubspace.simulate import study
+from petsubspace.simulate.curves import CARBON_11_HALF_LIFE
+from petsubspace.simulate.phantom import simulate_scan
+
+FRAMES_38 = np.repeat([10, 20, 60, 120, 300], [6, 6, 7, 5, 14])
+# Shape, voxel size in mm and frame durations. The first is the yardstick.
+SIZES = (
+    ((128, 128, 104), 2.44, FRAMES_38),
+    ((256, 256, 207), 1.22, FRAMES_38),
+    ((128, 128, 104), 2.44, np.full(300, 18)),
+)
+
+
+def against_simpleitk(phantom: Path, scratch: Path) -> None:
+    os.environ["ITK_GLOBAL_DEFAULT_NUMBER_OF_THREADS"] = "1"
+    cache = {"NUMBA_CACHE_DIR": str(scratch / "kernels")}
+    runs = {
+        name: run_app(phantom / "bids", scratch / name, "participant", environment=cache)
+        for name in ("first run, compiling", "later run")
+    }
+    loaded, begun = load(phantom), time.process_time()
+    pairwise(simpleitk, loaded)
+    peer = time.process_time() - begun
+    print("| Run | CPU s | Over SimpleITK's estimate alone | Wall s |\n|---|---|---|---|")
+    for name, usage in runs.items():
+        print(f"| {name} | {usage.cpu:.1f} | {usage.cpu / peer:.2f} | {usage.wall:.0f} |")
+    print(f"| SimpleITK | {peer:.1f} | 1 | |")
+
+
+def growth(scratch: Path) -> None:
+    print("| Series | GB | Peak GB | Over twice the series + 1 GB | CPU s | CPU per GB, relative |")
+    print("|---" * 6 + "|")
+    yardstick = None
+    for index, (shape, size, durations) in enumerate(SIZES):
+        root = scratch / f"bids{index}"
+        series_bytes = write_scan(root, shape, size, durations)
+        usage = run_app(root, scratch / f"out{index}", "participant")
+        yardstick = yardstick or usage.cpu / series_bytes
+        print(
+            f"| {'x'.join(map(str, (*shape, len(durations))))} | {series_bytes / 1e9:.2f} "
+            f"| {usage.memory / 1e9:.2f} | {usage.memory / (2 * series_bytes + 1e9):.2f} "
+            f"| {usage.cpu:.0f} | {usage.cpu / series_bytes / yardstick:.2f} |",
+            flush=True,
+        )
+
+
+def write_scan(root: Path, shape: tuple[int, int, int], size: float, durations: np.ndarray) -> int:
+    timing = FrameTiming.from_durations(durations, CARBON_11_HALF_LIFE)
+    scan = simulate_scan(timing, shape=shape, voxel_size=(size, size, size), motion="drift")
+    study.write_description(root)
+    study.write_pet(root, ScanName("sub-01"), scan)
+    study.write_blood(root, ScanName("sub-01"), scan.plasma)
+    return scan.series.nbytes
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("what", choices=["time", "size"])
+    parser.add_argument("phantom", type=Path, nargs="?")
+    arguments = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        if arguments.what == "time":
+            against_simpleitk(arguments.phantom, Path(scratch))
+        else:
+            growth(Path(scratch))
+
+
+if __name__ == "__main__":
+    main()
