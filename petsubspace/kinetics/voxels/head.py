@@ -9,8 +9,10 @@ from petsubspace.arrays import Bools, Floats
 
 HEAD_RADIUS = 55.0  # mm; a ball of this size fits in any adult's brain
 THRESHOLD = 0.12  # of the bright tissue's level: above scatter, below muscle
+DIM = 1 / 3  # of that level: a dimmer part is unlikely to be brain, a brighter one no likelier
 # mm. Gaps up to twice this wide, such as skull, sulci and patchy scalp, are part of the head.
 GAP_RADIUS = 8.0
+FLATNESS_ALLOWED = 0.05  # so that a brain cut at both ends, a cylinder too, still scores
 PEAK_SHARE = 0.7  # the centre is the mean of the best places, which is steadier than the best
 
 
@@ -39,15 +41,31 @@ def find_head(images: list[Floats], spacing: Floats) -> Head:
         return ndimage.gaussian_filter(image, sigma / spacing, mode="nearest", truncate=3)
 
     # Unlike neck and shoulders, however bright they are, the head is a ball with air all round.
+    lit = np.clip(images[0], 0, DIM * bright_level(images[0]))
     ball = np.maximum(blur(body, radius / 3) - blur(body, radius), 0) * np.minimum(depth, radius)
+    ball *= blur(lit, radius / 3)
     if body.all() or not ball.any():
         ball = depth
-    rough = _peak(ball)
+    # Roundness tells head from neck, but peaks towards a pole, so it gives only a rough place.
+    rough = _peak(ball * _roundness(blur(body, radius / 2), spacing))
     # Cold sinuses and bone push the centre away, but hot spots do not pull it.
     near = body & (_distance(body.shape, rough, spacing) <= max(radius, *spacing))
     filled = blur(np.clip(images[0], 0, np.median(images[0][near])), radius / 3)
     centre = _peak(ball * filled * near) if (ball * filled * near).any() else rough
     return Head(body, depth, centre, _distance(body.shape, centre, spacing), radius / HEAD_RADIUS)
+
+
+def _roundness(image: Floats, spacing: Floats) -> Floats:
+    """Largest where the image falls off alike in every direction, and small along a cylinder."""
+    slopes = np.gradient(image, *spacing)
+    xx, xy, xz, yy, yz, zz = (
+        -np.gradient(slopes[i], spacing[j], axis=j) for i in range(3) for j in range(i, 3)
+    )
+    total = np.where(xx + yy + zz > 0, xx + yy + zz, np.inf).astype(float)
+    xx, yy, zz = (term / total + FLATNESS_ALLOWED for term in (xx, yy, zz))
+    xy, xz, yz = xy / total, xz / total, yz / total
+    determinant = xx * (yy * zz - yz**2) - xy * (xy * zz - xz * yz) + xz * (xy * yz - xz * yy)
+    return np.clip(determinant, FLATNESS_ALLOWED**3, (1 / 3 + FLATNESS_ALLOWED) ** 3)
 
 
 def _peak(score: Floats) -> Floats:

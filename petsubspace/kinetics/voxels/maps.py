@@ -19,6 +19,8 @@ MODEL_ERROR = 0.015
 MIXING_ERROR = 0.04
 # A value less than two standard errors from zero comes from a curve with no washout to fit.
 MAX_RELATIVE_SE = 0.5
+# A curve is spent if, at the brain's washout rate, what is left adds under this share to its area.
+SPENT_TAIL = 0.25
 INPUT_DRAWS = 32  # gives the input's part of an error to about an eighth
 
 
@@ -63,12 +65,19 @@ def volume_rows(
     brain_tau = model.fit(denoised.components.mean[None])[1]
     value, se = np.empty((2, len(denoised.coefficients)), np.float32)
     for rows, where in chunks(denoised.mask):
-        volume, tau, gradient = model.fit(denoised.coefficients[rows].astype(float))
+        coefficients = denoised.coefficients[rows].astype(float)
+        volume, tau, gradient = model.fit(coefficients)
         noise = np.maximum(denoised.variance(rows, where, gradient / volume[:, None]), 0)
         mixing = MIXING_ERROR * np.fmax(tau / brain_tau - 1, 0)
         relative = np.sqrt(noise + MODEL_ERROR**2 + mixing**2)
-        value[rows] = np.where((volume > 0) & (relative < MAX_RELATIVE_SE), volume, np.nan)
-        se[rows] = value[rows] * relative
+        failed = ~((volume > 0) & (relative < MAX_RELATIVE_SE))
+
+        # A curve that has all but washed out shows no rate, and needs none: its area is enough.
+        area, tail = coefficients @ model.area, brain_tau * (coefficients @ model.activity)
+        spent = failed & (np.abs(tail) < SPENT_TAIL * area)
+        volume = np.where(spent, area + tail / 2, volume)  # between no tail and the brain's
+        value[rows] = np.where(failed & ~spent, np.nan, volume)
+        se[rows] = value[rows] * np.where(spent, SPENT_TAIL / 2, relative)
     return Measure(value, se)
 
 

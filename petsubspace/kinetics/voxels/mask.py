@@ -26,8 +26,9 @@ FOREIGN_RETENTION = 1.4
 RIDGE = 0.02
 # An error in foreign tissue counts double, since the threshold is nearer to 0 than to 1.
 FOREIGN_WEIGHT = 2**2
-# A third of blood raises a voxel's first pass, relative to its uptake, about this many times.
-VESSEL_RATIO = 2.5
+# Half blood raises a voxel's first pass, relative to its uptake, about this many times.
+VESSEL_RATIO = 3.5
+VESSEL_DEVIATIONS = 4 * 1.48  # four robust SDs, so that a noisy first pass makes no holes
 
 
 def published_mask(series: Floats) -> Bools:
@@ -73,7 +74,9 @@ def _vessels(phases: Phases, core: Bools) -> Bools:
         return np.zeros_like(core)
     first, uptake = phases.first_pass, phases.uptake
     ratio = first[core].sum() / uptake[core].sum()
-    return (first > VESSEL_RATIO * ratio * uptake) & (first > np.quantile(first[core], 0.9))
+    excess = first - ratio * uptake
+    above_noise = excess > VESSEL_DEVIATIONS * np.median(np.abs(excess[core]))
+    return above_noise & (first > VESSEL_RATIO * ratio * uptake)
 
 
 def _brain_likeness(phases: Phases, core: Bools, shell: Bools, far: Bools) -> Floats:

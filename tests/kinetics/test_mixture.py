@@ -1,0 +1,74 @@
+import numpy as np
+import pytest
+from scipy.stats import multivariate_normal
+from sklearn.decomposition import PCA
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.metrics import adjusted_rand_score
+from sklearn.mixture import GaussianMixture
+from sklearn.utils.estimator_checks import check_estimator
+
+from petsubspace.kinetics.voxels.mixture import MixturePPCA
+
+RNG = np.random.default_rng(0)
+TRUTH = np.repeat([0, 1], [700, 300])
+LOADINGS = RNG.normal(size=(2, 6, 2))
+POINTS = np.einsum("nij,nj->ni", LOADINGS[TRUTH], RNG.normal(size=(1000, 2)))
+POINTS += 2.5 * TRUTH[:, None] + RNG.normal(size=(1000, 6)) * np.array([0.3, 0.5])[TRUTH, None]
+
+
+def covariances(model):
+    noise = model.noise_variances_[:, None, None] * np.eye(POINTS.shape[1])
+    return model.loadings_ @ model.loadings_.mT + noise
+
+
+@pytest.fixture(scope="module")
+def model():
+    return MixturePPCA(n_latent=2, tol=1e-12, random_state=0).fit(POINTS)
+
+
+def test_it_recovers_the_clusters_and_their_noise(model):
+    assert adjusted_rand_score(TRUTH, model.predict(POINTS)) > 0.97
+    assert np.sort(model.noise_variances_) == pytest.approx([0.09, 0.25], rel=0.1)
+    assert np.sort(model.weights_) == pytest.approx([0.3, 0.7], abs=0.01)
+
+
+def test_the_likelihood_never_falls_and_matches_scipy(model):
+    assert (np.diff(model.log_likelihoods_) > -1e-12).all()
+    parts = zip(model.weights_, model.means_, covariances(model), strict=True)
+    density = sum(w * multivariate_normal(mean, cov).pdf(POINTS) for w, mean, cov in parts)
+    assert model.score_samples(POINTS) == pytest.approx(np.log(density))
+
+
+def test_the_fit_is_a_fixed_point_of_tipping_and_bishops_updates(model):
+    for k, share in enumerate(model.predict_proba(POINTS).T):
+        scatter = np.cov(POINTS.T, aweights=share, bias=True)
+        loadings, noise = model.loadings_[k], model.noise_variances_[k]
+        inverse = np.linalg.inv(noise * np.eye(2) + loadings.T @ loadings)
+        step = np.linalg.inv(noise * np.eye(2) + inverse @ loadings.T @ scatter @ loadings)
+        updated = scatter @ loadings @ step
+        assert updated == pytest.approx(loadings, abs=1e-5)
+        left = np.trace(scatter - scatter @ loadings @ inverse @ updated.T) / 6
+        assert left == pytest.approx(noise, rel=1e-5)
+
+
+def test_one_cluster_is_scikit_learns_probabilistic_pca():
+    ours = covariances(MixturePPCA(1, n_latent=2).fit(POINTS))[0]
+    assert ours * 1000 / 999 == pytest.approx(PCA(2).fit(POINTS).get_covariance())
+
+
+def test_full_rank_is_scikit_learns_gaussian_mixture():
+    ours = MixturePPCA(n_latent=5, tol=1e-9, random_state=0).fit(POINTS)
+    theirs = GaussianMixture(2, tol=1e-9, reg_covar=0, random_state=0).fit(POINTS)
+    assert ours.score(POINTS) == pytest.approx(theirs.score(POINTS))
+
+
+def test_a_seed_repeats_and_an_early_stop_warns():
+    with pytest.warns(ConvergenceWarning):
+        first, second = (MixturePPCA(4, max_iter=2, random_state=3).fit(POINTS) for _ in range(2))
+    assert np.array_equal(first.means_, second.means_)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_it_follows_scikit_learns_conventions():
+    results = check_estimator(MixturePPCA(random_state=0), on_fail=None)
+    assert [result["check_name"] for result in results if result["status"] == "failed"] == []

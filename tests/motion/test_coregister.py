@@ -1,0 +1,64 @@
+import json
+
+import numpy as np
+import pytest
+from scipy import ndimage
+
+from petsubspace.motion import rigid
+from petsubspace.motion.coregister import coregister
+from petsubspace.simulate.phantom import simulate_scan
+
+FAR_AND_TILTED = rigid.from_parameters([180, -240, 90, 0.35, -0.15, 0.2], [0, 0, 0])
+
+
+@pytest.fixture(scope="module")
+def scan():
+    return simulate_scan(shape=(52, 58, 56), voxel_size=(3.5,) * 3, centre=(0, 0, -20), body=True)
+
+
+@pytest.fixture(scope="module")
+def anatomy():
+    return simulate_scan(shape=(72, 84, 64), voxel_size=(2.5,) * 3, noise=0)
+
+
+def register(scan, t1w, affine, view=np.s_[:], masked=True):
+    petref = (scan.series @ scan.timing.weights)[view]
+    mask = ndimage.binary_closing(scan.labels > 0, iterations=2)[view] if masked else None
+    return coregister(petref, scan.affine, t1w, affine, brain_mask=mask)
+
+
+def error(scan, found):
+    points = rigid.move(scan.affine, np.argwhere(scan.labels > 0))
+    return rigid.mean_distance(found.transform @ FAR_AND_TILTED, np.eye(4), points)
+
+
+@pytest.mark.parametrize("masked", [True, False])
+def test_the_transform_takes_the_t1w_to_the_pet_from_far_away(scan, anatomy, masked):
+    found = register(scan, anatomy.t1w, FAR_AND_TILTED @ anatomy.affine, masked=masked)
+    assert error(scan, found) < 1
+    assert json.loads(json.dumps(found.settings))["DetailAgreement"] > 0.3
+
+
+def test_a_cut_brain_and_a_stripped_t1w_in_another_axis_order(scan, anatomy):
+    stripped = anatomy.t1w * ndimage.binary_dilation(anatomy.labels > 0)
+    affine = (FAR_AND_TILTED @ anatomy.affine)[:, [1, 0, 2, 3]]
+    found = register(scan, stripped.transpose(1, 0, 2), affine, np.s_[:, :, :40])
+    assert error(scan, found) < 1
+
+
+@pytest.mark.parametrize("wrong", ["noise", "outline only", "wrong voxel size"])
+def test_a_wrong_image_is_refused(scan, anatomy, wrong):
+    noise = np.random.default_rng(0).random(anatomy.t1w.shape)
+    outline = ndimage.binary_fill_holes(ndimage.binary_closing(anatomy.labels > 0, iterations=4))
+    image, affine = {
+        "noise": (noise, anatomy.affine),
+        "outline only": (outline + noise / 9, anatomy.affine),
+        "wrong voxel size": (anatomy.t1w, anatomy.affine * [1.25, 1.25, 1.25, 1]),
+    }[wrong]
+    with pytest.raises(ValueError, match="registration of the PET to the T1w failed"):
+        register(scan, image, affine)
+
+
+def test_a_blank_image_is_refused(scan, anatomy):
+    with pytest.raises(ValueError, match="T1w is not a 3D image with any contrast"):
+        register(scan, 0 * anatomy.t1w, anatomy.affine)
