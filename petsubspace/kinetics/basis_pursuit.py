@@ -6,7 +6,7 @@ import numpy as np
 from petsubspace.arrays import Floats
 
 # Chosen on a phantom, as in the paper's section 2.3: `python benchmarks/motion_mu.py`.
-DEFAULT_MU = 0.005
+DEFAULT_MU = 0.0068
 MU_GRID = np.geomspace(1e-4, 1, 25)
 
 _RIDGE = 1e-11  # keeps the active functions solvable when they are nearly dependent

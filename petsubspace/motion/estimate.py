@@ -25,7 +25,8 @@ __all__ = ["METHODS", "Motion", "estimate_motion"]
 METHODS = ("low-rank", "basis-pursuit", "spectral", "frame", "none")
 
 _LARGEST_ERROR = 5.0  # mm; beyond it, a neighbour's pose is the better guess
-_EARLY_SECONDS = 120.0
+_THINNEST = 40.0  # mm; a thinner slab cannot tell a tilt from a change of contrast
+_EARLY_SECONDS = 120.0  # an attenuation map is made just before the scan
 
 
 def estimate_motion(
@@ -99,6 +100,9 @@ def _without_padding(series: Floats, affine: Floats, threads: int) -> Source:
         spare = next((i for i, plane in enumerate(planes[::-1]) if plane.any()), 0)
         series = np.moveaxis(planes[first : len(planes) - spare], 0, axis)
         shift[axis, 3] = first
+    thickness = (series.shape[:3] * rigid.voxel_sizes(affine)).min()
+    if thickness < _THINNEST:
+        raise ValueError(f"The image is {thickness:.0f} mm thick, too little to estimate motion.")
     return Source(series, affine @ shift, threads)
 
 
@@ -118,7 +122,8 @@ def _groupwise(
     found = align_to_model(frames, grid, rough.transforms, predictor, report)
     model, settings = predictor.describe()
     sentence = (
-        "Head motion was estimated by rigid groupwise registration, in which each frame was "
+        "Head motion was estimated by model-driven rigid groupwise registration "
+        "(Jiao et al., 2013), in which each frame was "
         f"matched by weighted least squares to its prediction from {model}"
     )
     if pool:

@@ -108,7 +108,8 @@ def _gauss_newton(
         raise ValueError("The frames show too little detail of a head to estimate its motion.")
     # A little damping keeps a direction that the images do not fix, if any, from running off.
     hessian[own, :, own] += (1e-6 * size + 1e-12 * size.max())[:, None, None] * np.eye(6)
-    steps = linalg.solve(hessian.reshape(6 * count, -1), -gradient.ravel(), assume_a="pos")
+    factor = linalg.cho_factor(hessian.reshape(6 * count, -1), check_finite=False)
+    steps = linalg.cho_solve(factor, -gradient.ravel(), check_finite=False)
 
     # The scatter between blocks allows for correlated noise and for misfit alike.
     pulls = np.einsum("tij,btj->bti", np.linalg.inv(hessian[own, :, own]), scores - scores.mean(0))

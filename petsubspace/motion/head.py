@@ -13,7 +13,8 @@ _CAP_VOLUME = 15e3  # mm3; this much of a head lies within
 _CAP_DEPTH = 10.0  # mm of its crown, while a marker or a line above it holds less
 _SURROUND = 12.0  # mm around the outline, so that its whole slope and the scalp take part
 _OUTLINE_SIGMA = 5.0  # mm
-_OUTLINE_LEVEL = 0.4
+_OUTLINE_LEVELS = (0.08, 0.3)
+_TIE = 1e-3  # mm; so that rounding does not decide about a voxel that lies on a limit
 
 
 def find_head(image: Floats, affine: Floats) -> Bools:
@@ -21,13 +22,16 @@ def find_head(image: Floats, affine: Floats) -> Bools:
     sizes = rigid.voxel_sizes(affine)
     image = ndimage.gaussian_filter(image, _OUTLINE_SIGMA / sizes, mode="nearest")
     height = rigid.move(affine, np.indices(image.shape).reshape(3, -1).T)[:, 2].reshape(image.shape)
-    active = _outline(image, np.ones(image.shape, bool))
-    heights = np.sort(height[active])
-    cap = min(int(_CAP_VOLUME / sizes.prod()), len(heights) // 10)
-    above_neck = height > heights[-1 - cap] + _CAP_DEPTH - _HEIGHT - 1e-3
-    parts, _ = ndimage.label(_outline(image, above_neck))
-    head = ndimage.binary_fill_holes(parts == 1 + np.bincount(parts.ravel())[1:].argmax())
-    return (ndimage.distance_transform_edt(~head, sampling=sizes) <= _SURROUND + 1e-3) & above_neck
+    cap = int(_CAP_VOLUME / sizes.prod())
+    above_neck = np.ones(image.shape, bool)
+    # A faint outline finds the crown even if the body is far brighter than the head.
+    for level in _OUTLINE_LEVELS:
+        head = _outline(image, above_neck, level)
+        heights = np.sort(height[head])
+        crown = heights[-1 - min(cap, len(heights) // 10)] + _CAP_DEPTH
+        above_neck = height > crown - _HEIGHT - _TIE
+    distance = ndimage.distance_transform_edt(~ndimage.binary_fill_holes(head), sampling=sizes)
+    return (distance <= _SURROUND + _TIE) & above_neck
 
 
 def head_grid(head: Bools, affine: Floats, spacing: float) -> Grid:
@@ -41,10 +45,12 @@ def head_grid(head: Bools, affine: Floats, spacing: float) -> Grid:
     return Grid(share > 0.49, affine @ to_mask)
 
 
-def _outline(image: Floats, within: Bools) -> Bools:
-    """What is brighter than a share of the level at which the typical count lies."""
+def _outline(image: Floats, within: Bools, level: float) -> Bools:
+    """The largest part that is brighter than ``level`` times the activity of the median count."""
     values = np.sort(image[within & (image > 0)])
     if not len(values):
         raise ValueError("The frames hold no activity, so motion cannot be estimated.")
     counts = np.cumsum(values, dtype=float)
-    return within & (image >= _OUTLINE_LEVEL * values[np.searchsorted(counts, counts[-1] / 2)])
+    bright = within & (image >= level * values[np.searchsorted(counts, counts[-1] / 2)])
+    parts, _ = ndimage.label(bright)
+    return parts == 1 + np.bincount(parts.ravel())[1:].argmax()

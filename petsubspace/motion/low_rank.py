@@ -16,7 +16,7 @@ MOST_TERMS = 6  # three or four carry the kinetics; a term that is not needed fa
 _TAIL = 8.0  # degrees of freedom of Student's t: vessels and hot spots are far from Gaussian
 _LEAST_NOISE = 1e-4  # share of a frame's variance, so that noise-free frames have finite weight
 _FACTOR_STEPS = 15
-_LEAST_TRUST = 0.04  # in the prior on a map, for a term far above the noise
+_LEAST_TRUST = 0.08  # in the prior on a map, for a term far above the noise
 _WEAK_POWER = 0.5  # signal over noise at which a term's prior is trusted by half
 
 

@@ -5,7 +5,7 @@ import numpy as np
 from petsubspace.arrays import Floats
 
 _TAIL = 2.0  # degrees of freedom of Student's t: a head mostly rests, and sometimes jumps
-_STEPS = 30
+_STEPS = 20
 _SAME_POSE = 0.1  # mm; keeps the median from sticking to one frame's noise
 
 
