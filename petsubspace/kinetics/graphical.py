@@ -14,6 +14,8 @@ from petsubspace.kinetics.timing import FrameTiming
 
 # Two regressors whose squared sine is smaller are one regressor, to rounding.
 COLLINEAR = 1e-12
+# Counts from elsewhere add noise to even an empty frame, like this share of the curve's mean.
+BACKGROUND_COUNTS = 0.1
 # A washout rate this precise moves BP_ND by a few percent, so no more curves need be pooled.
 GOOD_WASHOUT_RELATIVE_SE = 0.1
 # A washout rate less than two standard errors from zero is not a measurement.
@@ -22,8 +24,7 @@ MAX_WASHOUT_RELATIVE_SE = 0.5
 
 def fit_ma1(curves: Floats, timing: FrameTiming, integral: Floats, first_frame: int) -> Measure:
     """V_T by Ichise's MA1: ``c = (V * integral - area of c) / tau``, least squares in ``c``."""
-    activity, area, weights = _fitted_part(curves, timing, first_frame)
-    return _fit_multilinear(activity, area, integral, weights)
+    return _fit_multilinear(curves, timing, integral, timing.duration[first_frame:])
 
 
 def ma1_volumes(curves: Floats, timing: FrameTiming, integrals: Floats, first_frame: int) -> Floats:
@@ -47,14 +48,20 @@ def ma1_prediction(
 
 
 def fit_logan(curves: Floats, timing: FrameTiming, integral: Floats, first_frame: int) -> Measure:
-    """V_T as the slope of Logan's plot, which noise in ``curves`` pulls down."""
+    """V_T as the slope of Logan's plot, which noise in ``curves`` pulls down.
+
+    Both axes hold the same noise, so the plot's scatter understates the error. The error is
+    that of MA1, which solves the same equation.
+    """
     activity, area, weights = _fitted_part(curves, timing, first_frame)
+    slope = logan_slope(activity, area, integral, weights)
+    return _measure(slope, fit_ma1(curves, timing, integral, first_frame).se)
+
+
+def logan_slope(activity: Floats, area: Floats, integral: Floats, weights: Floats) -> Floats:
+    """The slope alone, from arrays over the fitted frames; NaN unless all activity is positive."""
     activity = np.where(activity > 0, activity, np.nan)
-    stretched_time, ones = integral / activity, np.ones(len(weights))
-    slope, _, residual = _regress(area / activity, stretched_time, ones, weights)
-    with np.errstate(divide="ignore", invalid="ignore"):
-        information = _unexplained(stretched_time, ones, weights)
-        return _measure(slope, _variance(residual, weights, 2) / information)
+    return _regress(area / activity, integral / activity, np.ones(len(weights)), weights)[0]
 
 
 def reference_integral(reference_curve: Floats, timing: FrameTiming, washout: float) -> Floats:
@@ -66,9 +73,8 @@ def fit_mrtm2(
     curves: Floats, timing: FrameTiming, reference_curve: Floats, washout: float
 ) -> Measure:
     """BP_ND by Ichise's MRTM2 over all frames, with the reference's ``washout`` (1/s) fixed."""
-    activity, area, _ = _fitted_part(curves, timing, 0)
     integral = reference_integral(reference_curve, timing, washout)
-    ratio = _fit_multilinear(activity, area, integral, timing.weights)
+    ratio = _fit_multilinear(curves, timing, integral, timing.weights)
     return Measure(ratio.value - 1, ratio.se)
 
 
@@ -128,14 +134,32 @@ def _fit_mrtm(curve: Floats, timing: FrameTiming, reference_curve: Floats) -> tu
     return float(slopes[0] / slopes[1]), float(error)
 
 
-def _fit_multilinear(activity: Floats, area: Floats, integral: Floats, weights: Floats) -> Measure:
+def _fit_multilinear(
+    curves: Floats, timing: FrameTiming, integral: Floats, weights: Floats
+) -> Measure:
+    """The fit over the last ``len(weights)`` frames.
+
+    Its error carries every frame's noise through the area too, which the usual formula for a
+    regression misses. The noise follows Qiu's eq. 17, at the level that the residuals show.
+    """
+    first_frame, freedom = len(timing) - len(weights), len(weights) - 2
+    activity, area, _ = _fitted_part(curves, timing, first_frame)
     uptake, washout, residual = _regress(activity, integral, -area, weights)
     with np.errstate(divide="ignore", invalid="ignore"):
         volume = uptake / washout
-        # To first order only the part of the integral that the fitted curve lacks informs V.
-        fitted_shape = volume[..., None] * integral - area
-        information = washout**2 * _unexplained(integral, fitted_shape, weights)
-        return _measure(volume, _variance(residual, weights, 2) / information)
+        # Only the part of the integral that the fitted curve lacks informs V.
+        fitted = activity - residual
+        telling = integral - _along(integral, fitted, weights)[..., None] * fitted
+        influence = telling * weights / (telling**2 @ weights)[..., None]
+        gradient = influence @ timing.integration_matrix[first_frame:]
+        gradient[..., first_frame:] += influence / washout[..., None]
+
+        size = np.abs(curves, dtype=float)
+        noise = (size + size.mean(-1, keepdims=True) * BACKGROUND_COUNTS) / timing.weights
+        level = (
+            residual**2 @ weights / (noise[..., first_frame:] @ weights) * len(weights) / freedom
+        )
+        return _measure(volume, np.sqrt(level * (gradient**2 * noise).sum(-1)))
 
 
 def _fitted_part(
@@ -149,11 +173,6 @@ def _fitted_part(
 
 def _along(vector: Floats, direction: Floats, weights: Floats) -> Floats:
     return ((vector * direction) @ weights) / (direction**2 @ weights)
-
-
-def _unexplained(vector: Floats, direction: Floats, weights: Floats) -> Floats:
-    """The weighted sum of squares of what ``direction`` leaves of ``vector``."""
-    return (vector - _along(vector, direction, weights)[..., None] * direction) ** 2 @ weights
 
 
 def _regress(
@@ -170,11 +189,6 @@ def _regress(
     return first_slope, second_slope, residual
 
 
-def _variance(residual: Floats, weights: Floats, parameters: int) -> Floats:
-    freedom = len(weights) - parameters
-    return residual**2 @ weights / (freedom if freedom > 0 else np.nan)
-
-
-def _measure(value: Floats, variance: Floats) -> Measure:
-    fitted = np.isfinite(value) & np.isfinite(variance)
-    return Measure(np.where(fitted, value, np.nan), np.sqrt(np.where(fitted, variance, np.nan)))
+def _measure(value: Floats, se: Floats) -> Measure:
+    fitted = np.isfinite(value) & np.isfinite(se)
+    return Measure(np.where(fitted, value, np.nan), np.where(fitted, se, np.nan))

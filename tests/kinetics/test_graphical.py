@@ -37,28 +37,39 @@ def test_noise_free_curves_give_the_true_volume(fit):
     assert found.value == pytest.approx(TRUE_VOLUMES, rel=0.005)
 
 
-def test_ma1_and_its_error_agree_with_scipy():
+def test_ma1_agrees_with_scipy():
     area = JIAO_FRAMES.integrate(NOISY[1])[FIRST:]
 
     def model(_, volume, tau):
         return (volume * INTEGRAL[FIRST:] - area) / tau
 
     sigma = JIAO_FRAMES.duration[FIRST:] ** -0.5
-    best, covariance = curve_fit(model, area, NOISY[1, FIRST:], (15, 2000), sigma)
+    best, _ = curve_fit(model, area, NOISY[1, FIRST:], (15, 2000), sigma)
     found = fit_ma1(NOISY, JIAO_FRAMES, INTEGRAL[FIRST:], FIRST)
     assert found.value[1] == pytest.approx(best[0], rel=1e-6)
-    assert found.se[1] == pytest.approx(covariance[0, 0] ** 0.5, rel=1e-4)
     predicted = ma1_prediction(NOISY, JIAO_FRAMES, INTEGRAL[FIRST:], FIRST)
     assert predicted[1] == pytest.approx(model(None, *best), rel=1e-6)
 
 
-def test_logan_and_its_error_agree_with_scipy_on_even_frames():
+def test_logan_agrees_with_scipy_on_even_frames():
     timing = FrameTiming.from_durations([120] * 45)
     curves, integral = simulate(timing)
     curve = add_noise(curves[1], timing, 0.02, np.random.default_rng(1))
     line = linregress((integral / curve)[10:], (timing.integrate(curve) / curve)[10:])
     found = fit_logan(curve[None], timing, integral[10:], 10)
-    assert (found.value[0], found.se[0]) == pytest.approx((line.slope, line.stderr))
+    assert found.value[0] == pytest.approx(line.slope)
+
+
+@pytest.mark.parametrize("tissue", range(1, len(TISSUES)))
+def test_standard_errors_match_the_spread_over_noise_draws(tissue):
+    repeats = np.tile(CURVES[tissue], (1000, 1))
+    curves = add_noise(repeats, JIAO_FRAMES, 0.04, np.random.default_rng(3))
+    for found in (
+        fit_ma1(curves, JIAO_FRAMES, INTEGRAL[FIRST:], FIRST),
+        fit_logan(curves, JIAO_FRAMES, INTEGRAL[FIRST:], FIRST),
+        fit_mrtm2(curves, JIAO_FRAMES, CURVES[0], TISSUES[0].k2 / 60),
+    ):
+        assert np.sqrt(np.mean(found.se**2)) == pytest.approx(found.value.std(), rel=0.15)
 
 
 def test_many_integrals_at_once_match_one_at_a_time():

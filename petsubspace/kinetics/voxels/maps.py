@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from petsubspace.arrays import Bools, Floats
-from petsubspace.kinetics.graphical import fit_logan, fit_ma1, ma1_volumes
+from petsubspace.kinetics.graphical import fit_ma1, logan_slope, ma1_volumes
 from petsubspace.kinetics.measure import Measure
 from petsubspace.kinetics.timing import FrameTiming
 from petsubspace.kinetics.voxels.denoise import Denoised
@@ -85,10 +85,12 @@ def logan_rows(
     denoised: Denoised, timing: FrameTiming, integral: Floats, first_frame: int, ma1: Measure
 ) -> Measure:
     """Logan's V_T. It rearranges the equation that ``ma1`` solved, and has its relative error."""
+    curves, weights = denoised.components.curves, timing.duration[first_frame:]
+    activity, area = curves[:, first_frame:], timing.integrate(curves)[:, first_frame:]
     value = np.empty_like(ma1.value)
     for rows, _ in chunks(denoised.mask):
-        curves = denoised.coefficients[rows] @ denoised.components.curves
-        value[rows] = fit_logan(curves, timing, integral, first_frame).value
+        voxels = denoised.coefficients[rows]
+        value[rows] = logan_slope(voxels @ activity, voxels @ area, integral, weights)
     value[~(value > 0) | np.isnan(ma1.value)] = np.nan
     return Measure(value, value * (ma1.se / ma1.value))
 
