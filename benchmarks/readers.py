@@ -55,9 +55,8 @@ def main() -> None:
             for outcome in outcomes(sidecar, root):
                 scans[outcome].append(sidecar.name.removesuffix("_pet.json"))
         for outcome, found in sorted(scans.items()):
-            print(
-                f"| {root.name} | {outcome} | {', '.join(found) if len(found) < 4 else len(found)} |"
-            )
+            which = ", ".join(found) if len(found) < 4 else len(found)
+            print(f"| {root.name} | {outcome} | {which} |")
 
 
 if __name__ == "__main__":

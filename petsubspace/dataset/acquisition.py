@@ -21,6 +21,8 @@ _CARRIED_FIELDS = (
     *("InjectedRadioactivity", "InjectedRadioactivityUnits", "TimeZero", "ScanStart"),
 )
 
+_USUAL_LEAD = 300.0  # seconds; scanners correct to the injection or to the start of the scan
+
 
 @dataclass(frozen=True, eq=False)
 class Acquisition:
@@ -139,6 +141,11 @@ def _interpret(metadata: dict[str, Any], frame_count: int) -> Acquisition:
         notes.append(
             "ImageDecayCorrectionTime is not given; time zero was assumed, when both the scan "
             "and the injection began."
+        )
+    elif reference is not None and reference - injection > max(start[0], 0) + _USUAL_LEAD:
+        notes.append(
+            f"ImageDecayCorrectionTime ({reference:g} s) lies within the scan, which is unusual. "
+            "Check it: absolute values depend on it."
         )
     if nuclide is not None:
         metadata = metadata | {"TracerRadionuclide": nuclide}

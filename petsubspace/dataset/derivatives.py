@@ -49,7 +49,7 @@ def subject_files(
     return [
         Found(path, root)
         for root in roots
-        for path in names.files_in(sorted((root / subject).glob("**/")), suffix, *extensions)
+        for path in names.files_in(names.folders_of(root / subject), suffix, *extensions)
         if path.name.startswith(f"{subject}_")
     ]
 
@@ -57,8 +57,8 @@ def subject_files(
 def scan_files(roots: Iterable[Path], scan: ScanName, suffix: str, *extensions: str) -> list[Found]:
     """The files of one kind that belong to a scan.
 
-    Tools drop entities that tell no scans apart, so a file may lack some, but never one that
-    the raw dataset needs: the caller's scan must then be the only one that the file fits.
+    Tools drop entities that tell no scans apart, so a file may lack some; ``require_own``
+    checks that it then fits no other scan.
     """
     own = scan.entities
     found = subject_files(roots, scan.subject, suffix, *extensions)

@@ -54,6 +54,12 @@ def applies_to(general: Mapping[str, str], particular: Mapping[str, str]) -> boo
     return all(same_label(key, label, particular.get(key)) for key, label in general.items())
 
 
+def folders_of(subject: Path) -> list[Path]:
+    """A subject's folder with its sessions and data types, even those that are links."""
+    below = (*subject.glob("[!.]*"), *subject.glob("[!.]*/[!.]*"))
+    return sorted(folder for folder in (subject, *below) if folder.is_dir())
+
+
 def files_in(folders: Iterable[Path], wanted_suffix: str, *extensions: str) -> list[Path]:
     """Files of one kind, folder by folder. Links without a target count, so they get named."""
     return [

@@ -4,7 +4,6 @@ A record lists a file before the file appears, and is marked complete only after
 has. So after a kill at any moment, the next run knows what to remove and what to redo.
 """
 
-import os
 import shutil
 from collections.abc import Mapping
 from pathlib import Path
@@ -83,11 +82,11 @@ def record_failure(
 def _inputs_changed(record: Mapping[str, Any], datasets: Mapping[str, Path]) -> bool:
     for uri, checksum in record["Inputs"].items():
         _, dataset, name = uri.split(":", 2)
-        if dataset in datasets:
-            path = datasets[dataset] / name
-            # A link whose content was dropped to save space has not changed.
-            if not os.path.lexists(path) or provenance.checksum(path) not in (checksum, None):
-                return True
+        # An input that was removed to save space has not changed, and its results are all
+        # that is left.
+        found = provenance.checksum(datasets[dataset] / name) if dataset in datasets else None
+        if found not in (checksum, None):
+            return True
     return False
 
 

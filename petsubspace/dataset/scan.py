@@ -5,15 +5,16 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from petsubspace.dataset import derivatives, names, regions
+from petsubspace.dataset import derivatives, names
 from petsubspace.dataset.acquisition import Acquisition, read_acquisition
 from petsubspace.dataset.blood import Blood
+from petsubspace.dataset.curve_tables import CurveTable
 from petsubspace.dataset.derivatives import Found, prefer
 from petsubspace.dataset.images import Grid, check_head_size, read_grid
 from petsubspace.dataset.labels import PET_SPACES, Labels, find_labels
 from petsubspace.dataset.names import IMAGE_EXTENSIONS, ScanName
 from petsubspace.dataset.participants import dose_per_weight
-from petsubspace.dataset.regions import Regions
+from petsubspace.dataset.regions import Regions, require_regions
 from petsubspace.dataset.text import read_metadata
 from petsubspace.errors import (
     BadInputError,
@@ -95,26 +96,12 @@ def _from_table(name: ScanName, raw: Path, settings: Settings) -> Scan:
     found = derivatives.scan_files(settings.derivatives.values(), name, "tacs", ".tsv")
     if not found:
         raise NoDerivativeError(raw, "has no _tacs.tsv in --derivatives.")
-    found = derivatives.with_seg(found, settings.analysis.seg)
-    source = derivatives.the_one_seg(
-        prefer(found, lambda file: file.entities.get("pvc", "nopvc") == "nopvc")
-    )
-    table = regions.read_curve_table(source.path)
-    scan = _describe(name, raw, source, len(table), settings)
-    curves, notes = regions.curves_on(table, scan.acquisition, source.path)
-    titles = tuple(table.columns.drop(list(regions.TIME_COLUMNS)))
-    if not any(map(regions.is_brain, titles)):
-        raise BadInputError(source.path, "has no column for a brain region.")
-    regions.require_regions(settings.analysis.ref_region, titles, source.path)
-    morph = regions.find_morph(source)
-    volumes, indices = regions.read_morph(morph, titles) if morph else (None, None)
-    numbered = indices or tuple(range(1, len(titles) + 1))
-    return replace(
-        scan,
-        regions=Regions(source.seg, titles, numbered, curves, volumes),
-        inputs={"pet": scan.inputs["pet"] | bids_uris(filter(None, [morph]), settings)},
-        notes=(*scan.notes, *notes),
-    )
+    chosen = CurveTable.choose(found, settings.analysis)
+    scan = _describe(name, raw, chosen.source, len(chosen.table), settings)
+    regions, notes = chosen.regions(scan.acquisition)
+    others = bids_uris(filter(None, [chosen.morph, *chosen.references]), settings)
+    inputs = {"pet": scan.inputs["pet"] | others}
+    return replace(scan, regions=regions, inputs=inputs, notes=(*scan.notes, *notes))
 
 
 def _find_preproc(name: ScanName, raw: Path, settings: Settings) -> Found:
@@ -180,7 +167,7 @@ def _with_labels(scan: Scan, settings: Settings) -> Scan:
         if not settings.derivatives:
             return scan
         return replace(scan, notes=(*scan.notes, f"There are no regional tables: {absence}."))
-    regions.require_regions(analysis.ref_region, tuple(labels.regions.values()), labels.table)
+    require_regions(analysis.ref_region, tuple(labels.regions.values()), labels.table)
     inputs = scan.inputs | {"labels": bids_uris(labels.files, settings)}
     return replace(scan, labels=labels, inputs=inputs, notes=scan.notes + labels.notes)
 

@@ -11,7 +11,7 @@ from typing import Any
 
 from deno import find_deno_bin
 
-from petsubspace.dataset import files
+from petsubspace.dataset import files, names
 from petsubspace.dataset.text import read_json
 
 _TIME_LIMIT = 600.0
@@ -40,10 +40,11 @@ def run_validator(dataset: Path, scratch: Path) -> list[Finding]:
     # The validator's own launcher lets it use the network, which it would for HED schemas.
     script = resources.files("bids_validator_deno") / "bids-validator.js"
     permissions = ["--allow-read", "--allow-env", "--no-prompt", "--no-remote", "--no-config"]
+    options = [*permissions, "--v8-flags=--single-threaded"]
     quiet = {"DENO_NO_UPDATE_CHECK": "1", "DENO_DIR": str(scratch / "deno"), "NO_COLOR": "1"}
     try:
         run = subprocess.run(
-            [find_deno_bin(), "run", *permissions, str(script), "--json", str(dataset)],
+            [find_deno_bin(), "run", *options, str(script), "--json", str(dataset)],
             capture_output=True,
             stdin=subprocess.DEVNULL,
             cwd=scratch,
@@ -78,7 +79,7 @@ def read_findings(output: Path, subject: str) -> list[Finding] | None:
 
 
 def _link_tree(source: Path, target: Path) -> None:
-    for folder in source.glob("**/"):
+    for folder in names.folders_of(source):
         mirror = target / folder.relative_to(source)
         mirror.mkdir(parents=True, exist_ok=True)
         for path in folder.iterdir():

@@ -83,8 +83,9 @@ def _scans(settings: Settings) -> dict[str, Result | None]:
     found, output = discover(settings.bids_dir, settings.selection), settings.output_dir
     wanted = {**settings.selection.pet, **settings.selection.labels}
     processed = {
-        *(ScanName.of(path) for path in output.glob("sub-*/log/sub-*_record.json")),
-        *(ScanName.of(path) for path in output.glob("sub-*/**/pet/*_inputintegral.json")),
+        ScanName.of(path)
+        for pattern in ("log/sub-*_record", "pet/sub-*_inputintegral", "*/pet/sub-*_inputintegral")
+        for path in output.glob(f"sub-*/{pattern}.json")
     }
     scans: dict[str, Result | None] = {}
     for name in sorted(processed | found.scans.keys()):

@@ -19,6 +19,7 @@ from petsubspace.dataset.scan import Scan
 
 class StepInputs(BaseInterfaceInputSpec):
     scan = traits.Instance(Scan, mandatory=True)
+    after = traits.Instance(Products, desc="those of the step that this one waits for")
 
 
 class StepOutputs(TraitedSpec):

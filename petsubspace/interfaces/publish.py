@@ -1,8 +1,11 @@
 """The steps that end a scan: its figures, and moving its files into the output folder."""
 
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+from matplotlib.figure import Figure
 from nipype.interfaces.base import Directory, File, SimpleInterface, TraitedSpec, traits
 
 from petsubspace.dataset import record
@@ -29,23 +32,29 @@ class DrawFigures(Step):
     input_spec, output_spec = _DrawFiguresInputs, StepOutputs
 
     def compute(self, scan: Scan, writer: Writer) -> dict[str, Any]:
+        for name, draw in self._figures(scan):
+            try:
+                save(draw(), writer.figure_path(name))
+            except (ValueError, IndexError) as error:  # no number is lost for want of a picture
+                writer.products.omissions.append(f"The {name} figure could not be drawn: {error}")
+        return {}
+
+    def _figures(self, scan: Scan) -> Iterator[tuple[str, Callable[[], Figure]]]:
         staged = [path for products in self.inputs.staged for path in products.files.values()]
-        brain, motion, timing = self.fetch("brain"), self.fetch("motion"), scan.acquisition.timing
+        motion, timing = self.fetch("motion"), scan.acquisition.timing
         if motion and scan.analysis.hmc_method != "none":
-            save(motion_figures.traces(motion, timing), writer.figure_path("motion"))
-            figure = motion_figures.before_after(motion, timing, *self.fetch("previews"))
-            save(figure, writer.figure_path("correction"))
+            yield "motion", partial(motion_figures.traces, motion, timing)
+            previews = self.fetch("previews")
+            yield "correction", partial(motion_figures.before_after, motion, timing, *previews)
         if voxels := self.fetch("voxels"):
             petref, placed = read_volume(Path(self.inputs.petref)), self.fetch("placed")
-            parts, grid = voxels.segmentation, scan.image_grid
-            figure = image_figures.overlays(petref, grid, parts, placed and placed.voxels)
-            save(figure, writer.figure_path("overlays"))
+            parts, grid, labels = voxels.segmentation, scan.image_grid, placed and placed.voxels
+            yield "overlays", partial(image_figures.overlays, petref, grid, parts, labels)
             if maps := [path for path in staged if path.name.endswith("_mimap.nii.gz")]:
-                save(image_figures.maps(maps, grid, parts.mask), writer.figure_path("maps"))
+                yield "maps", partial(image_figures.maps, maps, grid, parts.mask)
         blood = next((path for path in staged if path.name.endswith("_agreement.tsv")), None)
         unit = str(scan.acquisition.metadata.get("Units", "as stored"))
-        save(curve_figures.curves_and_input(brain, unit, blood), writer.figure_path("curves"))
-        return {}
+        yield "curves", partial(curve_figures.curves_and_input, self.fetch("brain"), unit, blood)
 
 
 class _PublishInputs(StepInputs):

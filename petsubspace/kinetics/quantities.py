@@ -30,7 +30,9 @@ class Brain:
 
     @property
     def mean_curve(self) -> Floats:
-        whole = np.isfinite(self.curves).all(1) & self.curves.any(1)
+        whole = np.isfinite(self.curves).all(1) & self.curves.any(1) & (self.sizes > 0)
+        if not whole.any():
+            raise ValueError("No brain curve has a value in every frame.")
         return np.average(self.curves[whole], 0, self.sizes[whole])
 
     @property

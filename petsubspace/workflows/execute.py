@@ -22,7 +22,6 @@ from petsubspace.workflows.scan import LAST_NODE, init_scan_wf
 
 _GRAPH = "petsubspace_wf"
 _MOST_USEFUL_THREADS = 8
-_PARALLEL_STEPS = 3  # of one scan, at most
 _NIPYPE_CONFIG = {
     "create_report": "false",
     "remove_unnecessary_outputs": "false",
@@ -102,7 +101,7 @@ def _plugin_arguments(execution: Execution, scans: int) -> dict[str, Any]:
     return {
         "n_procs": execution.nprocs,
         "memory_gb": execution.memory / 2**30,
-        "most_workers": _PARALLEL_STEPS * scans,
+        "most_workers": scans,
     }
 
 

@@ -1,5 +1,6 @@
 """The workflow of one scan."""
 
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +24,8 @@ def init_scan_wf(
 ) -> Workflow:
     """Chain the steps that a scan's inputs allow, and publish their files together.
 
-    Each step receives, from the steps before it, every output that it has an input for.
+    Each step receives, from the steps before it, every output that it has an input for. The
+    steps take turns, so that a scan's series is in memory once; scans run side by side.
     """
     workflow = Workflow(name)
     steps = [_node(scan, step, threads) for step in _steps(scan)]
@@ -33,6 +35,9 @@ def init_scan_wf(
     for position, step in enumerate([*steps, figures]):
         for earlier in steps[:position]:
             _connect_by_name(workflow, earlier, step)
+
+    for earlier, step in pairwise(steps):
+        workflow.connect(earlier, "products", step, "after")
 
     staged = Node(Merge(len(steps)), "staged", run_without_submitting=True)
     for position, step in enumerate(steps, 1):

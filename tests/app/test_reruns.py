@@ -52,11 +52,14 @@ def test_a_scan_is_redone_when_and_only_when_something_changed(study, monkeypatc
     assert notes.exists()
 
 
-def test_a_mistyped_option_keeps_results_but_a_changed_input_withdraws_them(study):
+def test_a_typo_or_a_removed_input_keeps_results_but_a_changed_input_withdraws_them(study):
     curves = study.add_curves()
     assert study.run(*study.from_curves) == 0
     before = contents(study.out)
     assert study.run(*study.from_curves, "--ref-region", "typo") == 65
+    assert contents(study.out) == before
+    curves.unlink()
+    assert study.run(*study.from_curves) == 66
     assert contents(study.out) == before
     curves.write_text("broken")
     assert study.run(*study.from_curves) == 65

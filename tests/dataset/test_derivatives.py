@@ -1,10 +1,11 @@
 import numpy as np
 import pytest
 
+from petsubspace.dataset import files
 from petsubspace.dataset.images import read_grid
 from petsubspace.dataset.labels import place_labels
 from petsubspace.errors import BadInputError, NoDerivativeError
-from studies import TIMING, TISSUES, edit_tsv, save
+from studies import TIMING, TISSUES, edit_tsv, read_tsv, save
 
 AFFINE = np.diag([40.0, 40, 40, 1])
 LABELS = (np.arange(120).reshape(4, 5, 6) % 3).astype(np.int16)
@@ -155,3 +156,23 @@ def test_a_table_serves_only_the_scan_that_it_names(study):
     study.add_sidecar("sub-02")
     with pytest.raises(NoDerivativeError):
         study.prepare(*study.from_curves, scan="sub-02")
+
+
+def test_petpreps_reference_curve_joins_the_table(study):
+    table = study.add_curves()
+    rows = read_tsv(table)
+    own = study.path("sub-01", "label-cereb_desc-preproc_tacs.tsv", study.derived)
+    files.write_table(own, rows[["frame_start", "frame_end", "cerebellum"]])
+    morph = study.path("sub-01", "seg-rois_morph.tsv", study.derived)
+    morph.write_text("name\tvolume-mm3\ncortex\t3000\n")
+    regions = study.prepare(*study.from_curves, "--ref-region", "cereb").regions
+    np.testing.assert_allclose(regions.mean_curve(("cereb",)), rows["cerebellum"])
+
+
+def test_a_session_folder_may_be_a_link(study):
+    study.add_curves("sub-01_ses-a")
+    study.add_blood("sub-01_ses-a")
+    for root in (study.bids, study.derived):
+        moved = (root / "sub-01/ses-a").rename(study.root / f"elsewhere-{root.name}")
+        (root / "sub-01/ses-a").symlink_to(moved)
+    assert study.prepare(*study.from_curves, scan="sub-01_ses-a").plasma is not None

@@ -76,6 +76,7 @@ def test_other_spellings_give_the_clean_timing(study, changes):
         ({"TimeZero": None, "InjectionStart": None}, "injection was assumed"),
         ({"InjectionStart": "n/a"}, "injection was assumed"),
         ({"FrameTimesStart": np.where(START > 600, START + 20, START)}, "1 gap.*20 s"),
+        ({"ImageDecayCorrectionTime": 4444}, "unusual"),
         ({"TracerRadionuclide": None}, "weighted by duration"),
         ({"ImageDecayCorrected": False}, "not decay corrected"),
     ],
