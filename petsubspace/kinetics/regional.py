@@ -17,6 +17,8 @@ MODEL_ERROR = 0.02
 DOSE_SECONDS = 3600.0
 # How much that area varies between people at one dose per body weight.
 DOSE_SPREAD = 0.25
+# Values that agree this closely come from one curve, given twice.
+SAME_CURVE = 1e-7
 # The share of a normal distribution within 1.96 standard errors.
 COVERAGE, COVERAGE_Z = 0.95, 1.96
 
@@ -25,29 +27,38 @@ COVERAGE, COVERAGE_Z = 0.95, 1.96
 class Volumes:
     """V_T of each curve against the unit-length integral, NaN where no fit exists.
 
-    Each row of ``draws`` goes with one draw of the input, and holds noise and model error too.
+    The input's uncertainty is in ``draws``, since it moves all curves together. What is each
+    curve's own, its noise and model error, is in ``own_se``.
     """
 
     value: Floats  # (n,)
-    draws: Floats  # (draws, n)
+    draws: Floats  # (draws, n), a row for each of the estimate's draws
+    own_se: Floats  # (n,)
     estimate: InputEstimate
     fitted_times: Floats  # the middle of each fitted frame
 
     def relative_to(self, weights: Floats) -> Measure:
         """V_T over its weighted mean among the fitted rows. One-hot weights give DVR."""
-        weights = np.where(np.isfinite(self.value), np.nan_to_num(weights), 0)
-        if not weights.any():
-            return _measure(self.value * np.nan, self.draws)
-        counted = np.where(np.isfinite(self.draws), self.draws, np.nan_to_num(self.value))
-        level = np.average(np.nan_to_num(self.value), weights=weights)
-        return _measure(self.value / level, self.draws / np.average(counted, 1, weights)[:, None])
+        fitted = np.isfinite(self.value)
+        shares = np.where(fitted, np.nan_to_num(weights), 0)
+        if not shares.any():
+            return Measure(self.value * np.nan, self.value * np.nan)
+        value, own_se = np.where(fitted, self.value, 0), np.where(fitted, self.own_se, 0)
+        shares = shares / shares.sum()
+        level = shares @ value
+        levels = np.where(np.isfinite(self.draws), self.draws, value) @ shares
+        # Rows that hold one curve share its error, which cancels where the mean holds it too.
+        same = np.isclose(value[:, None], value, rtol=SAME_CURVE, atol=0)
+        slopes = same - np.outer(value / level, same @ shares)
+        own_se = np.sqrt(slopes**2 @ (own_se**2 / same.sum(1))) / level
+        return _measure(self.value / level, self.draws / levels[:, None], own_se)
 
     def calibrated(self) -> Measure:
         """Absolute V_T in mL/cm3, on the scale that the estimate's plasma samples set."""
         scale, scale_draws = self.estimate.scale, self.estimate.scale_draws
         if scale is None or scale_draws is None:
             raise ValueError("Absolute V_T needs an input that was estimated with plasma samples.")
-        return _measure(self.value / scale, self.draws / scale_draws[:, None])
+        return _measure(self.value / scale, self.draws / scale_draws[:, None], self.own_se / scale)
 
     def per_dose(self, dose_per_weight: float) -> Measure:
         """V_T times the plasma's mean SUV over the first hour, taken to be alike within a study.
@@ -59,8 +70,8 @@ class Volumes:
         integrals = np.vstack([self.estimate.integral, self.estimate.draws])
         factors = _area_at(DOSE_SECONDS, self.fitted_times, integrals)
         factors /= dose_per_weight * DOSE_SECONDS
-        fit = _measure(self.value * factors[0], self.draws * factors[1:, None])
-        return Measure(fit.value, np.hypot(fit.se, DOSE_SPREAD * fit.value))
+        own_se = np.hypot(self.own_se, DOSE_SPREAD * self.value) * factors[0]
+        return _measure(self.value * factors[0], self.draws * factors[1:, None], own_se)
 
 
 def fit_volumes(curves: Floats, timing: FrameTiming, estimate: InputEstimate) -> Volumes:
@@ -70,18 +81,15 @@ def fit_volumes(curves: Floats, timing: FrameTiming, estimate: InputEstimate) ->
     first = estimate.first_frame
     fit = fit_ma1(curves, timing, estimate.integral, first)
     value = np.where(fit.value > 0, fit.value, np.nan)
-    # Rows that hold the same curve share their noise, whatever their order.
-    distinct, row = np.unique(np.nan_to_num(value), return_inverse=True)
-    noise = np.random.default_rng(0).standard_normal((len(distinct), len(estimate.draws)))[row].T
     draws = ma1_volumes(curves, timing, estimate.draws, first)
-    draws += noise * np.hypot(fit.se, MODEL_ERROR * value)
-    return Volumes(value, draws, estimate, timing.mid[first:])
+    own_se = np.hypot(fit.se, MODEL_ERROR * value)
+    return Volumes(value, draws, own_se, estimate, timing.mid[first:])
 
 
-def _measure(value: Floats, draws: Floats) -> Measure:
-    """The error is set by the 95% interval, since a ratio's tails would swamp a variance."""
+def _measure(value: Floats, draws: Floats, own_se: Floats) -> Measure:
+    """The draws' error is set by their 95% interval: a ratio's tails would swamp a variance."""
     distance = np.nan_to_num(np.abs(draws - value), nan=np.inf)
-    se = np.quantile(distance, COVERAGE, axis=0, method="higher") / COVERAGE_Z
+    se = np.hypot(np.quantile(distance, COVERAGE, axis=0, method="higher") / COVERAGE_Z, own_se)
     fitted = np.isfinite(value) & np.isfinite(se)
     return Measure(np.where(fitted, value, np.nan), np.where(fitted, se, np.nan))
 
