@@ -56,9 +56,7 @@ class CurveTable:
                 path, "has other frame durations than the PET sidecar. Both must be in seconds."
             )
         if not np.allclose(start, timing.start + acquisition.injection, rtol=0, atol=ROUNDING):
-            notes.append(
-                f"The frames of {path.name} start at other times; the sidecar's were used."
-            )
+            notes.append(f"{path.name} has other frame starts; the sidecar's were used.")
         columns = self.table.drop(columns=list(TIME_COLUMNS))
         titles = tuple(columns)
         volumes, indices = _read_morph(self.morph, titles) if self.morph else (None, None)

@@ -1,6 +1,8 @@
 """One simulated scan with labels and blood, from raw images to both reports."""
 
+import re
 import shutil
+from pathlib import Path
 
 import nibabel as nb
 import numpy as np
@@ -183,3 +185,14 @@ def test_the_published_methods_run_with_a_reference_region(study):
     sidecar = read_json(study.result("sub-01", "model-subspace_inputintegral.json"))
     assert (sidecar["Estimator"], sidecar["TStar"]) == ("published", 1800)
     assert any(source.endswith("dseg.nii.gz") for source in sidecar["Sources"])
+
+
+def test_every_output_and_column_is_in_the_manual(done):
+    manual = (Path(__file__).parents[2] / "docs/outputs.md").read_text()
+    words = set(re.findall(r"`([^`]+)`", manual))
+    patterns = [re.sub("<[a-z]+>", "[A-Za-z0-9]+", word) for word in words if "." in word]
+    for path in [*done.out.glob("sub-01/pet/*"), *done.out.glob("group/*.tsv")]:
+        name = path.name.removeprefix("sub-01_")
+        assert path.suffix == ".json" or any(re.fullmatch(known, name) for known in patterns), name
+        if name.endswith(".tsv") and name != path.name and "tacs" not in name:
+            assert {column.removesuffix("-se") for column in read_tsv(path)} <= words
