@@ -23,7 +23,7 @@ def descriptor_text(parser: argparse.ArgumentParser) -> str:
         "command-line": " ".join([parser.prog, *(entry["value-key"] for entry in inputs)]),
         "inputs": inputs,
         "output-files": [
-            {"id": "derivatives", "name": "BIDS derivatives", "path-template": "[OUTPUT_DIR]"}
+            {"id": "results", "name": "BIDS derivatives", "path-template": "[OUTPUT_DIR]"}
         ],
         "error-codes": [{"code": code, "description": text} for code, text in EXIT_CODES.items()],
         "tags": {"domain": ["neuroinformatics", "pet"], "application-type": "bids"},

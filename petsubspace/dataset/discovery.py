@@ -11,6 +11,7 @@ from bids.layout import BIDSLayout, BIDSLayoutIndexer, Query
 
 from petsubspace.dataset import names
 from petsubspace.dataset.names import IMAGE_EXTENSIONS, PET_ENTITIES, ScanName
+from petsubspace.dataset.text import read_json
 from petsubspace.errors import BadInputError, NothingMatchedError
 from petsubspace.settings import Filter, Selection
 
@@ -94,12 +95,13 @@ def _index(root: Path, subjects: list[str]) -> BIDSLayout:
         re.compile(r"/\."),
         re.compile(r"^(?!.*/pet/)(?!.*(?i:pet)[^/]*\.nii).*\.[^/]*$"),
     ]
-    return BIDSLayout(
-        root,
-        validate=False,
-        config=[{"name": "pet", "entities": _PATTERNS}],
-        indexer=BIDSLayoutIndexer(validate=False, ignore=ignore, index_metadata=False),
-    )
+    indexer = BIDSLayoutIndexer(validate=False, ignore=ignore, index_metadata=False)
+    config = [{"name": "pet", "entities": _PATTERNS}]
+    try:
+        return BIDSLayout(root, validate=False, config=config, indexer=indexer)
+    except (AttributeError, RecursionError):
+        read_json(root / "dataset_description.json")  # the one file that pybids reads; name it
+        raise
 
 
 def _known_labels(layout: BIDSLayout, entity: str, wanted: str) -> list[str]:
