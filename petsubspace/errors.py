@@ -41,6 +41,11 @@ class BadInputError(AppError):
     def __str__(self) -> str:
         return f"{self.path}: {self.cause}"
 
+    @property
+    def brief(self) -> str:
+        """Without the folders of this machine, for pages that get shared."""
+        return f"{Path(self.path).name}: {self.cause}"
+
 
 class MissingInputError(BadInputError):
     exit_code = 66

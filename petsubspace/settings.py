@@ -32,11 +32,19 @@ class Analysis:
     space: str | None = None
     seg: str | None = None
     ref_region: tuple[str, ...] = ()
-    hmc_method: str = HMC_METHODS[0]
+    hmc_method: str = HMC_METHODS[0]  # "none" unless the source is raw
     estimator: str = ESTIMATORS[0]
     t_star: float | None = None  # seconds since injection; None lets the estimator choose
     calibrate: str = CALIBRATIONS[0]
     random_seed: int = 0
+
+    @property
+    def motion_needs_labels(self) -> bool:
+        return self.hmc_method == "basis-pursuit" and bool(self.ref_region)
+
+    @property
+    def motion_needs_blood(self) -> bool:
+        return self.hmc_method == "spectral"
 
 
 @dataclass(frozen=True)

@@ -4,11 +4,12 @@
 #     PETSUBSPACE="apptainer run --cleanenv -B /data petsubspace.sif" \
 #         scripts/submit.sh BIDS_DIR OUTPUT_DIR [options for both levels]
 #
-# Set the partition and account as usual, with SBATCH_PARTITION and SBATCH_ACCOUNT.
+# SUBJECTS="01 02" limits the array. Set the partition and account as usual, with
+# SBATCH_PARTITION and SBATCH_ACCOUNT.
 set -euo pipefail
 
-if (($# < 2)); then
-    echo "usage: $0 BIDS_DIR OUTPUT_DIR [options]" >&2
+if (($# < 2)) || [[ " $* " == *" --participant"[-_]label* ]]; then
+    echo "usage: [SUBJECTS='01 02'] $0 BIDS_DIR OUTPUT_DIR [options]" >&2
     exit 64
 fi
 bids=$1 output=$2
@@ -17,7 +18,11 @@ mkdir -p "$output/logs/slurm"
 
 # The list is fixed now, so that a subject who is added later cannot shift the tasks.
 subjects=$(mktemp "$output/logs/slurm/subjects.XXXXXX")
-find -L "$bids" -mindepth 1 -maxdepth 1 -type d -name 'sub-*' -printf '%f\n' | sort >"$subjects"
+if [[ -n ${SUBJECTS:-} ]]; then
+    xargs -n 1 <<<"$SUBJECTS"
+else
+    find -L "$bids" -mindepth 1 -maxdepth 1 -type d -name 'sub-*' -printf '%f\n'
+fi | sort -u >"$subjects"
 if [[ ! -s $subjects ]]; then
     echo "$bids has no sub-* folder." >&2
     exit 18

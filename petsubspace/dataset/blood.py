@@ -19,6 +19,7 @@ from petsubspace.settings import Settings
 _PLASMA, _BLOOD = "plasma_radioactivity", "whole_blood_radioactivity"
 _FRACTION = "metabolite_parent_fraction"
 _PERCENT_ABOVE = 1.5  # noise takes a fraction a little over 1, never this far
+_EARLIEST_T_STAR = 900.0
 _PROCESSED_SPACING = 900.0  # a fitted curve's points are not independent samples
 
 
@@ -59,13 +60,17 @@ class Blood:
         except ValueError as error:
             raise BadInputError(path, str(error)) from error
 
-    def samples(self, acquisition: Acquisition) -> tuple[Plasma, list[str]]:
-        """Parent plasma at the times when it was drawn."""
+    def samples(self, acquisition: Acquisition, t_star: float | None) -> tuple[Plasma, list[str]]:
+        """Parent plasma at the times when it was drawn, some of them after t*."""
         if not self.files:
             raise MissingInputError(
                 self.raw_root / self.scan.folder, "has no _blood.tsv for --calibrate samples."
             )
-        samples, notes, _ = self._parent(acquisition, not self.recordings, drawn_only=True)
+        samples, notes, path = self._parent(acquisition, not self.recordings, drawn_only=True)
+        if samples.time[-1] < (earliest := t_star or _EARLIEST_T_STAR):
+            raise BadInputError(
+                path, f"has no parent plasma after {earliest:g} s, which --calibrate samples needs."
+            )
         if self.recordings:
             return samples, notes
         time = np.arange(samples.time[-1], samples.time[0], -_PROCESSED_SPACING)[::-1]
@@ -91,10 +96,12 @@ class Blood:
             if processed:
                 parent = arterial.merged(time, column("AIF"))
             else:
-                plasma = column(_PLASMA)
+                plasma, fraction = column(_PLASMA), column(_FRACTION)
                 if np.isnan(plasma).any() and not drawn_only:
                     plasma = arterial.fill_from_whole_blood(time, plasma, column(_BLOOD))
-                parent = arterial.parent_samples(time, plasma, column(_FRACTION))
+                parent = arterial.parent_samples(time, plasma, fraction)
+                if not drawn_only:
+                    arterial.require_no_long_gap(time[fraction > 0], "parent fraction")
             scale = acquisition.from_becquerels(corrected_to=0.0)
         except ValueError as error:
             raise BadInputError(path, str(error)) from error

@@ -1,5 +1,6 @@
 """Reading a derivative's regional curves, with the volumes that go with them."""
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,6 +16,12 @@ from petsubspace.dataset.regions import TIME_COLUMNS, Regions, is_brain, require
 from petsubspace.dataset.text import numbers, read_table
 from petsubspace.errors import BadInputError
 from petsubspace.settings import Analysis
+
+# Columns that some tools add, which describe the frames and are no region's curve.
+_ABOUT_FRAMES = re.compile(
+    r"(frame|mid|start|end|dur|duration|times?|weights?|index|number|reference(?=.time)|[\W_])+",
+    re.IGNORECASE,
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,7 +80,8 @@ def _read(path: Path) -> pd.DataFrame:
         raise BadInputError(path, "has no rows.")
     if "" in table:
         raise BadInputError(path, "has a column without a name. Name it, or remove it.")
-    values = pd.DataFrame({name: numbers(table, name, path) for name in table})
+    kept = [name for name in table if name in TIME_COLUMNS or not _ABOUT_FRAMES.fullmatch(name)]
+    values = pd.DataFrame({name: numbers(table, name, path) for name in kept})
     return values.sort_values("frame_start", ignore_index=True)
 
 

@@ -109,7 +109,7 @@ def with_seg(files: list[Found], seg: str | None) -> list[Found]:
 
 def the_one(files: list[Found], mend: str) -> Found:
     if len(files) > 1:
-        others = ", ".join(str(file.path) for file in files[1:])
+        others = ", ".join(str(file.path.relative_to(file.root.parent)) for file in files[1:])
         raise BadInputError(files[0].path, f"is one of several that fit ({others}). {mend}")
     return files[0]
 

@@ -20,12 +20,9 @@ from petsubspace.errors import BadInputError
 MAX_VOLUME_VOXELS = 768**3
 _MILLIMETRES = {1: 1000.0, 3: 0.001}  # by NIfTI's code for metres and microns
 _FIELD_OF_VIEW = (30.0, 1000.0)  # mm: no head fits in less, and no scanner's bore is wider
-_READ_ERRORS: tuple[type[Exception], ...] = (
-    OSError,
-    EOFError,
-    ValueError,
-    zlib.error,
-    isal_zlib.error,
+_READ_ERRORS: Any = (
+    *(OSError, EOFError, ValueError, zlib.error, isal_zlib.error),
+    *(ImageFileError, HeaderDataError),
 )
 
 
@@ -55,7 +52,7 @@ def read_grid(path: Path) -> Grid:
         header = _load(path).header
         affine = header.get_best_affine()
         qform, qform_code = header.get_qform(coded=True)
-    except (*_READ_ERRORS, ImageFileError, HeaderDataError) as error:
+    except _READ_ERRORS as error:
         raise BadInputError(path, f"is not a readable NIfTI image ({error}).") from error
     shape = header.get_data_shape()
     if len(shape) < 3 or min(shape) < 1 or sum(size > 1 for size in shape[3:]) > 1:

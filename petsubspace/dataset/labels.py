@@ -22,6 +22,10 @@ PET_SPACES = (None, "petref", "pet", "orig")
 T1W_SPACES = ("T1w", "anat")
 
 
+class NoLabelsError(MissingInputError):
+    """Not a fault, unless an option needs regions."""
+
+
 @dataclass(frozen=True)
 class Labels:
     seg: str
@@ -52,13 +56,19 @@ class PlacedLabels:
         return np.isin(self.voxels, indices)
 
 
-def find_labels(scan: ScanName, space: str | None, grid: Grid, settings: Settings) -> Labels | None:
-    """The segmentation for a series in ``space``, or None if the derivatives hold none."""
-    usable = [file for file in _candidates(scan, settings) if _can_reach(file, space, scan)]
-    usable = prefer(usable, lambda file: bool(_name_tables(file)))
-    usable = derivatives.with_seg(usable, settings.analysis.seg)
+def find_labels(scan: ScanName, series: Found, grid: Grid, settings: Settings) -> Labels:
+    """The segmentation for a series. Raises NoLabelsError if the derivatives hold none."""
+    space = None if series.space in PET_SPACES else series.space
+    near = [file for file in _candidates(scan, settings) if _can_reach(file, space, scan)]
+    usable = derivatives.with_seg(list(filter(_name_tables, near)), settings.analysis.seg)
+    if near and not usable:
+        raise NoLabelsError(
+            near[0].path, "has no table of names: a _dseg.tsv with the columns index and name."
+        )
     if not usable:
-        return None
+        raise NoLabelsError(
+            series.path, f"has no _dseg image in --derivatives for space {space or 'petref'}."
+        )
     session = scan.entities.get("ses")
     sessions = sorted({file.entities.get("ses", "") for file in usable})
     chosen = derivatives.the_one_seg(
@@ -70,19 +80,15 @@ def find_labels(scan: ScanName, space: str | None, grid: Grid, settings: Setting
             lambda file: read_grid(file.path).matches(grid),
         )
     )
-    if not (tables := _name_tables(chosen)):
-        raise MissingInputError(
-            chosen.path, "has no table of names. Add a _dseg.tsv with the columns index and name."
-        )
-    own_grid = read_grid(chosen.path)
+    own_grid, table = read_grid(chosen.path), _name_tables(chosen)[-1]
     if own_grid.frames != 1:
         raise BadInputError(chosen.path, "must be one volume of whole-number labels.")
-    anchor, notes = _anchor(chosen, scan, space, settings)
+    anchor, notes = _anchor(chosen, scan, series, settings)
     if chosen.entities.get("ses", session) != session:
         notes.append(f"The labels come from another session: {chosen.path.name}.")
     if anchor or not own_grid.matches(grid):
         _require_sides(chosen.path, grid, anchor)
-    return Labels(chosen.seg, chosen.path, tables[-1], _read_names(tables[-1]), anchor, (*notes,))
+    return Labels(chosen.seg, chosen.path, table, _read_names(table), anchor, (*notes,))
 
 
 def place_labels(labels: Labels, grid: Grid, labels_to_pet: Floats) -> PlacedLabels:
@@ -125,16 +131,24 @@ def _space_of(file: Found) -> str | None:
 def _can_reach(file: Found, space: str | None, scan: ScanName) -> bool:
     """Only rigid registration is at hand, so labels in a template serve that template alone."""
     own = _space_of(file)
-    if own is None:
-        stated = derivatives.scan_entities(file.entities)
-        return space is None and names.applies_to(stated, scan.entities)
+    made_for_a_scan = own is None or file.path.parent.name == "pet"
+    stated = derivatives.scan_entities(file.entities)
+    if made_for_a_scan and not names.applies_to(stated, scan.entities):
+        return False
     return own == space or (own == "T1w" and space in (None, *T1W_SPACES))
 
 
 def _name_tables(file: Found) -> list[Path]:
-    """Tables that inherit, unless they are another segmentation's, the most particular last."""
-    tables = names.inherited(file.path, file.root, ".tsv")
-    return [path for path in tables if Found(path, file.root).seg == file.seg]
+    """The tables that apply by inheritance, the most particular last.
+
+    One that has an image of its own beside it names that image's regions, and no other's.
+    """
+    return [
+        table
+        for table in names.inherited(file.path, file.root, ".tsv")
+        if Found(table, file.root).seg == file.seg
+        or not any(table.with_suffix(extension).exists() for extension in IMAGE_EXTENSIONS)
+    ]
 
 
 def _read_names(path: Path) -> dict[int, str]:
@@ -150,13 +164,15 @@ def _read_names(path: Path) -> dict[int, str]:
 
 
 def _anchor(
-    labels: Found, scan: ScanName, space: str | None, settings: Settings
+    labels: Found, scan: ScanName, series: Found, settings: Settings
 ) -> tuple[Path | None, list[str]]:
-    if space is not None:
-        return None, []
+    # Each tool, and each session, has a T1w space and a petref of its own.
+    session = scan.entities.get("ses")
+    together = labels.root == series.root and labels.entities.get("ses", session) == session
     if _space_of(labels) == "T1w":
-        return _find_t1w(labels, scan, settings), []
-    if settings.analysis.source == "preproc":
+        aligned = together and series.space in T1W_SPACES
+        return None if aligned else _find_t1w(labels, scan, settings), []
+    if together or _space_of(labels) is not None:
         return None, []
     references = derivatives.scan_files([labels.root], scan, "petref", *IMAGE_EXTENSIONS)
     references = [file for file in references if file.space in PET_SPACES]

@@ -2,6 +2,7 @@
 
 import tempfile
 import uuid
+from contextlib import suppress
 from dataclasses import asdict
 from datetime import UTC, datetime
 from pathlib import Path
@@ -32,6 +33,7 @@ def claim(settings: Settings) -> None:
     except OSError as error:
         raise OutputError(f"{output} cannot be written: {error.strerror}.") from error
     if settings.level == "participant" and not settings.execution.reports_only:
+        _require_same_source(settings, earlier)
         files.update_text(output / "dataset_description.json", _description(settings, earlier))
         ignore = output / ".bidsignore"
         kept = read_text(ignore, MAX_JSON_BYTES).splitlines() if ignore.exists() else []
@@ -66,6 +68,22 @@ def _earlier_description(output: Path) -> dict[str, Any]:
     raise OutputError(f"{output} holds a dataset that {NAME} did not write. Choose another folder.")
 
 
+def _source_name(settings: Settings) -> Any:
+    with suppress(BadInputError):
+        return read_json(settings.bids_dir / "dataset_description.json").get("Name")
+    return None
+
+
+def _require_same_source(settings: Settings, earlier: dict[str, Any]) -> None:
+    """Another study's sub-01 would replace this one's. A move or a new name alone is no sign."""
+    link, name = earlier.get("DatasetLinks", {}).get("raw"), earlier.get("SourceDatasetName")
+    if link not in (None, settings.bids_dir.as_uri()) and name != _source_name(settings):
+        raise OutputError(
+            f"{settings.output_dir} holds the results of another dataset, {name!r} at {link}. "
+            "Choose another folder."
+        )
+
+
 def _description(settings: Settings, earlier: dict[str, Any]) -> str:
     links = {name: root.as_uri() for name, root in settings.datasets.items()}
     links = dict(sorted((earlier.get("DatasetLinks", {}) | links).items()))
@@ -79,6 +97,7 @@ def _description(settings: Settings, earlier: dict[str, Any]) -> str:
             "DatasetType": "derivative",
             "GeneratedBy": [tool],
             "SourceDatasets": [{"URL": link} for link in links.values()],
+            "SourceDatasetName": _source_name(settings),
             "DatasetLinks": links,
         }
     )

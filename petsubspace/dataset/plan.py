@@ -33,10 +33,13 @@ def make_plan(found: Discovery, settings: Settings) -> Plan:
 def _add(plan: Plan, name: ScanName, path: Path, settings: Settings) -> None:
     scan = prepare_scan(name, path, settings)
     earlier = record.read_record(record.record_path(settings.output_dir, name))
-    # Checksums take a while, so a new scan that is too large is refused without them.
-    recipe = provenance.recipe(scan) if record.is_whole(settings.output_dir, earlier) else None
-    if recipe and recipe["Fingerprint"] == earlier["Fingerprint"]:
-        plan.finished.append(name)
-        return
+    inputs = None  # checksums take a while, so a new scan that is too large is refused without
+    if record.is_whole(settings.output_dir, earlier):
+        inputs = provenance.checksums(scan)
+        # A link whose content was dropped to save space has not changed.
+        known = {uri: checksum or earlier["Inputs"].get(uri) for uri, checksum in inputs.items()}
+        if provenance.recipe(scan, known)["Fingerprint"] == earlier["Fingerprint"]:
+            plan.finished.append(name)
+            return
     require_memory(scan, settings.execution.memory)
-    plan.pending[scan] = recipe or provenance.recipe(scan)
+    plan.pending[scan] = provenance.recipe(scan, inputs or provenance.checksums(scan))

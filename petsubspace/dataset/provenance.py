@@ -31,13 +31,17 @@ def checksum(path: Path) -> str | None:
 @cache
 def code_checksum() -> str:
     """Tells apart installs from different commits that carry one version number."""
-    sources = sorted(Path(petsubspace.__file__).parent.rglob("*.py"))
+    package = Path(petsubspace.__file__).parent
+    sources = sorted([*package.rglob("*.py"), *package.rglob("*.npz")])
     return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
 
 
-def recipe(scan: Scan) -> dict[str, Any]:
+def checksums(scan: Scan) -> dict[str, str | None]:
+    return {uri: checksum(path) for files in scan.inputs.values() for uri, path in files.items()}
+
+
+def recipe(scan: Scan, inputs: dict[str, str | None]) -> dict[str, Any]:
     """All that decides a scan's results. If it is unchanged, the scan need not be redone."""
-    inputs = {uri: checksum(path) for files in scan.inputs.values() for uri, path in files.items()}
     content = {
         "Version": petsubspace.__version__,
         "CodeChecksum": code_checksum(),

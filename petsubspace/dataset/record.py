@@ -37,12 +37,17 @@ def read_record(path: Path) -> dict[str, Any]:
     return record
 
 
-def is_whole(output: Path, record: Mapping[str, Any]) -> bool:
-    """Whether a record is complete and all its files are there."""
-    return record.get("Status") == "complete" and all(
-        (output / name).is_file() and (output / name).stat().st_size == size
+def lost_files(output: Path, record: Mapping[str, Any]) -> list[str]:
+    """The files of a complete record that have since been removed or changed in size."""
+    return [
+        name
         for name, size in record["Files"].items()
-    )
+        if not (output / name).is_file() or (output / name).stat().st_size != size
+    ]
+
+
+def is_whole(output: Path, record: Mapping[str, Any]) -> bool:
+    return record.get("Status") == "complete" and not lost_files(output, record)
 
 
 def publish(
@@ -50,8 +55,7 @@ def publish(
 ) -> None:
     """Replace the files of the record at ``path`` with the staged ones, named from ``output``."""
     earlier = read_record(path).get("Files", {})
-    if earlier and path != output / GROUP_RECORD:
-        _withdraw_group(output)
+    _withdraw_group(output, ScanName.of(path))
     sizes = {name: source.stat().st_size for name, source in sorted(staged.items())}
     header = {"FormatVersion": FORMAT_VERSION}
     files.remove_partials(path)
@@ -73,9 +77,10 @@ def record_failure(
     """
     path = record_path(output, scan)
     earlier = read_record(path)
-    if is_whole(output, earlier) and not _inputs_changed(earlier, datasets):
+    if earlier.get("Status") == "complete" and not _inputs_changed(earlier, datasets):
         return True
-    publish(output, path, {}, {"Status": status, "Reason": reason})
+    if not (content := {"Status": status, "Reason": reason}).items() <= earlier.items():
+        publish(output, path, {}, content)
     return False
 
 
@@ -90,11 +95,12 @@ def _inputs_changed(record: Mapping[str, Any], datasets: Mapping[str, Path]) -> 
     return False
 
 
-def _withdraw_group(output: Path) -> None:
-    """Group results are stale once one of their scans is."""
-    path = output / GROUP_RECORD
-    _remove(output, read_record(path).get("Files", {}))
-    path.unlink(missing_ok=True)
+def _withdraw_group(output: Path, changed: ScanName) -> None:
+    """Group results are stale once a scan that they list has changed."""
+    group = read_record(output / GROUP_RECORD)
+    if changed.stem in group.get("Scans", {}):
+        _remove(output, group["Files"])
+        (output / GROUP_RECORD).unlink(missing_ok=True)
 
 
 def _remove(output: Path, names: Mapping[str, int]) -> None:

@@ -14,9 +14,10 @@ TIME_COLUMNS = ("frame_start", "frame_end")
 
 # Whole words only: the head of the caudate and the ventral striatum are brain.
 _NOT_BRAIN = re.compile(
-    r"\b(csf|air|aircavity|skull|bone|scalp|skin|muscle|fat|neck|eyes?|eyeballs?|dura|meninges"
-    r"|extra ?cerebral|non ?brain|background|unknown|ventricles?|lat vent|choroid|choroidplexus"
-    r"|vessels?|blood|plasma|carotids?|artery|arteries|veins?|sinus|sinuses)\b|^head$"
+    r"\b(csf|air|aircavity|skull|bone|scalp|skin|muscle|fat|neck|eyes?(?! field)|eyeballs?|dura"
+    r"|meninges|extra ?cerebral|non ?brain|background|unknown|cerebrospinal|choroid|choroidplexus"
+    r"|ventricle?s?|(lat|rd|th|third|fourth) vent|(front|tempor|tempora|occipit)(al)? horn"
+    r"|vessels?|blood|plasma|aif|idif|carotids?|artery|arteries|veins?|sinus|sinuses)\b|^head$"
 )
 
 
@@ -25,6 +26,8 @@ def is_brain(name: str) -> bool:
 
     >>> [is_brain(name) for name in ("Caudate-Head", "VentralDC", "AirCavity", "4th_ventricle")]
     [True, True, False, False]
+    >>> [is_brain(name) for name in ("Frontal_Eye_Field", "ThirdVentricl", "FrontalHorn_l", "IDIF")]
+    [True, False, False, False]
     """
     words = re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)
     return not _NOT_BRAIN.search(" ".join(words).lower())
@@ -47,13 +50,14 @@ class Regions:
         """Weights for averaging regions: their volumes if those are known."""
         return np.ones(len(self.names)) if self.volumes is None else np.nan_to_num(self.volumes)
 
-    def mean_curve(self, wanted: tuple[str, ...]) -> Floats:
-        """The curve of several regions taken as one, or NaN if none of them has a curve."""
-        rows = np.isin(self.names, wanted) & np.nan_to_num(self.curves).any(1)
-        if not rows.any():
-            return np.full(self.curves.shape[1], np.nan)
-        sizes = self.sizes[rows]
-        return np.average(self.curves[rows], 0, sizes if sizes.all() else None)
+    def mean_curve(self, wanted: tuple[str, ...], frames: slice = slice(None)) -> Floats:
+        """The curve of several regions taken as one. Raises ValueError if one has none."""
+        rows = [self.names.index(name) for name in wanted]
+        curves, sizes = self.curves[rows, frames], self.sizes[rows]
+        for name, curve in zip(wanted, curves, strict=True):
+            if np.isnan(curve).any() or not curve.any():
+                raise ValueError(f"The reference region {name} is empty in some or all frames.")
+        return np.average(curves, 0, sizes if sizes.all() else None)
 
 
 def require_regions(wanted: tuple[str, ...], known: tuple[str, ...], path: Path) -> None:

@@ -64,11 +64,16 @@ class Result:
 
 def read_result(output: Path, name: ScanName) -> Result:
     content = record.read_record(record.record_path(output, name))
-    if record.is_whole(output, content):
-        return Result(name, content, "complete", tuple(output / file for file in content["Files"]))
+    if content.get("Status") == "complete":
+        lost = record.lost_files(output, content)
+        # Images may be removed to save space, but without a table the numbers would mislead.
+        if needed := [file for file in lost if file.endswith((".tsv", ".json"))]:
+            reason = f"{Path(needed[0]).name} was removed or changed. Run the participant level."
+            return Result(name, content | {"Reason": reason}, "incomplete", ())
+        kept = tuple(output / file for file in content["Files"] if file not in lost)
+        return Result(name, content, "complete", kept)
     if content:
-        status = "incomplete" if content["Status"] == "complete" else content["Status"]
-        return Result(name, content, status, ())
+        return Result(name, content, content["Status"], ())
     # Results that were copied here without their log folder are known by their names.
     found = sorted((output / name.folder).glob("sub-*"))
     own = tuple(path for path in found if ScanName.of(path) == name)

@@ -11,11 +11,11 @@ from petsubspace.dataset.blood import Blood
 from petsubspace.dataset.curve_tables import CurveTable
 from petsubspace.dataset.derivatives import Found, prefer
 from petsubspace.dataset.images import Grid, check_head_size, read_grid
-from petsubspace.dataset.labels import PET_SPACES, Labels, find_labels
+from petsubspace.dataset.labels import PET_SPACES, Labels, NoLabelsError, find_labels
 from petsubspace.dataset.names import IMAGE_EXTENSIONS, ScanName
 from petsubspace.dataset.participants import dose_per_weight
 from petsubspace.dataset.regions import Regions, require_regions
-from petsubspace.dataset.text import read_metadata
+from petsubspace.dataset.text import column_unit, read_metadata
 from petsubspace.errors import (
     BadInputError,
     MissingInputError,
@@ -61,9 +61,8 @@ def prepare_scan(name: ScanName, raw: Path, settings: Settings) -> Scan:
     """Read and check all but the voxels. ``raw`` is the scan's image, or else its sidecar."""
     if name.entities.get("rec", "").lower().startswith("nac"):
         raise NotApplicableError(raw, "is not attenuation corrected, so it is not quantitative.")
-    from_table = settings.analysis.source == "tacs"
-    scan = (_from_table if from_table else _from_series)(name, raw, settings)
-    scan = _with_blood(scan if from_table else _with_labels(scan, settings), settings)
+    begin = _from_table if settings.analysis.source == "tacs" else _from_series
+    scan = _with_blood(begin(name, raw, settings), settings)
     if settings.analysis.calibrate == "dose":
         dose = dose_per_weight(name, scan.acquisition, settings.bids_dir, names.sidecar_of(raw))
         scan = replace(scan, dose_per_weight=dose)
@@ -89,7 +88,8 @@ def _from_series(name: ScanName, raw: Path, settings: Settings) -> Scan:
     grid = read_grid(source.path)
     scan = _describe(name, raw, source, grid.frames, settings)
     check_head_size(grid, source.path)
-    return replace(scan, grid=grid, notes=scan.notes + grid.notes)
+    scan = replace(scan, grid=grid, notes=scan.notes + grid.notes)
+    return _with_labels(scan, source, settings) if settings.derivatives else scan
 
 
 def _from_table(name: ScanName, raw: Path, settings: Settings) -> Scan:
@@ -144,6 +144,8 @@ def _describe(name: ScanName, raw: Path, source: Found, frames: int, settings: S
         own_sidecars = source.sidecars
         own = read_metadata(own_sidecars)
         metadata |= {key: own[key] for key in _VALUE_FIELDS if key in own}
+        if unit := column_unit(own, "radioactivity"):
+            metadata["Units"] = unit
     acquisition = read_acquisition(metadata, frames, sidecars[-1])
     keys = ("pvc",) if source.space in PET_SPACES else ("space", "cohort", "res", "pvc")
     return Scan(
@@ -157,16 +159,14 @@ def _describe(name: ScanName, raw: Path, source: Found, frames: int, settings: S
     )
 
 
-def _with_labels(scan: Scan, settings: Settings) -> Scan:
-    space, analysis = scan.variant.get("space"), settings.analysis
-    labels = find_labels(scan.name, space, scan.image_grid, settings)
-    if labels is None:
-        absence = f"--derivatives holds no _dseg image that serves space {space or 'petref'}"
+def _with_labels(scan: Scan, series: Found, settings: Settings) -> Scan:
+    analysis = settings.analysis
+    try:
+        labels = find_labels(scan.name, series, scan.image_grid, settings)
+    except NoLabelsError as error:
         if analysis.seg or analysis.ref_region:
-            raise MissingInputError(scan.source, f"needs labels for its regions, but {absence}.")
-        if not settings.derivatives:
-            return scan
-        return replace(scan, notes=(*scan.notes, f"There are no regional tables: {absence}."))
+            raise
+        return replace(scan, omissions=(f"No regional results. {error.brief}",))
     require_regions(analysis.ref_region, tuple(labels.regions.values()), labels.table)
     inputs = scan.inputs | {"labels": bids_uris(labels.files, settings)}
     return replace(scan, labels=labels, inputs=inputs, notes=scan.notes + labels.notes)
@@ -174,22 +174,20 @@ def _with_labels(scan: Scan, settings: Settings) -> Scan:
 
 def _with_blood(scan: Scan, settings: Settings) -> Scan:
     blood, analysis = Blood.find(scan.name, settings), settings.analysis
-    spectral = analysis.source == "raw" and analysis.hmc_method == "spectral"
     plasma = samples = None
     notes: list[str] = []
     if analysis.calibrate == "samples":
-        samples, notes = blood.samples(scan.acquisition)
-    if spectral and not blood.files:
+        samples, notes = blood.samples(scan.acquisition, analysis.t_star)
+    if analysis.motion_needs_blood and not blood.files:
         raise MissingInputError(scan.source, "has no blood, which --hmc-method spectral needs.")
     if blood.files:
         try:
             plasma, more = blood.input_function(scan.acquisition)
             notes += more
         except BadInputError as error:
-            if spectral:
+            if analysis.motion_needs_blood:
                 raise
-            omission = f"No blood-based V_T. {Path(error.path).name}: {error.cause}"
-            scan = replace(scan, omissions=(omission,))
+            scan = replace(scan, omissions=(*scan.omissions, f"No blood-based V_T. {error.brief}"))
     return replace(
         scan,
         plasma=plasma,

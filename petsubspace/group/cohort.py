@@ -24,6 +24,8 @@ from petsubspace.settings import Settings
 SCAN_KEYS = ["tracer", "nuclide", "trc", "rec", "condition", "source", "pvc"]
 FIT_KEYS = ["model", "measure", "estimator", "calibration", "reference"]
 ANALYSIS_KEYS = [*SCAN_KEYS, "seg", *FIT_KEYS]
+# What varies in the name of one tracer: DASB, [11C]DASB, C-11 dasb. The nuclide is its own key.
+_SPELLING = r"^\W*(11\W?c|c\W?11|18\W?f|f\W?18)|[\s_-]|[\[\]]"
 _IDENTITY = ["scan", "participant_id", "session", "task", "run"]
 
 
@@ -43,7 +45,7 @@ def load_cohort(settings: Settings) -> Cohort:
             result = obstacle or read_result(settings.output_dir, ScanName(name))
             row, tables[name] = _scan_row(result), result.parameters()
         except BadInputError as error:
-            result = _without_results(name, "failed", f"{Path(error.path).name}: {error.cause}")
+            result = _without_results(name, "failed", error.brief)
             row = _scan_row(result)
         rows.append(row)
         if result.status == "complete":
@@ -97,7 +99,7 @@ def _scans(settings: Settings) -> dict[str, Result | None]:
     scans = {k: v for k, v in scans.items() if accepts(wanted, names.entities(k), PET_ENTITIES)}
     for error in found.misnamed:
         stem = names.split_name(Path(error.path))[0]
-        scans[stem] = _without_results(stem, "failed", f"{Path(error.path).name}: {error.cause}")
+        scans[stem] = _without_results(stem, "failed", error.brief)
     for subject in found.without_pet:
         if not any(name.subject == subject for name in processed):
             scans[subject] = _without_results(subject, "missing", "This subject has no PET.")
@@ -127,6 +129,7 @@ def _scan_row(result: Result) -> dict[str, Any]:
         "verdict": result.verdict or "",
         "error_bound": _number(estimate.get("ErrorBound")),
         "pm": _number(result.sidecar("_agreement.json").get("PM")),
+        "hmc_method": result.sidecar("_timeseries.json").get("MotionCorrectionMethod", ""),
         **dict.fromkeys(MOTION_COLUMNS, np.nan),
         **result.motion_summary(),
         "reason": reason or " ".join(result.reasons),
@@ -138,7 +141,8 @@ def _number(value: float | None) -> float:
 
 
 def _tell_apart(scans: pd.DataFrame) -> pd.DataFrame:
-    scans["tracer"] = scans.groupby(scans["tracer"].str.casefold())["tracer"].transform("first")
+    compound = scans["tracer"].str.casefold().str.replace(_SPELLING, "", regex=True)
+    scans["tracer"] = scans.groupby(compound)["tracer"].transform("first")
     # A task that only renames a session must not keep it from being paired with another.
     tasks = scans.groupby(["participant_id", "session", "tracer"])["task"].transform("nunique")
     scans["condition"] = scans["task"].where(

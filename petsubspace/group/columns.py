@@ -28,6 +28,7 @@ COLUMNS = {
     "verdict": column("reliable, uncertain or failed, of the blood-free estimate"),
     "error_bound": column("95% upper bound on PM, as a fraction"),
     "pm": column("Qiu's PM of the blood-free estimate against measured blood, as a fraction"),
+    "hmc_method": column("How motion was corrected, if it was corrected here"),
     **MOTION_COLUMNS,
     "profile_distance": column("Mean distance of regional VTrel from the cohort's median", "%"),
     "outlier_motion": column(_OUTLIER.format("mean_fd")),

@@ -71,8 +71,12 @@ class FitBloodFree(Step):
         brain, voxels, regions = map(self.fetch, ("brain", "voxels", "regions"))
         if brain.estimate.verdict == "failed":
             return {}
-        injected, names = scan.acquisition.injected, scan.analysis.ref_region
-        reference = regions.mean_curve(names)[injected] if regions and names else None
+        injected, reference = scan.acquisition.injected, None
+        if regions and scan.analysis.ref_region:
+            try:
+                reference = regions.mean_curve(scan.analysis.ref_region, injected)
+            except ValueError as error:
+                writer.products.omissions.append(f"No blood-free DVR or BP_ND. {error}")
         if voxels:
             maps = brain.maps(voxels.relative, reference, scan.dose_per_weight)
             write_maps(writer, brain, "subspace", maps, {})

@@ -55,9 +55,9 @@ class FitWithReference(Step):
             return {}
         timing, injected = brain.timing, scan.acquisition.injected
         curves = regions.curves[:, injected]
-        reference = regions.mean_curve(scan.analysis.ref_region)[injected]
         try:
             _require_volume(brain)
+            reference = regions.mean_curve(scan.analysis.ref_region, injected)
             rows = regions.brain
             washout = reference_washout(curves[rows], timing, reference, regions.sizes[rows])
         except ValueError as error:

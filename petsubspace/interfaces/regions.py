@@ -38,7 +38,8 @@ class PlaceLabels(Step):
         try:
             placed = place_labels(labels, scan.image_grid, self._register(labels, scan, writer))
         except (BadInputError, ValueError) as error:
-            writer.products.omissions.append(f"No regional results. {error}")
+            cause = error.brief if isinstance(error, BadInputError) else error
+            writer.products.omissions.append(f"No regional results. {cause}")
             return {}
         write_placed_labels(writer, labels, placed.voxels)
         return stash("placed", placed)
@@ -54,7 +55,7 @@ class PlaceLabels(Step):
             read_volume(labels.anchor),
             read_grid(labels.anchor).affine,
         )
-        if labels.in_t1w_space:
+        if labels.in_t1w_space and "space" not in scan.variant:
             write_t1w_transform(writer, found.transform, found.settings)
         anchor = "T1-weighted image" if labels.in_t1w_space else "PET image that they were made on"
         writer.products.methods.append(

@@ -10,7 +10,10 @@ from petsubspace.arrays import Floats
 from petsubspace.kinetics.plasma import Plasma
 
 _LEAST_COVER = 0.8  # of the scan; the rest is extrapolated
-_FRACTION_REACH = 1.5  # a parent fraction is carried on to this multiple of its last time
+_REACH = 1.5  # a fraction or a ratio is carried on to this multiple of its last time
+_FREE_GAP, _GAP_FACTOR = 1800.0, 4.0  # the next sample comes within 30 min, or by this multiple
+_FIRST_PASS = 120.0
+_NEARLY_NO_PARENT = 0.05
 _LONGEST_STEP_TO_PEAK = 60.0
 _BEFORE_ARRIVAL = 0.02  # of the peak: below this, plasma over whole blood is noise
 _PLAUSIBLE_RATIO = (0.02, 5.0)  # plasma over whole blood; platelet-bound tracers go low
@@ -37,14 +40,17 @@ def fill_from_whole_blood(time: Floats, plasma: Floats, blood: Floats) -> Floats
     ratio = merged(time[both], plasma[both] / blood[both])
     if not _PLAUSIBLE_RATIO[0] < np.median(ratio.activity) < _PLAUSIBLE_RATIO[1]:
         raise ValueError("has plasma and whole blood that are far apart. Check their units.")
-    return np.where(np.isnan(plasma), blood * np.interp(time, ratio.time, ratio.activity), plasma)
+    converted = blood * np.interp(time, ratio.time, ratio.activity)
+    return np.where(np.isnan(plasma) & (time <= _REACH * ratio.time[-1]), converted, plasma)
 
 
 def parent_samples(time: Floats, plasma: Floats, fraction: Floats) -> Plasma:
     """Plasma times the parent fraction, for the samples that the measured fractions reach."""
     total = merged(time, plasma)
-    # Tables often open with a row of zeros at the injection, which measures nothing.
-    fraction = np.where((time <= 0) & (fraction == 0), np.nan, fraction)
+    if (total.activity[total.activity.argmax() :] == 0).any():
+        raise ValueError("has a plasma activity of exactly 0 after the peak. Write n/a for none.")
+    # Tables often open with zeros from before the tracer's arrival, which measure nothing.
+    fraction = np.where((time <= _FIRST_PASS) & (fraction == 0), np.nan, fraction)
     if not np.isfinite(fraction[time > 0]).any():
         raise ValueError(
             "holds no metabolite_parent_fraction. For a tracer without metabolites, add that "
@@ -54,6 +60,8 @@ def parent_samples(time: Floats, plasma: Floats, fraction: Floats) -> Plasma:
     when, share = measured.time, measured.activity
     if share.min() < -0.05 or share.max() > 1.2:
         raise ValueError("has a metabolite_parent_fraction outside 0 to 1.")
+    if ((share == 0) & (np.r_[1, share[:-1]] > _NEARLY_NO_PARENT)).any():
+        raise ValueError("has a metabolite_parent_fraction that drops to 0. Write n/a for none.")
     if len(when) > 1 and np.polyfit(when, share, 1)[0] * np.ptp(when) > 0.1:
         raise ValueError(
             "has a metabolite_parent_fraction that rises overall. It must be the share of "
@@ -61,11 +69,21 @@ def parent_samples(time: Floats, plasma: Floats, fraction: Floats) -> Plasma:
         )
     if when[0] > 0:
         when, share = np.r_[0, when], np.r_[1, share]
-    reached = total.time <= _FRACTION_REACH * when[-1]
+    reached = total.time <= _REACH * when[-1]
     if not reached.any():
         raise ValueError("has no plasma sample near the time of a measured parent fraction.")
     moments = total.time[reached]
     return Plasma(moments, total.activity[reached] * _through(when, share, moments))
+
+
+def require_no_long_gap(time: Floats, what: str) -> None:
+    """Curves flatten with time, so the gap that is safe to bridge grows with it."""
+    time = np.union1d(0, time[time > 0])
+    too_long = time[1:] > np.maximum(time[:-1] + _FREE_GAP, _GAP_FACTOR * time[:-1])
+    for gap in np.flatnonzero(too_long):
+        raise ValueError(
+            f"has no {what} between {time[gap]:g} and {time[gap + 1]:g} s, too long to bridge."
+        )
 
 
 def complete_curve(samples: Plasma, scan_end: float) -> Plasma:
@@ -87,6 +105,7 @@ def complete_curve(samples: Plasma, scan_end: float) -> Plasma:
             f"misses the peak: its first sample with tracer is at {time[risen]:g} s. "
             "Add the early samples; late ones alone serve --calibrate samples."
         )
+    require_no_long_gap(time, "plasma sample")
     # A margin past the end leaves room to shift the curve by the blood's delay.
     seconds = np.arange(max(time[0], -120.0), scan_end + 120.0)
     return Plasma(seconds, _through(time, activity, seconds))

@@ -120,6 +120,7 @@ def _explain(traceback: str, scan: Scan, crash_file: Path) -> AppError:
     """Only text comes back from a job, so the error is read from its traceback's last line."""
     raised = re.findall(r"^\s*([\w.]*(?:Error|BrokenProcessPool)): ?(.*)$", traceback, re.MULTILINE)
     kind, message = raised[-1] if raised else ("", "")
+    last_call = traceback.rpartition('File "')[2]
     if kind.startswith("petsubspace.errors."):
         path, _, cause = message.partition(": ")
         return BadInputError(path, cause)
@@ -130,6 +131,7 @@ def _explain(traceback: str, scan: Scan, crash_file: Path) -> AppError:
         )
     if message.startswith("[Errno"):
         return StorageError(f"{scan.name}: reading or writing failed: {message}")
-    if kind == "ValueError":
+    # Our own ValueErrors speak of the data; a library's is a fault of ours.
+    if kind == "ValueError" and "raise ValueError" in last_call and "petsubspace" in last_call:
         return BadInputError(scan.source, message)
     return AppError(f"{scan.name}: unexpected {kind}: {message} (traceback in {crash_file})")

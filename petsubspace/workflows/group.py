@@ -7,7 +7,7 @@ from pathlib import Path
 from petsubspace import __version__
 from petsubspace.dataset import files, record
 from petsubspace.errors import MissingInputError
-from petsubspace.group.cohort import Cohort, load_cohort
+from petsubspace.group.cohort import ANALYSIS_KEYS, Cohort, load_cohort
 from petsubspace.group.maps import write_group_maps
 from petsubspace.group.tables import make_tables, write_tables
 from petsubspace.reports.group import render_group_page
@@ -44,7 +44,8 @@ def run_group(settings: Settings, work_dir: Path) -> Path:
         content = {
             "Version": __version__,
             "Settings": {"group_by": settings.group_by, "retest": settings.retest_sessions},
-            "Scans": {name: r.record.get("Fingerprint") for name, r in cohort.results.items()},
+            "Scans": dict.fromkeys(cohort.scans["scan"])
+            | {name: result.record.get("Fingerprint") for name, result in cohort.results.items()},
             "Remarks": remarks,
         }
         record.publish(output, output / record.GROUP_RECORD, files.listing(stage), content)
@@ -63,6 +64,11 @@ def _remarks(cohort: Cohort, made: set[str], settings: Settings) -> list[str]:
         remarks.append("No subject has results for both --retest-sessions.")
     if "regions" in made and settings.group_by and "contrasts" not in made:
         remarks.append(f"No two levels of {settings.group_by} can be compared.")
+    kinds = cohort.regional.drop_duplicates("analysis")
+    for (tracer, measure), alike in kinds.groupby(["tracer", "measure"]):
+        keys = [key for key in ANALYSIS_KEYS if alike.groupby("model")[key].nunique().max() > 1]
+        if keys:
+            remarks.append(f"{tracer} {measure} differs in {', '.join(keys)}, and is kept apart.")
     sessions = cohort.regional.groupby("participant_id")["session"].unique()
     averaged = {session for own in sessions if len(own) > 1 for session in own}
     unpaired = "contrasts" in made and settings.group_by != "session"

@@ -76,7 +76,7 @@ def make_plugin(name: str, arguments: dict[str, Any], on_crash: CrashHandler) ->
             on_crash(node, "".join(result["traceback"]))
             return ""
 
-    return ReportingPlugin(arguments)
+    return ReportingPlugin(plugin_args=arguments)
 
 
 def _start_worker() -> None:

@@ -29,7 +29,7 @@ def init_scan_wf(
     """
     workflow = Workflow(name)
     steps = [_node(scan, step, threads) for step in _steps(scan)]
-    if _needs_labels_first(scan):
+    if scan.analysis.motion_needs_labels:
         _add_first_pass(workflow, steps[0], scan, threads)
     figures = _node(scan, DrawFigures(), threads)
     for position, step in enumerate([*steps, figures]):
@@ -62,12 +62,6 @@ def _steps(scan: Scan) -> list[Any]:
         (FitWithReference(), analysis.ref_region),
     ]
     return [step for step, applies in wanted if applies]
-
-
-def _needs_labels_first(scan: Scan) -> bool:
-    analysis = scan.analysis
-    with_reference = analysis.hmc_method == "basis-pursuit" and bool(analysis.ref_region)
-    return analysis.source == "raw" and with_reference
 
 
 def _add_first_pass(workflow: Workflow, correct: Node, scan: Scan, threads: int) -> None:

@@ -1,3 +1,4 @@
+import shutil
 import subprocess
 
 import nibabel as nb
@@ -50,6 +51,9 @@ def test_inputs_and_other_tools_folders_are_never_written(study):
     assert contents(study.root) == before
     study.out = study.bids / "derivatives/petsubspace"
     assert study.run(*study.from_curves) == 0
+    other = shutil.copytree(study.bids, study.root / "other")
+    edit_json(other / "dataset_description.json", Name="Another study")
+    assert main([str(other), str(study.out), "participant"]) == 73
 
 
 def test_all_problems_are_told_first_and_the_good_scan_runs(study):

@@ -9,9 +9,12 @@ import tempfile
 from pathlib import Path
 
 import pytest
+from nipype.pipeline.plugins import SLURMPlugin
 
 import petsubspace
 from petsubspace.cli.allocation import allocated_cpus, allocated_memory
+from petsubspace.errors import UsageError
+from petsubspace.workflows.plugins import make_plugin
 from studies import COMMAND, Study, read_json, require_program
 
 NO_SUCH_USER = 54321
@@ -104,3 +107,15 @@ def test_affinity_limits_cpus_and_libraries_start_no_threads():
     )
     greedy = {"OMP_NUM_THREADS": "8", "OPENBLAS_NUM_THREADS": "8"}
     assert subprocess.check_output([sys.executable, "-c", script], env=greedy) == b"1 {1}\n"
+
+
+def test_a_plugin_file_reaches_nipypes_plugin(study):
+    path = Path(COMMAND[1]).parent / "scripts/slurm_plugin.yml"
+    execution = study.settings("--use-plugin", path, "-w", study.root / "work").execution
+    plugin = make_plugin(execution.plugin, dict(execution.plugin_args), print)
+    assert isinstance(plugin, SLURMPlugin)
+    assert plugin.max_jobs == 50
+    with pytest.raises(UsageError, match="--work-dir"):
+        study.settings("--use-plugin", path)
+    with pytest.raises(UsageError, match="SLURMGraph"):
+        make_plugin("SLURMGraph", {}, print)

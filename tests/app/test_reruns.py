@@ -45,6 +45,9 @@ def test_a_scan_is_redone_when_and_only_when_something_changed(study, monkeypatc
     notes = study.result("sub-01", "notes.txt")
     notes.write_text("the user's own")
     blood.unlink()
+    blood.symlink_to("dropped")
+    assert not redone("--ref-region", "cerebellum")
+    blood.unlink()
     assert redone()
     models = {path.name.split("model-")[1][:8] for path in study.out.rglob("*model-*")}
     assert models == {"subspace"}
@@ -55,6 +58,9 @@ def test_a_scan_is_redone_when_and_only_when_something_changed(study, monkeypatc
 def test_a_typo_or_a_removed_input_keeps_results_but_a_changed_input_withdraws_them(study):
     curves = study.add_curves()
     assert study.run(*study.from_curves) == 0
+    next(study.out.rglob("*.png")).unlink()
+    assert study.run("--reports-only") == study.run(level="group") == 0
+    assert list(read_tsv(study.out / "group/scans.tsv")["status"]) == ["complete"]
     before = contents(study.out)
     assert study.run(*study.from_curves, "--ref-region", "typo") == 65
     assert contents(study.out) == before
@@ -64,6 +70,10 @@ def test_a_typo_or_a_removed_input_keeps_results_but_a_changed_input_withdraws_t
     curves.write_text("broken")
     assert study.run(*study.from_curves) == 65
     assert not stamps(study)
+    assert study.run(level="group") == 0
+    study.add_curves()
+    assert study.run(*study.from_curves) == 0
+    assert not (study.out / "group/scans.tsv").exists()
 
 
 def test_a_second_group_run_leaves_nothing_of_the_first(study):

@@ -17,9 +17,7 @@ def table(study):
 
 
 def area(study, *options, scan="sub-01"):
-    prepared = study.prepare(*options, scan=scan)
-    assert not prepared.omissions
-    return prepared.plasma.integral(LATE)
+    return study.prepare(*options, scan=scan).plasma.integral(LATE)
 
 
 def test_the_area_is_that_of_the_true_parent_curve(study, table):
@@ -101,6 +99,10 @@ def test_noisy_blood_is_accepted(study, table, change):
         (lambda rows: rows.assign(time=rows["time"] / 60), "only until 90 s"),
         (lambda rows: rows.assign(**{PARENT: rows[PARENT].where(rows["time"] < 1000)}), "until"),
         (lambda rows: rows.assign(**{PARENT: 1 - rows[PARENT]}), "rises overall"),
+        (lambda rows: rows.assign(**{PARENT: rows[PARENT] * (rows["time"] < 2000)}), "drops to 0"),
+        (lambda rows: rows.assign(**{TOTAL: rows[TOTAL] * (rows["time"] < 3600)}), "exactly 0"),
+        (lambda rows: rows[~rows["time"].between(301, 5000)], "between 300 and 5400 s"),
+        (lambda rows: rows.assign(**{PARENT: rows[PARENT][-2:]}), "between 0 and 4500 s"),
         (lambda rows: rows.drop(columns=PARENT), f"no {PARENT}"),
         (lambda rows: rows.drop(columns=TOTAL), "no plasma"),
         (lambda rows: rows.rename(columns={"time": "when"}), "no column time"),
@@ -161,3 +163,13 @@ def test_one_late_sample_serves_calibration(study, table):
     assert list(scan.samples.time) == [3600]
     assert scan.samples.activity[0] == pytest.approx(PLASMA.activity[3600])
     assert study.prepare().samples is None
+    with pytest.raises(BadInputError, match=r"blood\.tsv: has no parent plasma after 4200 s"):
+        study.prepare("--calibrate", "samples", "--t-star", "70min")
+
+
+def test_the_ratio_to_whole_blood_is_not_carried_far(study, table):
+    rows = read_tsv(table)
+    rows["whole_blood_radioactivity"] = rows[TOTAL]
+    files.write_table(table, rows.assign(**{TOTAL: rows[TOTAL].where(rows["time"] <= 300)}))
+    edit_json(table.with_suffix(".json"), whole_blood_radioactivity={"Units": "kBq/mL"})
+    assert "only until 450 s" in study.prepare().omissions[0]

@@ -55,10 +55,46 @@ def test_petpreps_layout(study):
     options += ["--source", "preproc"]
     with pytest.raises(BadInputError, match="Choose with --space: MNI, T1w"):
         study.prepare(*options, scan="sub-01_ses-pet")
-    for space, image in (("T1w", gtm), ("MNI", in_mni)):
+    # Another session's T1w space need not be this series' own, so it is registered.
+    for space, image, anchor in (("T1w", gtm, t1w), ("MNI", in_mni, None)):
         scan = study.prepare(*options, "--space", space, scan="sub-01_ses-pet")
-        assert (scan.labels.image, scan.labels.anchor) == (image, None)
+        assert (scan.labels.image, scan.labels.anchor) == (image, anchor)
         assert scan.variant == {"space": space}
+    own = add_labels(study, "sub-01/ses-pet/anat/sub-01_ses-pet_seg-gtm")
+    labels = study.prepare(*options, "--space", "T1w", scan="sub-01_ses-pet").labels
+    assert (labels.image, labels.anchor) == (own, None)
+
+    in_mni.unlink()
+    add_labels(study, f"{stem}_space-MNI", table=None)  # PETPrep's tissue classes
+    scan = study.prepare(*options, "--space", "MNI", scan="sub-01_ses-pet")
+    assert scan.labels is None
+    assert "no table of names" in scan.omissions[0]
+
+
+def test_a_table_of_names_inherits_unless_it_has_its_own_image(study):
+    study.add_header("sub-01_trc-a")
+    for tracer in "ab":
+        add_labels(study, f"sub-01/pet/sub-01_trc-{tracer}_space-T1w_desc-x", table=None)
+    add_t1w(study.bids, "sub-01/anat/sub-01")
+    (study.derived / "dseg.tsv").write_text(NAMES)
+    assert "trc-a" in study.prepare("-d", study.derived, scan="sub-01_trc-a").labels.image.name
+    save(study.derived / "dseg.nii.gz", LABELS, AFFINE)
+    assert study.prepare("-d", study.derived, scan="sub-01_trc-a").labels is None
+
+
+def test_a_curve_tables_own_unit_wins_and_frame_columns_are_no_regions(study):
+    path = study.add_curves(Units="Bq/mL", tissues=TISSUES | {"reference": TISSUES["cortex"]})
+    edit_tsv(path, lambda rows: rows.assign(frame_mid=1, Weights=1, frame_reference_time=1))
+    files.write_json(path.with_suffix(".json"), {"radioactivity": {"Units": "kBq/mL"}})
+    scan = study.prepare(*study.from_curves)
+    assert scan.acquisition.from_becquerels(0) == 1e-3
+    assert scan.regions.names == (*TISSUES, "reference")
+
+
+def test_a_reference_with_an_empty_part_is_no_reference(study):
+    edit_tsv(study.add_curves(), lambda rows: rows.assign(cortex=np.nan))
+    with pytest.raises(ValueError, match="cortex is empty"):
+        study.prepare(*study.from_curves).regions.mean_curve(("cerebellum", "cortex"))
 
 
 def test_nothing_is_chosen_silently(study):

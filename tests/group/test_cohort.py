@@ -67,7 +67,7 @@ def test_repeated_scans_count_once_between_groups(study, values):
 
 def test_tracers_estimators_segmentations_and_reconstructions_are_never_pooled(study):
     add_result(study, "sub-1", 1)
-    add_result(study, "sub-2", 3, tracer="a")
+    add_result(study, "sub-2", 3, tracer="[11C]-a")
     add_result(study, "sub-3", 10, tracer="B")
     add_result(study, "sub-4", 20, estimator="published")
     add_result(study, "sub-5", 30, seg="other")

@@ -63,11 +63,8 @@ class Writer:
         """Write the sidecar of a file, and return the path at which the file belongs."""
         path = self._path(name)
         analysis = self.scan.analysis
-        roles = {"pet", *uses}
-        if analysis.source == "raw" and analysis.hmc_method == "spectral":
-            roles.add("blood")
-        if analysis.source == "raw" and analysis.hmc_method == "basis-pursuit":
-            roles.update(["labels"] if analysis.ref_region else [])
+        roles = ["pet", *uses]
+        roles += ["blood"] * analysis.motion_needs_blood + ["labels"] * analysis.motion_needs_labels
         sources = [uri for role, uris in self.scan.inputs.items() if role in roles for uri in uris]
         software = {"SoftwareName": "petsubspace", "SoftwareVersion": __version__}
         files.write_json(names.sidecar_of(path), {**fields, "Sources": sources, **software})
