@@ -52,6 +52,8 @@ def growth(scratch: Path) -> None:
     for index, (shape, size, durations) in enumerate(SIZES):
         root = scratch / f"bids{index}"
         series_bytes = write_scan(root, shape, size, durations)
+        if not index:
+            run_app(root, scratch / "compiling", "participant")
         usage = run_app(root, scratch / f"out{index}", "participant")
         yardstick = yardstick or usage.cpu / series_bytes
         print(

@@ -11,16 +11,16 @@ from petsubspace.dataset.scan import Scan
 from petsubspace.errors import BadInputError
 
 # Measured by benchmarks/whole_run.py, and rounded up.
-_FIXED_BYTES = 0.6e9
-_SERIES_COPIES = 1.3
-_WORKING_VOLUMES = 24
+_TABLE_BYTES, _FIXED_BYTES = 0.5e9, 0.8e9
+_SERIES_COPIES = 1.2
+_WORKING_VOLUMES = 12
 _WELL_COUNTED = 120.0  # seconds after injection; before it, zeros may be true
 
 
 def memory_needed(scan: Scan) -> float:
     """The most bytes that one step of this scan takes."""
     if scan.grid is None:
-        return _FIXED_BYTES
+        return _TABLE_BYTES
     volumes = _SERIES_COPIES * scan.grid.frames + _WORKING_VOLUMES
     return _FIXED_BYTES + 4 * volumes * float(np.prod(scan.grid.shape, dtype=float))
 

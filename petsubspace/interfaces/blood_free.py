@@ -1,7 +1,9 @@
 """Steps that estimate the input, and give V_T without blood."""
 
+from contextlib import suppress
 from typing import Any
 
+import numpy as np
 from nipype.interfaces.base import File
 
 from petsubspace.dataset.outputs.kinetics import write_input, write_maps, write_parameters
@@ -10,9 +12,13 @@ from petsubspace.dataset.outputs.writer import Writer
 from petsubspace.dataset.scan import Scan
 from petsubspace.dataset.series import read_corrected
 from petsubspace.interfaces.base import Step, StepInputs, StepOutputs, stash
+from petsubspace.kinetics.estimate import InputEstimate
 from petsubspace.kinetics.input import estimate_input
+from petsubspace.kinetics.plasma import Plasma
 from petsubspace.kinetics.quantities import Brain
-from petsubspace.kinetics.series import analyse_series
+from petsubspace.kinetics.series import SeriesAnalysis, analyse_series
+
+_Found = tuple[Brain, SeriesAnalysis | None]
 
 
 class _EstimateInputInputs(StepInputs):
@@ -29,31 +35,48 @@ class EstimateInput(Step):
     input_spec, output_spec = _EstimateInputInputs, _EstimateInputOutputs
 
     def compute(self, scan: Scan, writer: Writer) -> dict[str, Any]:
+        try:
+            brain, voxels = self._estimate(scan, scan.samples)
+        except ValueError as error:
+            brain, voxels = self._without_samples(scan, error, writer)
+        if voxels:
+            write_segmentation(writer, voxels.segmentation)
+            writer.products.methods.append(voxels.description)
+        write_input(writer, brain)
+        return stash("brain", brain) | (stash("voxels", voxels) if voxels else {})
+
+    def _estimate(self, scan: Scan, samples: Plasma | None) -> _Found:
         timing, injected = scan.acquisition.kinetic_timing, scan.acquisition.injected
         options: dict[str, Any] = {
             "estimator": scan.analysis.estimator,
             "t_star": scan.analysis.t_star,
-            "samples": scan.samples,
+            "samples": samples,
             "infusion": scan.acquisition.bolus_and_infusion,
             "seed": scan.analysis.random_seed,
         }
+        voxels = None
         if regions := scan.regions:
             curves, sizes = regions.curves[regions.brain, injected], regions.sizes[regions.brain]
-            volumes = None if regions.volumes is None else sizes
-            estimate = estimate_input(curves, timing, volumes=volumes, **options)
-            brain, outputs = Brain(curves, sizes, timing, estimate), {}
+            estimate = estimate_input(curves, timing, volumes=sizes, **options)
+            brain = Brain(curves, sizes, timing, estimate)
         else:
             series = read_corrected(scan, self.path("series"))[..., injected]
-            found = analyse_series(series, scan.image_grid.voxel_size, timing, **options)
-            parts = found.segmentation
-            brain = Brain(
-                parts.curves, parts.volumes, timing, found.estimate, found.unit_integral_scale
-            )
-            outputs = stash("voxels", found)
-            write_segmentation(writer, parts)
-            writer.products.methods.append(found.description)
-        write_input(writer, brain)
-        return outputs | stash("brain", brain)
+            voxels = analyse_series(series, scan.image_grid.voxel_size, timing, **options)
+            parts, scale = voxels.segmentation, voxels.unit_integral_scale
+            brain = Brain(parts.curves, parts.volumes, timing, voxels.estimate, scale)
+        brain.require_plausible_scale()
+        return brain, voxels
+
+    def _without_samples(self, scan: Scan, error: ValueError, writer: Writer) -> _Found:
+        """Unusable samples cost only the calibration, and no estimate only what depends on one."""
+        if scan.samples is not None:
+            with suppress(ValueError):
+                found = self._estimate(scan, None)
+                writer.products.omissions.append(f"No calibrated V_T. {error}")
+                return found
+        timing = scan.acquisition.kinetic_timing
+        estimate = InputEstimate.failed(scan.analysis.estimator, [str(error)])
+        return Brain(np.empty((0, len(timing))), np.empty(0), timing, estimate), None
 
 
 class FitInputs(StepInputs):

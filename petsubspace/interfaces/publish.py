@@ -54,7 +54,8 @@ class DrawFigures(Step):
                 yield "maps", partial(image_figures.maps, maps, grid, parts.mask)
         blood = next((path for path in staged if path.name.endswith("_agreement.tsv")), None)
         unit = str(scan.acquisition.metadata.get("Units", "as stored"))
-        yield "curves", partial(curve_figures.curves_and_input, self.fetch("brain"), unit, blood)
+        if len((brain := self.fetch("brain")).curves):
+            yield "curves", partial(curve_figures.curves_and_input, brain, unit, blood)
 
 
 class _PublishInputs(StepInputs):

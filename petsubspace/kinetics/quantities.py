@@ -40,6 +40,10 @@ class Brain:
         """The brain's mean V_T against the unit-length integral, which makes relative V_T 1."""
         return self.map_scale or self._mean_volume()
 
+    def require_plausible_scale(self) -> None:
+        if self.estimate.scale is not None:
+            _require_plausible(self.unit_integral_scale / self.estimate.scale)
+
     def measures(
         self, curves: Floats, reference: Floats | None, dose_per_weight: float | None
     ) -> dict[str, Measure]:
@@ -54,7 +58,6 @@ class Brain:
             found["DVR"] = volumes.relative_to(np.eye(1, len(rows), len(rows) - 1)[0])
             found["BPND"] = Measure(found["DVR"].value - 1, found["DVR"].se)
         if self.estimate.scale is not None:
-            _require_plausible(self.unit_integral_scale / self.estimate.scale)
             found["VT"] = volumes.calibrated()
         if dose_per_weight is not None:
             found["VTdose"] = volumes.per_dose(dose_per_weight)

@@ -7,7 +7,7 @@ import pytest
 from petsubspace.cli.demo import main as demo
 from petsubspace.cli.main import main
 from petsubspace.simulate.curves import Tissue
-from studies import COMMAND, TIMING, contents, edit_json, read_json, read_tsv
+from studies import COMMAND, TIMING, contents, edit_json, read_json, read_tsv, small_scan
 
 
 @pytest.mark.parametrize(
@@ -110,3 +110,21 @@ def test_a_late_second_run_gets_motion_correction_but_no_volume(study):
     assert study.run("--skip-bids-validation") == 0
     assert study.result("sub-01_run-2", "desc-hmc_pet.nii.gz").exists()
     assert not list(study.out.rglob("*_mimap.*"))
+
+
+def test_samples_in_a_wrong_unit_cost_only_what_needs_blood(study, capsys):
+    study.add_curves(Units="Bq/mL")
+    study.add_blood()
+    assert study.run(*study.from_curves, "--calibrate", "samples") == 0
+    assert "No calibrated V_T" in capsys.readouterr().err
+    (table,) = study.out.rglob("*_kinpar.tsv")
+    assert list(read_tsv(table)) == ["name", "VTrel", "VTrel-se"]
+
+
+def test_three_frames_are_corrected_though_they_give_no_estimate(study):
+    path = study.add_image()
+    nb.load(path).slicer[..., 11:14].to_filename(path)
+    study.add_sidecar(timing=small_scan().timing[11:14])
+    assert study.run("--skip-bids-validation") == study.run(level="group") == 0
+    assert study.result("sub-01", "desc-hmc_pet.nii.gz").exists()
+    assert read_tsv(study.out / "group/scans.tsv")["verdict"][0] == "failed"

@@ -117,12 +117,13 @@ def _why_unfitted(curve: np.ndarray) -> str:
 
 def _fit_fields(writer: Writer, brain: Brain) -> dict[str, Any]:
     scan = writer.scan
+    unscaled = scan.samples is not None and brain.estimate.scale is None
     return {
         "Estimator": brain.estimate.estimator,
         "TStar": brain.estimate.t_star + scan.acquisition.injection,
         "InjectionStart": scan.acquisition.injection,
         "Verdict": brain.estimate.verdict,
-        "Calibration": scan.analysis.calibrate,
+        "Calibration": "none" if unscaled else scan.analysis.calibrate,
         "RandomSeed": scan.analysis.random_seed,
     }
 
