@@ -37,7 +37,7 @@ def with_noise(curves: Floats, rng: np.random.Generator) -> Floats:
 
 
 def print_choices() -> None:
-    print("| Tracer | Phantom's mu | Loss at the default, over the least | LOOCV, still | moving |")
+    print("| Tracer | Phantom's mu | Default's loss over least | LOOCV, still | LOOCV, moving |")
     print("|---|---|---|---|---|")
     total = np.zeros(len(pursuit.MU_GRID))
     for tracer in ("focal", "reversible", "diffuse", "irreversible"):

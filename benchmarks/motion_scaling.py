@@ -2,7 +2,8 @@
 
 python benchmarks/motion_scaling.py
 
-The largest series takes 2 GB. Memory is what estimation and resampling allocate beside it.
+Data and CPU times are over those of the first series. Memory is what estimation and resampling
+allocate beside the series, the largest of which takes 2 GB.
 """
 
 import os
@@ -48,7 +49,7 @@ def print_first_run_cost() -> None:
 
 
 def print_scaling() -> None:
-    print("\n| Series | Data | CPU time | Estimate, s | Resample, s | Extra memory, GB | TRE, mm |")
+    print("\n| Series | Data | Estimating | Rounds | Resampling | Extra memory, GB | TRE, mm |")
     print("|---" * 7 + "|")
     warm_up = simulate_scan()
     estimate_motion(warm_up.series, warm_up.affine, warm_up.timing)
@@ -64,10 +65,11 @@ def print_scaling() -> None:
         seconds = np.diff([begun, estimated, time.process_time()])
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
-        cost = np.array([scan.series.size, seconds.sum()])
+        cost = np.array([scan.series.size, *seconds])
         first = cost if first is None else first
         error = scan.registration_errors(motion.transforms)[motion.estimated].mean()
-        cells = [f"{value:.1f}" for value in (*cost / first, *seconds)]
+        data, estimating, resampling = cost / first
+        cells = [f"{data:.1f}", f"{estimating:.1f}", str(motion.rounds), f"{resampling:.1f}"]
         name = " x ".join(map(str, scan.series.shape))
         print(f"| {name} | {' | '.join(cells)} | {peak / 1e9:.2f} | {error:.2f} |", flush=True)
 

@@ -123,8 +123,8 @@ def _groupwise(
     model, settings = predictor.describe()
     sentence = (
         "Head motion was estimated by model-driven rigid groupwise registration "
-        "(Jiao et al., 2013), in which each frame was "
-        f"matched by weighted least squares to its prediction from {model}"
+        "(Jiao et al., 2013), in which each frame was matched by weighted least squares to its "
+        f"prediction from {model}"
     )
     if pool:
         path = trajectory.pooled(grid.parameters(found.transforms), found.information)

@@ -22,7 +22,8 @@ _STRAYED = 5.0  # mm; a search that ends further from its start has found no nea
 
 DESCRIPTION = (
     "Head motion was estimated by rigid registration of each frame to the brightest one, "
-    "maximising mutual information (Mattes' form in DIPY, which is not normalised)."
+    "maximising mutual information (Mattes' form in DIPY, which is not normalised) from a rough "
+    "alignment to its neighbours."
 )
 SETTINGS: dict[str, object] = {
     "Metric": "Mattes mutual information",
