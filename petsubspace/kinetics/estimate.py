@@ -1,7 +1,10 @@
 """What every input estimator returns."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from typing import Literal, Self, TypeAlias
+
+import numpy as np
 
 from petsubspace.arrays import Floats
 
@@ -33,3 +36,23 @@ class InputEstimate:
     # With plasma samples: ``scale * integral`` is the area in the curves' unit times seconds.
     scale: float | None = None
     scale_draws: Floats | None = None  # (draws,), paired with ``draws``
+
+    @classmethod
+    def failed(
+        cls, estimator: str, reasons: Sequence[str], t_star: float = np.nan, first_frame: int = 0
+    ) -> Self:
+        """A failure. If it comes with a t*, V_T is defined, and only needs blood."""
+        return cls(
+            estimator=estimator,
+            verdict="failed",
+            reasons=tuple(reasons),
+            t_star=t_star,
+            first_frame=first_frame,
+            integral=np.empty(0),
+            low=np.empty(0),
+            high=np.empty(0),
+            draws=np.empty((0, 0)),
+            error_bound=np.nan,
+            volume_defined=not np.isnan(t_star),
+            description="The integrated plasma input could not be estimated from the curves.",
+        )

@@ -6,7 +6,7 @@ import numpy as np
 
 from petsubspace.arrays import Floats
 from petsubspace.kinetics.blind import calibration, checks, screening, shape
-from petsubspace.kinetics.blind.posterior import draw_shapes
+from petsubspace.kinetics.blind.posterior import infer
 from petsubspace.kinetics.blind.published import published_integral
 from petsubspace.kinetics.estimate import InputEstimate
 from petsubspace.kinetics.graphical import ma1_volumes
@@ -21,8 +21,8 @@ DRAWS = 1000
 CANDIDATES = 20_000
 # No curves, however clean, rule out an error this large: the family is not the whole truth.
 LEAST_BOUND = 0.025
-# The posterior knows nothing of a break in the curves, so after one it is widened by this factor.
-BREAK_WIDENING = 1.5
+# The posterior assumes neither a jump nor a drug. It widens by this share, times their probability.
+BREAK_WIDENING = 0.5
 # One curve whose V_T runs away must not set the bound for all.
 MAX_CURVE_ERROR = 5.0
 # A unit-length integral may dip this far below zero, in frames from before the tracer's arrival.
@@ -77,17 +77,18 @@ def estimate_input(
     curves, volumes = screening.usable(curves, timing, volumes)
     faults = screening.schedule_faults(timing) + _t_star_faults(t_star, timing)
     if faults := faults or screening.curve_faults(curves, timing, volumes, infusion):
-        return _failed(estimator, faults)
+        return InputEstimate.failed(estimator, faults)
 
     rng, end = np.random.default_rng(seed), float(timing.end[-1])
     extremes = screening.extremes(curves, timing, volumes)
-    shapes = draw_shapes(curves, timing, volumes, infusion, CANDIDATES, rng)
+    shapes, drug = infer(curves, timing, volumes, infusion, CANDIDATES, rng)
     t_star, first = _window(estimator, t_star, timing, extremes[1], shapes.mean(0))
     if not screening.has_contrast(curves):
         reason = "Only one distinct curve is usable, and the input is found by comparing tissues."
-        return _failed(estimator, [reason], t_star, first)
-    if doubts := checks.breaks(extremes, timing):
-        shapes = shapes.mean(0) + BREAK_WIDENING * (shapes - shapes.mean(0))
+        return InputEstimate.failed(estimator, [reason], t_star, first)
+    jumps = checks.jump(extremes, timing)
+    doubts = jumps or checks.displacement(drug)
+    shapes += BREAK_WIDENING * (1 if jumps else drug) * (shapes - shapes.mean(0))
     if samples is not None:
         samples = calibration.late_samples(samples, t_star, end)
         shapes = calibration.condition(shapes, samples, end, rng)
@@ -96,7 +97,8 @@ def estimate_input(
     integrals = shape.area(shapes, timing.mid[first:] / end)
     lengths = np.linalg.norm(integrals, axis=1)
     integrals /= lengths[:, None]
-    doubts += checks.lingering(extremes, timing, infusion)
+    doubts += checks.late_arrival(extremes[1], timing)
+    doubts += checks.lingering(curves, timing, infusion)
     doubts += checks.misfit(extremes, timing, integrals[0], first)
     if estimator == "published":
         integrals[0] = published_integral(curves, timing, first, volumes, voxels)
@@ -105,7 +107,7 @@ def estimate_input(
     fitted = fits[0] > 0
     if volumes @ fitted < volumes.sum() / 2 or integrals[0].min() < -NEGLIGIBLE_AREA:
         reason = "The estimate is not physical: the input's area, or most V_T, comes out negative."
-        return _failed(estimator, [reason], t_star, first)
+        return InputEstimate.failed(estimator, [reason], t_star, first)
 
     bound = _error_bound(fits[:, fitted], volumes[fitted])
     description = METHODS[estimator].format(count=len(curves), minutes=timing.start[first] / 60)
@@ -196,24 +198,4 @@ def _judged(
         draws=draws,
         error_bound=bound,
         description=description,
-    )
-
-
-def _failed(
-    estimator: str, reasons: list[str], t_star: float = np.nan, first: int = 0
-) -> InputEstimate:
-    """A failure. If it comes with a t*, only the blood-free estimate failed, and V_T is defined."""
-    return InputEstimate(
-        estimator=estimator,
-        verdict="failed",
-        reasons=tuple(reasons),
-        t_star=t_star,
-        first_frame=first,
-        integral=np.empty(0),
-        low=np.empty(0),
-        high=np.empty(0),
-        draws=np.empty((0, 0)),
-        error_bound=np.nan,
-        volume_defined=not np.isnan(t_star),
-        description="The integrated plasma input could not be estimated from the tissue curves.",
     )

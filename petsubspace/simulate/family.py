@@ -10,7 +10,6 @@ from dataclasses import dataclass
 import numpy as np
 from numba import njit
 from numpy.random import Generator
-from numpy.typing import NDArray
 from scipy.integrate import cumulative_trapezoid
 
 from petsubspace.arrays import Bools, Floats
@@ -21,9 +20,7 @@ FLUORINE_18_HALF_LIFE = 6586.2
 TISSUES = 8
 WHITE = 0  # the first tissue is white matter, and the others are grey
 STEPS = 120
-# Typical k4. Tracers fall into those that one tissue describes, those that let go of their target
-# about as fast as they leave the brain, and those with a distinct slow second tissue.
-RELEASE = {"one tissue": 1e3, "quick": 0.13, "slow": 0.033}
+ONE_TISSUE_K4 = 1e3  # binding this quick cannot be told from free tracer
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +35,7 @@ class Cohort:
     time: Floats  # (steps,), seconds
     plasma: Floats  # (scans, steps): parent tracer
     infused: Bools  # (scans,)
-    release: NDArray[np.str_]  # (scans,): a key of RELEASE
+    k4: Floats  # (scans,): the tracer's typical rate of release, per minute
 
     @property
     def plasma_area(self) -> Floats:
@@ -52,9 +49,9 @@ def draw_cohort(scans: int, rng: Generator, timing: FrameTiming | None = None) -
     infused = rng.random(scans) < 0.12
     plasma, metabolites = _draw_plasma(time, infused, rng)
     blood = (plasma + metabolites) * rng.lognormal(-0.15, 0.2, (scans, 1))
-    release = rng.choice(list(RELEASE), scans, p=[0.2, 0.35, 0.45])
-    tissues, v_t = _draw_tissues(time, plasma, metabolites, release, rng)
-    vessels = rng.lognormal(np.log(0.04), 0.25, (scans, 1)) * _vary(rng, v_t.shape, 0.3)
+    k4 = np.where(rng.random(scans) < 0.8, rng.lognormal(np.log(0.07), 0.85, scans), ONE_TISSUE_K4)
+    tissues, v_t = _draw_tissues(time, plasma, metabolites, k4[:, None], rng)
+    vessels = rng.lognormal(np.log(0.04), 0.3, (scans, 1)) * _vary(rng, v_t.shape, 0.3)
     tissues = (1 - vessels[..., None]) * tissues + vessels[..., None] * blood[:, None]
     mixing, volumes = _draw_regions(scans, rng)
     clean = mixing @ timing.average(time * 60, tissues)
@@ -63,7 +60,16 @@ def draw_cohort(scans: int, rng: Generator, timing: FrameTiming | None = None) -
     curves = _spoil(clean, outside, timing, volumes, rng)
     v_t = np.einsum("snt,st->sn", mixing, (1 - vessels) * v_t)
     volumes = np.where(rng.random((scans, 1)) < 0.3, 1.0, volumes)  # tables may lack them
-    return Cohort(timing, curves, clean, volumes, v_t, time * 60, plasma, infused, release)
+    return Cohort(timing, curves, clean, volumes, v_t, time * 60, plasma, infused, k4)
+
+
+def with_drug(cohort: Cohort, rng: Generator) -> Floats:
+    """The cohort's curves if a drug, given in mid-scan, freed part of the bound tracer."""
+    one, timing = (len(cohort.curves), 1, 1), cohort.timing
+    since = np.maximum(timing.mid - rng.uniform(0.25, 0.75, one) * timing.end[-1], 0) / 60
+    free = rng.uniform(0.4, 1, one) * (cohort.v_t.min(1, keepdims=True) / cohort.v_t)[..., None]
+    freed = rng.uniform(0.3, 1, one) * -np.expm1(-since / _log_uniform(rng, 4, 40, one))
+    return cohort.curves * (1 - (1 - free) * freed)
 
 
 def draw_schedule(rng: Generator) -> FrameTiming:
@@ -82,11 +88,8 @@ def _draw_plasma(time: Floats, infused: Bools, rng: Generator) -> tuple[Floats, 
     """Parent tracer and its metabolites: a first pass and three phases of clearance."""
     scans, one = len(infused), (len(infused), 1)
     since = np.maximum(time - rng.uniform(0.1, 0.8, (scans, 1)), 0)
-    rates = rng.lognormal(np.log([3, 0.3, 0.06, 0.012]), [0.3, 0.5, 0.5, 0.7], (scans, 4))
-    areas = rng.lognormal(np.log([1, 0.65, 0.22, 0.9]), [0, 0.45, 1.0, 0.5], (scans, 4))
-    two_phases = rng.random(scans) < 0.4  # Feng's model
-    rates[two_phases] *= [1, 0.55, 1, 1.25]
-    areas[two_phases] *= [1, 1, 0, 1.15]
+    rates = rng.lognormal(np.log([3, 0.27, 0.06, 0.012]), [0.3, 0.6, 0.5, 0.7], (scans, 4))
+    areas = rng.lognormal(np.log([1, 0.65, 0.22, 0.9]), [0, 0.5, 1.0, 0.55], (scans, 4))
     # A few tracers are cleared far faster or slower than most.
     areas[:, 2:] *= rng.lognormal(0, np.where(rng.random((scans, 1)) < 0.3, 0.9, 0.1))
     heights = areas * rates / -np.expm1(-90 * rates)
@@ -94,7 +97,7 @@ def _draw_plasma(time: Floats, infused: Bools, rng: Generator) -> tuple[Floats, 
     # Where tissues take tracer up at many rates, plasma falls as a power of time instead.
     power = (1 + since / rng.lognormal(0, 0.5, one)) ** -rng.normal(1.05, 0.2, one)
     power *= rng.lognormal(np.log(0.6), 0.4, one) * np.exp(-rng.exponential(0.003, one) * since)
-    tail = np.where(rng.random(one) < 0.3, power, decays[:, 1:].sum(1))
+    tail = np.where(rng.random(one) < 0.35, power, decays[:, 1:].sum(1))
     # The lungs hold some tracers back from the first pass, and release them over minutes.
     held = rng.random(one) < 0.1
     first_pass = decays[:, 0] * np.where(held, rng.uniform(0.1, 0.6, one), 1)
@@ -105,7 +108,7 @@ def _draw_plasma(time: Floats, infused: Bools, rng: Generator) -> tuple[Floats, 
         bolus = rate * _washed_out(time, bolus, rate)[:, 0]
     knots = np.linspace(0, np.log1p(time[-1]), 7)
     ripple = np.exp(-0.5 * ((np.log1p(time) - knots[:, None]) / (0.6 * knots[1])) ** 2)
-    bolus *= np.exp(rng.normal(0, 0.06, one) * rng.normal(size=(scans, 7)) @ ripple)
+    bolus *= np.exp(rng.normal(0, 0.11, one) * rng.normal(size=(scans, 7)) @ ripple)
     k_bol = np.where(infused, rng.lognormal(np.log(100), 0.45, scans), np.inf)[:, None]
     plasma = bolus + cumulative_trapezoid(bolus, time, initial=0) / k_bol
     hill = (time / rng.lognormal(np.log(20), 0.7, (scans, 1))) ** rng.uniform(1, 2.2, (scans, 1))
@@ -114,16 +117,15 @@ def _draw_plasma(time: Floats, infused: Bools, rng: Generator) -> tuple[Floats, 
 
 
 def _draw_tissues(
-    time: Floats, plasma: Floats, metabolites: Floats, release: NDArray[np.str_], rng: Generator
+    time: Floats, plasma: Floats, metabolites: Floats, typical_k4: Floats, rng: Generator
 ) -> tuple[Floats, Floats]:
     """Pure tissues' curves (scans, TISSUES, steps) and their V_T."""
     one, each = (len(plasma), 1), (len(plasma), TISSUES)
     flow = _vary(rng, each, 0.25)
     flow[:, WHITE] = rng.uniform(0.28, 0.65, len(plasma))
     k1 = np.minimum(rng.lognormal(np.log(0.27), 0.6, one), 0.8) * flow
-    # How far the tracer departs from the textbook's one V_ND and one k4 for the whole brain.
-    uneven = rng.random(one) ** 1.5
-    free = rng.lognormal(0, uneven * np.where(np.arange(TISSUES) == WHITE, 0.4, 0.2))
+    free = _vary(rng, each, 0.2)
+    free[:, WHITE] *= _vary(rng, one, 0.4)[:, 0]
     k2 = rng.lognormal(np.log(0.11), 0.75, one) * flow / free
     # Targets range from evenly spread, with no tissue free of them, to confined to a few nuclei.
     contrast = _log_uniform(rng, 0.1, 1.6, one)
@@ -131,8 +133,7 @@ def _draw_tissues(
     density[:, WHITE] = np.where(rng.random(len(plasma)) < 0.7, density[:, 1], density[:, 4])
     binding = density * rng.lognormal(np.log(1.0), 0.8, one) / (1 + contrast**2)
     binding = np.minimum(binding, 15)
-    k4 = np.array([[RELEASE[kind]] for kind in release]) * rng.lognormal(0, 0.5, one)
-    k4 = k4 * rng.lognormal(0, 0.35 * uneven, each)
+    k4 = np.maximum(typical_k4 * _vary(rng, each, 0.35), 0.008)
     total = k2 + k4 * (1 + binding)
     root = np.sqrt(total**2 - 4 * k2 * k4)
     slow, fast = 2 * k2 * k4 / (total + root), (total + root) / 2
@@ -141,12 +142,12 @@ def _draw_tissues(
     curves *= k1[..., None]
     v_t = k1 / k2 * (1 + binding)
     # Some tracers also bind slowly and without specificity, and some metabolites enter the brain.
-    chance = np.where(release == "slow", 0.4, 0.1)[:, None]
+    chance = np.where(typical_k4 < ONE_TISSUE_K4, 0.35, 0)
     sticky = np.where(rng.random(one) < chance, rng.uniform(0, 0.6, one), 0)
     sticky = sticky * k1 / k2 * _vary(rng, each, 0.4)
     rate = _log_uniform(rng, 0.008, 0.05, one)
     curves += (sticky * rate)[..., None] * _washed_out(time, plasma, rate)
-    entry = np.where(rng.random(one) < 0.2, _log_uniform(rng, 0.001, 0.015, one), 0)
+    entry = np.where(rng.random(one) < 0.25, _log_uniform(rng, 0.001, 0.015, one), 0)
     curves += entry[..., None] * _washed_out(time, metabolites, entry + 0.02)
     return curves, v_t + sticky
 
@@ -165,7 +166,8 @@ def _draw_regions(scans: int, rng: Generator) -> tuple[Floats, Floats]:
     spill = np.where(rng.random((scans, 1, 1)) < 0.1, 0, np.minimum(spill, 0.9))
     mixing = (1 - spill) * home + spill * neighbours / neighbours.sum(-1, keepdims=True)
     volumes = (home * bulk).sum(-1) * rng.lognormal(0, 0.6, (scans, count))
-    return mixing, volumes
+    recovery = _vary(rng, (scans, count), 0.2)
+    return mixing * recovery[..., None], volumes
 
 
 def _spoil(
@@ -175,29 +177,27 @@ def _spoil(
     scans, count, frames = clean.shape
     one = (scans, 1, 1)
     mean = clean.mean(1, keepdims=True)
-    curves = clean * (1 - rng.random(one) * rng.beta(0.5, 2.5, (scans, count, 1)))  # fluid dilutes
+    curves = clean.copy()
     scalp = outside[:, :1] * mean.mean(-1, keepdims=True) / outside[:, :1].mean(-1, keepdims=True)
-    for spilled, most in ((scalp, 0.03), (outside[:, 1:], 0.02)):
-        curves += (
-            spilled * _log_uniform(rng, 0.0003, most, one) * rng.gamma(0.3, 3, (scans, count, 1))
-        )
+    for spilled, most in ((scalp, 0.04), (outside[:, 1:], 0.03)):
+        share = _log_uniform(rng, 0.001, most, one) * rng.gamma(0.3, 3, (scans, count, 1))
+        curves += share * spilled
     # Heavy-tailed steps make a drift with a few jumps. The first drift moves all regions alike.
     steps = rng.standard_t(3, (scans, 3, frames)) * np.sqrt(timing.duration / timing.end[-1] / 3)
     pattern = rng.normal(size=(scans, count, 3))
     pattern[..., 0] = 0.7
-    # The last frame's noise runs from that of large clusters to that of single voxels.
-    level = np.minimum(rng.lognormal(np.log(0.008), 1.1, one), 0.15)
-    fault = np.minimum(level * rng.lognormal(np.log(0.5), 1.1, one), 0.06)
+    fault = _log_uniform(rng, 0.001, 0.05, one)
     curves *= np.exp(fault * pattern @ steps.cumsum(-1))
     # Dead time and scatter are hardest to correct while the bolus passes.
     early = rng.normal(0, 0.02, (scans, count, 1)) + rng.normal(0, 0.04, one)
     curves *= 1 + early * rng.random(one) * np.exp(-timing.mid / 150)
     variance = np.maximum(mean, 0) / timing.weights
     variance *= (mean[..., -1:] ** 2) / variance[..., -1:]
-    noise = level * rng.standard_normal(clean.shape)
-    noise *= (volumes / volumes.mean(1, keepdims=True))[..., None] ** -rng.uniform(0.2, 0.5, one)
-    noise *= _vary(rng, (scans, count), 0.4)[..., None]
-    common = fault * rng.uniform(0, 0.7, one) * rng.standard_normal(mean.shape)
+    # The last frame's noise runs from that of large clusters to that of single voxels.
+    noise = np.minimum(fault * rng.lognormal(0, 1, one), 0.12) * rng.standard_normal(clean.shape)
+    noise *= (volumes / volumes.mean(1, keepdims=True))[..., None] ** -0.3
+    noise *= _vary(rng, (scans, count), 0.6)[..., None]
+    common = fault * rng.uniform(0, 0.5, one) * rng.standard_normal(mean.shape)
     return curves + np.sqrt(variance * np.maximum(clean, 0) / (mean + 1e-12)) * (noise + common)
 
 
@@ -214,9 +214,8 @@ def _washed_out(time: Floats, supply: Floats, rates: Floats) -> Floats:
             decay = max(span * rates[scan, k], 1e-5)
             kept = np.exp(-decay)
             mean_kept = (1 - kept) / decay
-            gain = supply[scan, step] * (mean_kept - kept) + supply[scan, step + 1] * (
-                1 - mean_kept
-            )
+            before, after = supply[scan, step], supply[scan, step + 1]
+            gain = before * (mean_kept - kept) + after * (1 - mean_kept)
             level[scan, k, step + 1] = level[scan, k, step] * kept + gain * span / decay
     return level
 

@@ -1,7 +1,6 @@
 """Where the subspace model starts to hold, and signs that it does not."""
 
 import numpy as np
-from numpy.polynomial.polynomial import polyvander
 
 from petsubspace.arrays import Floats
 from petsubspace.kinetics.blind import shape
@@ -10,16 +9,19 @@ from petsubspace.kinetics.graphical import ma1_prediction
 from petsubspace.kinetics.timing import FrameTiming
 
 MIN_FITTED_FRAMES = 4  # two more than MA1 has parameters
-# Over the simulated family MA1's bias and noise balance when it starts near this part of the scan.
-EARLIEST_AUTO = 1 / 6
-# The customary rule for t*: no fitted frame is further than this from the fit.
-MAX_DEVIATION = 0.1
+# Over the simulated family MA1 errs least if it starts from here to a quarter into the scan.
+EARLIEST_AUTO = 0.15
+# No fitted frame may be further than this from the fit. Asking more of slow tracers moves t* so
+# late that noise costs what the bias gains.
+MAX_DEVIATION = 0.2
 # A root mean square misfit above this is more than noise and the mixing of tissues explain.
-MAX_MISFIT = 0.05
-# A jump or bend counts if it strays from any smooth curve over this range, as a share of activity.
-MIN_BREAK = 0.08
-# It must also explain this share of what a smooth curve leaves unexplained.
-MIN_BREAK_SHARE = 0.75
+MAX_MISFIT = 0.08
+# A jump counts if it is this share of the activity, and explains most of what is not smooth.
+MIN_JUMP, MIN_JUMP_SHARE = 0.08, 0.7
+# Of simulated scans without a drug, one in twenty reaches this probability; with one, nine in ten.
+DRUG_SUSPECTED = 0.1
+# Even a slow injection brings the brain to this share of its peak within this time.
+ARRIVED, LATEST_ARRIVAL_SECONDS = 0.05, 240
 
 
 def first_frame_at(t_star: float, timing: FrameTiming) -> int:
@@ -57,9 +59,9 @@ def misfit(extremes: Floats, timing: FrameTiming, integral: Floats, first: int) 
     ]
 
 
-def lingering(extremes: Floats, timing: FrameTiming, infusion: bool) -> list[str]:
-    """A doubt if, after a bolus, the tissue that clears last has not begun to."""
-    if infusion or retention(extremes, timing)[-1] < 1:
+def lingering(curves: Floats, timing: FrameTiming, infusion: bool) -> list[str]:
+    """A doubt if, after a bolus, some tissue has not begun to clear."""
+    if infusion or retention(curves, timing).max() < 1:
         return []
     return [
         "Some tissue is still gaining tracer late in the scan. Its V_T is extrapolated, and has no "
@@ -67,32 +69,49 @@ def lingering(extremes: Floats, timing: FrameTiming, infusion: bool) -> list[str
     ]
 
 
-def breaks(extremes: Floats, timing: FrameTiming) -> list[str]:
-    """A doubt if the brain's curve, or the contrast within it, jumps or bends downward."""
-    late = (timing.start >= EARLIEST_AUTO * timing.end[-1]) & (extremes > 0).all(0)
-    timing, (fastest, mean, slowest) = timing[late], np.log(extremes[:, late])
-    if len(timing) < 6:  # a smooth curve and a break take four parameters
+def late_arrival(mean: Floats, timing: FrameTiming) -> list[str]:
+    """A doubt if the brain is still empty long after the stated injection."""
+    arrival = timing.start[np.argmax(mean > ARRIVED * mean.max())]
+    if arrival <= LATEST_ARRIVAL_SECONDS:
         return []
+    return [
+        f"The tracer reaches the brain {arrival / 60:.0f} min after the stated injection, "
+        "so the time of injection is probably wrong."
+    ]
+
+
+def displacement(probability: float) -> list[str]:
+    if probability < DRUG_SUSPECTED:
+        return []
+    return [
+        "Washout seems to speed up during the scan, as when a drug displaces the tracer. "
+        "V_T assumes that nothing changes."
+    ]
+
+
+def jump(extremes: Floats, timing: FrameTiming) -> list[str]:
+    """A doubt if the brain's curve, or the contrast within it, jumps between two late frames."""
+    late = (timing.end > EARLIEST_AUTO * timing.end[-1]) & (extremes > 0).all(0)
+    if late.sum() < 6:  # a smooth curve and a jump take four parameters
+        return []
+    timing, (fastest, mean, slowest) = timing[late], np.log(extremes[:, late])
     root = np.sqrt(timing.weights)
-    smooth = np.linalg.qr(polyvander(np.log(timing.mid / timing.mid[0]), 2) * root[:, None])[0]
+    time = timing.mid / timing.end[-1]  # smooth is a power of time times an exponential
+    smooth = np.linalg.qr((np.array([time**0, time, np.log(time)]) * root).T)[0]
 
     def rough(values: Floats) -> Floats:
         return values * root - (values * root) @ smooth @ smooth.T
 
-    moments = timing.start[1:-1]
-    since = timing.mid - moments[:, None]
-    patterns = rough(np.vstack([since > 0, -np.maximum(since, 0)]))
-    lengths = (patterns**2).sum(1)
+    moments = timing.start[2:-1]
+    steps = rough(1.0 * (timing.mid > moments[:, None]))
+    lengths = (steps**2).sum(1)
     for curve in rough(np.array([mean, slowest - fastest])):
-        sizes = patterns @ curve / lengths
-        sizes[: len(moments)] = np.abs(sizes[: len(moments)])
-        explained = np.where(
-            sizes * np.ptp(patterns / root, axis=1) > MIN_BREAK, sizes**2 * lengths, 0
-        )
-        if explained.max() > MIN_BREAK_SHARE * (curve @ curve):
-            minute = moments[explained.argmax() % len(moments)] / 60
+        sizes = steps @ curve / lengths
+        explained = np.where(np.abs(sizes) > MIN_JUMP, sizes**2 * lengths, 0)
+        if explained.max() > MIN_JUMP_SHARE * (curve @ curve):
             return [
-                f"The curves change abruptly near {minute:.0f} min, as after a drug, a movement or "
-                "a fault in the reconstruction. V_T assumes that nothing changes during the scan."
+                f"The curves change abruptly near {moments[explained.argmax()] / 60:.0f} min, as "
+                "after a movement, a drug or a fault in the reconstruction. V_T assumes that "
+                "nothing changes."
             ]
     return []

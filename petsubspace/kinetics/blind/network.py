@@ -4,6 +4,7 @@ It is written with array operators alone, so that the training can differentiate
 """
 
 from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,13 +17,19 @@ Parameters = Mapping[str, Floats]
 FREEDOM = 6
 
 
-def predict(parameters: Parameters, summary: Summary) -> tuple[Floats, Floats, Floats]:
-    """For each scan a centre, log precisions, and a lower triangular matrix with unit diagonal.
+class Prediction(NamedTuple):
+    """For each scan, the posterior of its shape y in standard coordinates, and the odds of a drug.
 
-    With the shape in standard coordinates y, each element of
-    ``exp(log precision) * (matrix @ (y - centre))`` follows Student's t on its own.
+    Each element of ``exp(log_precision) * (coupling @ (y - centre))`` is an independent t variate.
     """
 
+    centre: Floats  # (scans, terms)
+    log_precision: Floats
+    coupling: Floats  # (scans, terms, terms), lower triangular with a unit diagonal
+    drug_log_odds: Floats  # (scans,)
+
+
+def predict(parameters: Parameters, summary: Summary) -> Prediction:
     def linear(name: str, values: Floats) -> Floats:
         return values @ parameters[f"{name}_matrix"] + parameters[f"{name}_offset"]
 
@@ -38,7 +45,8 @@ def predict(parameters: Parameters, summary: Summary) -> tuple[Floats, Floats, F
     centre, log_precision = linear("centre", hidden), linear("precision", hidden)
     terms = centre.shape[-1]
     coupling = linear("coupling", hidden).reshape(-1, terms, terms)
-    return centre, log_precision, coupling * np.tri(terms, k=-1) + np.eye(terms)
+    coupling = coupling * np.tri(terms, k=-1) + np.eye(terms)
+    return Prediction(centre, log_precision, coupling, linear("drug", hidden)[:, 0])
 
 
 def _bend(values: Floats) -> Floats:

@@ -7,8 +7,10 @@ fitted once to that family's scans (neural posterior estimation), by ``benchmark
 
 from functools import cache
 from importlib.resources import files
+from typing import NamedTuple
 
 import numpy as np
+from scipy.special import expit
 
 from petsubspace.arrays import Floats
 from petsubspace.kinetics.blind.network import FREEDOM, Parameters, predict
@@ -16,28 +18,34 @@ from petsubspace.kinetics.blind.summary import summarise
 from petsubspace.kinetics.timing import FrameTiming
 
 
-def draw_shapes(
+class Posterior(NamedTuple):
+    shapes: Floats  # (draws, terms), equally likely and in random order; their mean is exact
+    drug: float  # the probability that tracer was displaced in mid-scan, from a prior of 1 in 9
+
+
+def infer(
     curves: Floats,
     timing: FrameTiming,
     volumes: Floats,
     infusion: bool,
     count: int,
     rng: np.random.Generator,
-) -> Floats:
-    """``count`` or a few more equally likely shapes, in random order, whose mean is exact.
+) -> Posterior:
+    """The posterior, with ``count`` draws or a few more.
 
-    They come from several networks that were fitted apart. On a scan unlike the family's these
-    tend to disagree, which widens the posterior.
+    It is the mixture of several networks' that were fitted apart. On a scan unlike the family's
+    these tend to disagree, which widens it.
     """
     summary = summarise(curves[None], timing, volumes[None], np.array([infusion]))
-    shapes = []
+    shapes, log_odds = [], []
     for member in _members():
-        centre, log_precision, coupling = (part[0] for part in predict(member, summary))
+        centre, log_precision, coupling, drug = (part[0] for part in predict(member, summary))
+        log_odds.append(drug)
         scores = rng.standard_t(FREEDOM, (-(-count // (2 * len(_members()))), len(centre)))
         steps = (scores * np.exp(-log_precision)) @ np.linalg.inv(coupling).T
         standard = centre + np.vstack([steps, -steps])
         shapes.append(standard @ member["shape_matrix"] + member["shape_offset"])
-    return rng.permutation(np.vstack(shapes))
+    return Posterior(rng.permutation(np.vstack(shapes)), float(expit(np.mean(log_odds))))
 
 
 @cache

@@ -24,18 +24,26 @@ PHASES = np.array([0.1, 0.3, 0.7, 1.0])
 # The most activity, late over middle, that a reversible tracer keeps in the tissue that clears
 # first and in the whole brain. An infusion holds the level up, but only trapping keeps raising it.
 MAX_RETENTION, MAX_INFUSED_RETENTION = (0.97, 1.02), (1.3, 1.4)
+# The cosine to the median curve, below which a curve is noise, a spike or a vessel.
+MIN_LIKENESS = 0.4
 EXTREME_SHARE = 0.2  # of the brain, for the tissue that clears first or last
 
 
 def usable(curves: Floats, timing: FrameTiming, volumes: Floats) -> tuple[Floats, Floats]:
-    """The distinct curves that were always seen and hold tracer, sorted, with their volumes."""
+    """The distinct curves that were always seen and look like tissue, sorted, and their volumes."""
     seen = np.where(np.isfinite(curves).all(1, keepdims=True), curves, 0)
     late = timing.duration * (timing.end > timing.end[-1] / 2)
     kept = (seen @ timing.duration > 0) & (seen @ late > 0) & (volumes > 0) & np.isfinite(volumes)
     distinct, index = np.unique(curves[kept], axis=0, return_inverse=True)
     sizes = np.zeros(len(distinct))
     np.maximum.at(sizes, index.ravel(), volumes[kept])
-    return distinct, sizes
+    if len(distinct) < 3:  # too few to tell which is odd
+        return distinct, sizes
+    directions = distinct * np.sqrt(timing.duration)
+    directions /= np.linalg.norm(directions, axis=1, keepdims=True)
+    typical = np.median(directions, 0)
+    alike = directions @ typical >= MIN_LIKENESS * np.linalg.norm(typical)
+    return distinct[alike], sizes[alike]
 
 
 def has_contrast(curves: Floats) -> bool:

@@ -1,0 +1,136 @@
+"""One scan's blood-free results against its blood, shared by the input benchmarks."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from petsubspace.arrays import Bools, Floats
+from petsubspace.kinetics.estimate import InputEstimate
+from petsubspace.kinetics.graphical import fit_ma1, fit_mrtm2, reference_washout
+from petsubspace.kinetics.input import ESTIMATORS, estimate_input
+from petsubspace.kinetics.metrics import pm
+from petsubspace.kinetics.plasma import Plasma
+from petsubspace.kinetics.regional import fit_volumes
+from petsubspace.kinetics.timing import FrameTiming
+
+FIXED_EXPONENT = 0.3
+SUVR_SECONDS = 1800
+WRONG = 15  # the PM, in percent, that a reliable verdict must rule out
+
+
+@dataclass(frozen=True, eq=False)
+class Scan:
+    curves: Floats
+    timing: FrameTiming
+    volumes: Floats
+    plasma: Plasma
+    scored: Bools  # the curves that count
+    judged_curves: Floats  # the same curves, without noise where the truth is known
+    infusion: bool = False
+    v_t: Floats | None = None  # the truth; without it MA1 with blood stands in
+
+    def estimate(self, estimator: str = "robust", samples: Plasma | None = None) -> InputEstimate:
+        return estimate_input(
+            self.curves,
+            self.timing,
+            estimator=estimator,
+            volumes=self.volumes,
+            samples=samples,
+            infusion=self.infusion,
+        )
+
+    def true_integral(self, first: int) -> Floats:
+        return self.plasma.integral(self.timing.mid[first:])
+
+    def unit_volumes(self, integral: Floats) -> Floats:
+        first, unit = len(self.timing) - len(integral), integral / np.linalg.norm(integral)
+        return fit_ma1(self.judged_curves[self.scored], self.timing, unit, first).value
+
+
+def compare(scan: Scan) -> list[dict[str, object]]:
+    """A row for each method. Those that estimate no input use the robust estimator's frames."""
+    rows: list[dict[str, object]] = []
+    estimates = {name: scan.estimate(name) for name in ESTIMATORS}
+    for name, estimate in estimates.items():
+        rows.append({"method": f"`{name}`", "verdict": estimate.verdict})
+        if estimate.verdict != "failed":
+            rows[-1] |= _input_errors(scan, estimate.integral)
+            rows[-1] |= {"bound": 100 * estimate.error_bound, **_coverage(scan, estimate)}
+    if estimates["robust"].verdict == "failed":
+        return rows
+    first = estimates["robust"].first_frame
+    fixed = scan.timing.mid[first:] ** FIXED_EXPONENT
+    rows.append({"method": "Fixed curve", **_input_errors(scan, fixed)})
+    truth = scan.unit_volumes(scan.true_integral(first))
+    for name, values in (("Late SUVR", _late_uptake(scan)), ("MRTM2", _mrtm2(scan, truth))):
+        rows.append({"method": name, "scale_free": _scale_free(values, truth)})
+    return rows
+
+
+def summary(rows: pd.DataFrame) -> dict[str, str]:
+    """Table cells for the rows of one method. Errors are in percent."""
+    rows = rows.reindex(columns=["verdict", "pm", "scale_free", "bound", "band", "se_holds"])
+    judged, reliable = rows.dropna(subset="bound"), rows[rows["verdict"] == "reliable"]
+    cells = {
+        "Results": f"{rows['scale_free'].count()} of {len(rows)}",
+        "PM": f"{rows['pm'].mean():.1f}",
+        "Scale-free": f"{rows['scale_free'].mean():.2f}",
+        "Bound holds": f"{100 * (judged['pm'] <= judged['bound']).mean():.0f}",
+        "Median bound": f"{judged['bound'].quantile():.1f}",
+        "Band holds": f"{100 * judged['band'].mean():.0f}",
+        "SE holds": f"{100 * judged['se_holds'].mean():.0f}",
+        "Reliable (wrong)": f"{len(reliable)} ({(reliable['pm'] > WRONG).sum()})",
+    }
+    if judged.empty:
+        cells["Reliable (wrong)"] = ""
+    return {name: cell.replace("nan", "") for name, cell in cells.items()}
+
+
+def print_table(rows: list[dict[str, str]]) -> None:
+    print("| " + " | ".join(rows[0]) + " |\n" + "|---" * len(rows[0]) + "|")
+    for row in rows:
+        print("| " + " | ".join(row.values()) + " |")
+    print()
+
+
+def _input_errors(scan: Scan, integral: Floats) -> dict[str, float]:
+    found = scan.unit_volumes(integral)
+    truth = scan.unit_volumes(scan.true_integral(len(scan.timing) - len(integral)))
+    return {"pm": 100 * pm(found, truth), "scale_free": _scale_free(found, truth)}
+
+
+def _coverage(scan: Scan, estimate: InputEstimate) -> dict[str, float]:
+    """The shares of frames within the band, and of relative V_T within 1.96 standard errors."""
+    integral = scan.true_integral(estimate.first_frame)
+    integral /= np.linalg.norm(integral)
+    volumes = scan.volumes[scan.scored]
+    truth = scan.unit_volumes(integral) if scan.v_t is None else scan.v_t[scan.scored]
+    found = fit_volumes(scan.curves[scan.scored], scan.timing, estimate).relative_to(volumes)
+    miss = np.abs(found.value - truth / np.average(truth, weights=volumes))
+    return {
+        "band": np.mean((estimate.low <= integral) & (integral <= estimate.high)),
+        "se_holds": np.mean(miss <= 1.96 * found.se),
+    }
+
+
+def _scale_free(found: Floats, truth: Floats) -> float:
+    if np.isnan(found / truth).all():
+        return np.nan
+    return 100 * pm(found / np.nanmedian(found / truth), truth)
+
+
+def _late_uptake(scan: Scan) -> Floats:
+    late = scan.timing.duration * (scan.timing.end > scan.timing.end[-1] - SUVR_SECONDS)
+    return scan.judged_curves[scan.scored] @ late
+
+
+def _mrtm2(scan: Scan, truth: Floats) -> Floats:
+    """DVR against the region of lowest V_T, which a user would know from the literature."""
+    curves, judged = scan.curves[scan.scored], scan.judged_curves[scan.scored]
+    lowest = np.argmin(np.where(truth > 0, truth, np.inf))
+    try:
+        washout = reference_washout(curves, scan.timing, curves[lowest], scan.volumes[scan.scored])
+    except ValueError:
+        return np.full(len(curves), np.nan)
+    return fit_mrtm2(judged, scan.timing, judged[lowest], washout).value + 1

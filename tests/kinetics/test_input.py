@@ -1,0 +1,257 @@
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from petsubspace.kinetics.blind import shape
+from petsubspace.kinetics.graphical import fit_ma1
+from petsubspace.kinetics.input import ESTIMATORS, estimate_input
+from petsubspace.kinetics.metrics import pm
+from petsubspace.kinetics.plasma import Plasma
+from petsubspace.kinetics.regional import fit_volumes
+from petsubspace.kinetics.timing import FrameTiming
+from petsubspace.simulate.curves import JIAO_FRAMES, FengInput, Tissue, add_noise, fine_time
+from petsubspace.simulate.family import draw_cohort
+
+BOLUS = FengInput()
+REVERSIBLE = [
+    Tissue(k1, k1 / 4, 0.15 * binding, 0.15)
+    for k1, binding in [(0.45, 0), (0.42, 0.2), (0.18, 0.1), (0.5, 0.8), (0.4, 1.5), (0.48, 2.5)]
+]
+TRAPPED = [Tissue(0.1, 0.13, k3) for k3 in (0.03, 0.05, 0.07, 0.09)]
+V_T = np.array([tissue.v_t for tissue in REVERSIBLE])
+
+
+def scan(tissues=REVERSIBLE, supply=BOLUS, timing=JIAO_FRAMES, noise=0.003):
+    time = fine_time(timing)
+    plasma = supply(time)
+    curves = timing.average(time, np.array([tissue.curve(time, plasma) for tissue in tissues]))
+    return add_noise(curves, timing, noise, np.random.default_rng(0)), Plasma(time, plasma)
+
+
+CURVES, PLASMA = scan()
+
+
+def error_of(integral, curves, timing, plasma):
+    first = len(timing) - len(integral)
+    found, truth = (
+        fit_ma1(curves, timing, area / np.linalg.norm(area), first).value
+        for area in (integral, plasma.integral(timing.mid[first:]))
+    )
+    return pm(found, truth)
+
+
+def samples_at(*minutes):
+    time = 60.0 * np.array(minutes)
+    return Plasma(time, BOLUS(time))
+
+
+def test_a_clean_scan_with_contrast_is_reliable_and_right():
+    estimate = estimate_input(CURVES, JIAO_FRAMES)
+    assert estimate.verdict == "reliable"
+    assert error_of(estimate.integral, CURVES, JIAO_FRAMES, PLASMA) < estimate.error_bound <= 0.1
+    assert JIAO_FRAMES.start[estimate.first_frame] == estimate.t_star <= JIAO_FRAMES.end[-1] / 2
+    assert (np.diff(estimate.draws) > 0).all()
+    assert (estimate.low <= estimate.integral).all()
+    assert (estimate.integral <= estimate.high).all()
+    np.testing.assert_allclose(np.linalg.norm(estimate.draws, axis=1), 1)
+
+
+@pytest.mark.parametrize(
+    "supply",
+    [
+        FengInput(amplitudes=(4, 0.8), rates=(2.5, 0.15, 0.04)),
+        FengInput(amplitudes=(4, 5), rates=(2.5, 0.15, 0.008)),
+        FengInput(k_bol=100),
+    ],
+    ids=["fast", "slow", "infusion"],
+)
+def test_the_curves_overrule_the_usual_shape(supply):
+    curves, plasma = scan(supply=supply)
+    estimate = estimate_input(curves, JIAO_FRAMES, infusion=np.isfinite(supply.k_bol))
+    fixed = JIAO_FRAMES.mid[estimate.first_frame :] ** 0.3
+    error, fixed_error = (
+        error_of(p, curves, JIAO_FRAMES, plasma) for p in (estimate.integral, fixed)
+    )
+    assert error < min(estimate.error_bound, fixed_error / 3)
+
+
+def test_the_shipped_posterior_is_calibrated_on_the_family():
+    """This fails if the family or the summary changes and the posterior is not fitted again."""
+    rng, rows = np.random.default_rng(11), []
+    for cohort in (draw_cohort(5, rng) for _ in range(40)):
+        timing = cohort.timing
+        for row, curves in enumerate(cohort.curves):
+            estimate = estimate_input(
+                curves, timing, volumes=cohort.volumes[row], infusion=cohort.infused[row]
+            )
+            if estimate.verdict != "failed":
+                truth = cohort.clean[row], timing, Plasma(cohort.time, cohort.plasma[row])
+                integrals = estimate.integral, timing.mid[estimate.first_frame :] ** 0.3
+                rows.append([*(error_of(p, *truth) for p in integrals), estimate.error_bound])
+    error, fixed_error, bound = np.transpose(rows)
+    assert len(rows) > 180
+    assert 0.9 <= np.mean(error <= bound) < 1
+    assert error.mean() < fixed_error.mean() / 2
+
+
+def test_less_contrast_and_more_noise_widen_the_bound():
+    alike = [Tissue(0.4, 0.1, 0.15 * binding, 0.15) for binding in (0.9, 0.95, 1, 1.05)]
+    clean, noisy, flat = (
+        estimate_input(curves, JIAO_FRAMES).error_bound
+        for curves in (CURVES, scan(noise=0.04)[0], scan(alike)[0])
+    )
+    assert clean < min(noisy, flat)
+
+
+@pytest.mark.parametrize("estimator", ESTIMATORS)
+@settings(max_examples=8, deadline=None, derandomize=True)
+@given(order=st.permutations(range(len(CURVES))), power=st.floats(-8, 8))
+def test_order_unit_and_useless_rows_change_nothing(estimator, order, power):
+    volumes = np.arange(1.0, 7)
+    unseen = np.where(np.arange(len(JIAO_FRAMES)) == 20, np.nan, CURVES[0])
+    spike = 1e3 * np.eye(len(JIAO_FRAMES))[-1]
+    padded = np.vstack([CURVES[order], CURVES[2], 0 * CURVES[0], unseen, spike]) * 10**power
+    plain = estimate_input(CURVES, JIAO_FRAMES, estimator=estimator, volumes=volumes)
+    other = estimate_input(
+        padded, JIAO_FRAMES, estimator=estimator, volumes=7 * np.r_[volumes[order], 3, 1, 1, 1]
+    )
+    np.testing.assert_allclose(other.integral, plain.integral, rtol=1e-6)
+    assert other.error_bound == pytest.approx(plain.error_bound, rel=1e-5)
+
+
+def test_the_seed_sets_the_draws_but_not_the_estimate():
+    first, again, other = (estimate_input(CURVES, JIAO_FRAMES, seed=seed) for seed in (1, 1, 2))
+    np.testing.assert_array_equal(first.draws, again.draws)
+    assert not np.allclose(first.draws, other.draws)
+    np.testing.assert_allclose(first.integral, other.integral)
+
+
+def test_the_frame_schedule_hardly_matters():
+    timing = FrameTiming.from_durations(np.full(360, 15))
+    curves, plasma = scan(timing=timing)
+    assert error_of(estimate_input(curves, timing).integral, curves, timing, plasma) < 0.05
+
+
+@pytest.mark.parametrize("estimator", ESTIMATORS)
+def test_a_given_t_star_is_kept(estimator):
+    estimate = estimate_input(CURVES, JIAO_FRAMES, estimator=estimator, t_star=1600)
+    assert (estimate.t_star, JIAO_FRAMES.start[estimate.first_frame]) == (1600, 1800)
+
+
+def frames(kept):
+    return CURVES[:, kept], JIAO_FRAMES[kept]
+
+
+def with_frame(value):
+    return np.where(np.arange(len(JIAO_FRAMES)) == 20, value, CURVES), JIAO_FRAMES
+
+
+@pytest.mark.parametrize("estimator", ESTIMATORS)
+@pytest.mark.parametrize(
+    ("data", "words"),
+    [
+        ((scan(TRAPPED)[0], JIAO_FRAMES), "trapped"),
+        (frames(slice(11, None)), "begins 5.0 min after"),
+        ((CURVES[:, 16:], FrameTiming.from_durations(JIAO_FRAMES.duration[16:])), "earlier than"),
+        (frames((JIAO_FRAMES.start < 1800) | (JIAO_FRAMES.start >= 3600)), "too long a gap"),
+        (frames(slice(17)), "at least 30 min"),
+        ((CURVES[:, :5], FrameTiming.from_durations([900] * 5)), "has 5 frames"),
+        ((0 * CURVES, JIAO_FRAMES), "No curve"),
+        (with_frame(np.nan), "No curve"),
+        (with_frame(0), "almost no signal"),
+    ],
+    ids=["trapped", "late", "second run", "gap", "short", "few", "empty", "unseen", "dropout"],
+)
+def test_scans_without_a_volume_fail_with_their_reason(estimator, data, words):
+    estimate = estimate_input(*data, estimator=estimator)
+    assert (estimate.verdict, estimate.volume_defined) == ("failed", False)
+    assert words in " ".join(estimate.reasons)
+    assert estimate.integral.size == 0
+
+
+def test_trapping_fails_under_an_infusion_too():
+    curves, _ = scan(TRAPPED, FengInput(k_bol=60))
+    assert estimate_input(curves, JIAO_FRAMES, infusion=True).verdict == "failed"
+
+
+def test_a_t_star_that_leaves_too_few_frames_fails():
+    assert "has 2" in estimate_input(CURVES, JIAO_FRAMES, t_star=4200).reasons[0]
+
+
+def test_one_curve_fails_but_leaves_frames_for_a_fit_with_blood():
+    estimate = estimate_input(CURVES[:1] * [[1], [2]], JIAO_FRAMES)
+    assert (estimate.verdict, estimate.volume_defined) == ("failed", True)
+    assert 0 < estimate.t_star == JIAO_FRAMES.start[estimate.first_frame]
+
+
+@pytest.mark.parametrize(
+    "kept", [slice(3, None), np.arange(len(JIAO_FRAMES)) != 18], ids=["prompt start", "short gap"]
+)
+def test_small_losses_are_bridged(kept):
+    assert error_of(estimate_input(*frames(kept)).integral, *frames(kept), PLASMA) < 0.05
+
+
+@pytest.mark.parametrize("minute", [30, 40, 60])
+@pytest.mark.parametrize("event", ["step", "drug"])
+def test_a_change_in_mid_scan_is_never_reliable(event, minute):
+    since = np.maximum(JIAO_FRAMES.mid / 60 - minute, 0)
+    displaced = (1 - 4 / V_T[:, None]) * 0.7 * -np.expm1(-since / 10)
+    lost = 0.15 * (since > 0) if event == "step" else displaced
+    estimate = estimate_input(CURVES * (1 - lost), JIAO_FRAMES)
+    assert estimate.verdict == "uncertain"
+    assert "nothing changes" in estimate.reasons[0]
+
+
+def test_a_late_arrival_is_doubted():
+    curves, _ = scan(supply=FengInput(delay=480))
+    assert "injection is probably wrong" in " ".join(estimate_input(curves, JIAO_FRAMES).reasons)
+
+
+def test_a_region_that_traps_is_doubted():
+    curves, _ = scan([*REVERSIBLE[:3], Tissue(0.4, 0.1, 0.08)])
+    estimate = estimate_input(curves, JIAO_FRAMES, volumes=np.array([9, 9, 9, 0.5]))
+    assert "still gaining" in " ".join(estimate.reasons)
+
+
+def test_the_published_estimate_is_never_reliable_and_its_bound_holds():
+    curves, _ = scan(noise=0.03)
+    estimate = estimate_input(curves, JIAO_FRAMES, estimator="published")
+    assert (estimate.verdict, estimate.t_star) == ("uncertain", 1200)
+    assert error_of(estimate.integral, CURVES, JIAO_FRAMES, PLASMA) < estimate.error_bound
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        ({"estimator": "best"}, "must be one of"),
+        ({"volumes": np.ones(2)}, "2 volumes"),
+        ({"samples": samples_at(2, 5)}, "No plasma sample"),
+    ],
+)
+def test_wrong_arguments_are_refused(arguments, words):
+    with pytest.raises(ValueError, match=words):
+        estimate_input(CURVES, JIAO_FRAMES, **arguments)
+
+
+@pytest.mark.parametrize("minutes", [(60,), (30, 60, 90), range(1, 200)])
+def test_late_samples_give_absolute_volumes_within_their_errors(minutes):
+    estimate = estimate_input(CURVES, JIAO_FRAMES, samples=samples_at(*minutes))
+    found = fit_volumes(CURVES, JIAO_FRAMES, estimate).calibrated()
+    assert pm(found.value, V_T) < 0.12
+    assert (np.abs(found.value - V_T) < 1.96 * found.se).all()
+    assert (found.percent_se > 7).all()  # the assay's error never averages away
+
+
+def test_samples_before_t_star_are_not_used():
+    late = samples_at(60)
+    both = Plasma(np.r_[120, late.time], np.r_[1e6, late.activity])
+    scales = [estimate_input(CURVES, JIAO_FRAMES, samples=s).scale for s in (late, both)]
+    assert scales[0] == scales[1]
+
+
+def test_a_constant_exponent_is_a_power_law():
+    time, fractions = np.linspace(0, 1, 4001), np.array([0.1, 0.5, 1])
+    found = shape.fit_shapes(time, time[None] ** 0.5)
+    np.testing.assert_allclose(shape.area(found, fractions)[0], fractions**1.5, rtol=1e-3)
+    np.testing.assert_allclose(shape.plasma(found, fractions)[0], 1.5 * fractions**0.5, rtol=1e-3)
