@@ -11,7 +11,8 @@ from petsubspace.dataset.scan import Scan
 from petsubspace.errors import BadInputError
 
 # Measured by benchmarks/whole_run.py, and rounded up.
-_TABLE_BYTES, _FIXED_BYTES = 0.5e9, 0.8e9
+_TABLE_BYTES, _FIXED_BYTES = 0.5e9, 0.7e9
+_FRAME_BYTES = 3e6  # the coarse copies that motion is estimated on
 _SERIES_COPIES = 1.2
 _WORKING_VOLUMES = 12
 _WELL_COUNTED = 120.0  # seconds after injection; before it, zeros may be true
@@ -22,7 +23,8 @@ def memory_needed(scan: Scan) -> float:
     if scan.grid is None:
         return _TABLE_BYTES
     volumes = _SERIES_COPIES * scan.grid.frames + _WORKING_VOLUMES
-    return _FIXED_BYTES + 4 * volumes * float(np.prod(scan.grid.shape, dtype=float))
+    voxels = float(np.prod(scan.grid.shape, dtype=float))
+    return _FIXED_BYTES + _FRAME_BYTES * scan.grid.frames + 4 * volumes * voxels
 
 
 def require_memory(scan: Scan, available: float) -> None:

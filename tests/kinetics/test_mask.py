@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
+from petsubspace.kinetics.timing import FrameTiming
 from petsubspace.kinetics.voxels.mask import brain_mask, published_mask
 from petsubspace.simulate import head
 from petsubspace.simulate.curves import QIU_FRAMES, FengInput, Tissue, fine_time
@@ -77,6 +78,11 @@ def test_a_stripped_series_keeps_its_cerebellum_and_none_of_its_zeros(series):
 def test_a_brain_cut_at_both_ends(series):
     view = np.s_[:, :, 36:48]
     assert_is_the_brain(brain_mask(series[view], VOXEL, QIU_FRAMES), view)
+
+
+def test_many_short_frames(series):
+    parts = FrameTiming.from_durations(np.repeat(QIU_FRAMES.duration / 4, 4), QIU_FRAMES.half_life)
+    assert_is_the_brain(brain_mask(np.repeat(series, 4, -1), VOXEL, parts))
 
 
 def test_thick_slices(series):

@@ -12,6 +12,7 @@ from petsubspace.kinetics.voxels.grids import Lattice
 
 SPACING_MM = 4.0
 MIN_NODES = 48  # along the longest axis, so that a small animal's head is resolved too
+MAX_FRAMES = 48  # spaced evenly in log time, this many resolve every phase
 # Seconds after the tracer arrives. The first pass through the vessels comes before the first.
 PHASE_STARTS = (60, 240, 600, 1500, 3000)
 # Brain takes up nearly any tracer faster than scalp and bone do, whatever it keeps.
@@ -33,7 +34,7 @@ class Phases:
         shape = np.array(series.shape[:3])
         spacing = min(SPACING_MM, (shape * voxel_size).max() / MIN_NODES)
         lattice = Lattice.over(0 * shape, shape - 1, spacing / voxel_size)
-        frames = _coarse_frames(series, lattice)
+        frames, timing = _coarse_frames(series, timing, lattice)
         totals = np.nansum(frames, (0, 1, 2))
         if not totals.max() > 0:
             raise ValueError("The image holds no activity.")
@@ -76,16 +77,28 @@ def seen_enough(series: Floats, timing: FrameTiming) -> Bools:
     return enough & active
 
 
-def _coarse_frames(series: Floats, lattice: Lattice) -> Floats:
-    frames = np.empty((*lattice.shape, series.shape[-1]), np.float32, order="F")
+def _coarse_frames(
+    series: Floats, timing: FrameTiming, lattice: Lattice
+) -> tuple[Floats, FrameTiming]:
+    """The frames on the lattice. Many short ones are merged, so that memory does not grow."""
+    firsts = np.arange(len(timing))
+    if len(timing) > MAX_FRAMES:
+        age = np.log1p((timing.start - timing.start[0]) / PHASE_STARTS[0])
+        firsts = np.unique((age / age[-1] * (MAX_FRAMES - 1)).astype(int), return_index=True)[1]
+    merged = FrameTiming(
+        timing.start[firsts], np.add.reduceat(timing.duration, firsts), timing.half_life
+    )
+    frames = np.empty((*lattice.shape, len(merged)), np.float32, order="F")
     whole = lattice.gather(np.ones(series.shape[:3], np.float32, order="F"))
-    for index in range(series.shape[-1]):
-        frame, weight = series[..., index], whole
-        seen = np.isfinite(frame)
-        if not seen.all():
-            frame, weight = np.where(seen, frame, 0), lattice.gather(seen.astype(np.float32))
-        frames[..., index] = lattice.gather(frame) / np.where(weight > 0.01, weight, np.nan)
-    return frames
+    for index, members in enumerate(np.split(np.arange(len(timing)), firsts[1:])):
+        total, weight = np.zeros((2, *lattice.shape), np.float32)
+        for member in members:
+            frame, share = series[..., member], timing.duration[member] / merged.duration[index]
+            seen = np.isfinite(frame)
+            total += share * lattice.gather(np.where(seen, frame, 0))
+            weight += share * (whole if seen.all() else lattice.gather(seen.astype(np.float32)))
+        frames[..., index] = total / np.where(weight > 0.01, weight, np.nan)
+    return frames, merged
 
 
 def _fill_gaps(frames: Floats, timing: FrameTiming) -> None:
