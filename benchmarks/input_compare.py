@@ -16,6 +16,7 @@ from petsubspace.kinetics.timing import FrameTiming
 
 FIXED_EXPONENT = 0.3
 SUVR_SECONDS = 1800
+USELESS = 100  # no scan's error counts for more, so that one wild fit does not decide a mean
 WRONG = 15  # the PM, in percent, that a reliable verdict must rule out
 
 
@@ -74,8 +75,8 @@ def summary(rows: pd.DataFrame) -> dict[str, str]:
     judged, reliable = rows.dropna(subset="bound"), rows[rows["verdict"] == "reliable"]
     cells = {
         "Results": f"{rows['scale_free'].count()} of {len(rows)}",
-        "PM": f"{rows['pm'].mean():.1f}",
-        "Scale-free": f"{rows['scale_free'].mean():.2f}",
+        "PM": f"{rows['pm'].clip(upper=USELESS).mean():.1f}",
+        "Scale-free": f"{rows['scale_free'].clip(upper=USELESS).mean():.2f}",
         "Bound holds": f"{100 * (judged['pm'] <= judged['bound']).mean():.0f}",
         "Median bound": f"{judged['bound'].quantile():.1f}",
         "Band holds": f"{100 * judged['band'].mean():.0f}",

@@ -15,6 +15,7 @@ from petsubspace.kinetics.timing import FrameTiming
 
 ESTIMATORS = ("robust", "published")
 RELIABLE_BOUND = 0.10
+USELESS_BOUND = 2.0
 PUBLISHED_T_STAR = 20 * 60.0
 DRAWS = 1000
 # Shapes are drawn in excess, so that enough distinct ones agree with any plasma samples.
@@ -110,6 +111,9 @@ def estimate_input(
         return InputEstimate.failed(estimator, [reason], t_star, first)
 
     bound = _error_bound(fits[:, fitted], volumes[fitted])
+    if bound > USELESS_BOUND:
+        reason = "The estimate has run away: V_T could be wrong several times over."
+        return InputEstimate.failed(estimator, [reason], t_star, first)
     description = METHODS[estimator].format(count=len(curves), minutes=timing.start[first] / 60)
     estimate = _judged(estimator, t_star, first, integrals, bound, doubts, description)
     if samples is None:

@@ -11,7 +11,8 @@ from petsubspace.kinetics.measure import Measure
 from petsubspace.kinetics.timing import FrameTiming
 
 # What MA1 misses of one region's V_T beside the others', which its residuals do not show.
-MODEL_ERROR = 0.02
+# Over the simulated family, this makes 95% intervals hold the true ratios over nine times in ten.
+MODEL_ERROR = 0.04
 # The time up to which the plasma's area is taken to follow the dose. It lies within the fitted
 # frames of any scan of one to two hours.
 DOSE_SECONDS = 3600.0

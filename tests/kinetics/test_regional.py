@@ -27,7 +27,7 @@ def test_relative_volumes_have_a_weighted_mean_of_one_and_hold_the_truth(estimat
     found = fit_volumes(CURVES, JIAO_FRAMES, estimate).relative_to(weights)
     assert np.average(found.value, weights=weights) == pytest.approx(1)
     assert (np.abs(found.value - V_T / np.average(V_T, weights=weights)) < 1.96 * found.se).all()
-    assert (found.percent_se < 5).all()
+    assert (found.percent_se < 7).all()
 
 
 def test_with_a_known_input_a_ratio_has_the_errors_of_its_two_curves(estimate):

@@ -53,7 +53,8 @@ def refine(integral: Floats, activity: Floats, area: Floats, volumes: Floats) ->
             washout = (pa * pc - ac) / (aa - pa**2)
             uptake = pc + washout * pa
             implied = (activity + washout[:, None] * area) / uptake[:, None]
-            rising = np.isfinite(implied).all(1) & (np.diff(implied) >= 0).all(1)
+            # The area is zero at the injection, so a rising one is positive too.
+            rising = np.isfinite(implied).all(1) & (np.diff(implied, prepend=0) >= 0).all(1)
         if not rising.any():
             break
         previous, integral = integral, volumes[rising] @ implied[rising]
