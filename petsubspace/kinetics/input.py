@@ -108,12 +108,12 @@ def estimate_input(
     fitted = fits[0] > 0
     if volumes @ fitted < volumes.sum() / 2 or integrals[0].min() < -NEGLIGIBLE_AREA:
         reason = "The estimate is not physical: the input's area, or most V_T, comes out negative."
-        return InputEstimate.failed(estimator, [reason], t_star, first)
+        return InputEstimate.failed(estimator, [reason, *doubts], t_star, first)
 
     bound = _error_bound(fits[:, fitted], volumes[fitted])
     if bound > USELESS_BOUND:
         reason = "The estimate has run away: V_T could be wrong several times over."
-        return InputEstimate.failed(estimator, [reason], t_star, first)
+        return InputEstimate.failed(estimator, [reason, *doubts], t_star, first)
     description = METHODS[estimator].format(count=len(curves), minutes=timing.start[first] / 60)
     estimate = _judged(estimator, t_star, first, integrals, bound, doubts, description)
     if samples is None:
