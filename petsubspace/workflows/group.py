@@ -68,7 +68,9 @@ def _remarks(cohort: Cohort, made: set[str], settings: Settings) -> list[str]:
     for (tracer, measure), alike in kinds.groupby(["tracer", "measure"]):
         keys = [key for key in ANALYSIS_KEYS if alike.groupby("model")[key].nunique().max() > 1]
         if keys:
-            remarks.append(f"{tracer} {measure} differs in {', '.join(keys)}, and is kept apart.")
+            remarks.append(
+                f"Scans of {tracer} differ in {', '.join(keys)}, so their {measure} is not pooled."
+            )
     sessions = cohort.regional.groupby("participant_id")["session"].unique()
     averaged = {session for own in sessions if len(own) > 1 for session in own}
     unpaired = "contrasts" in made and settings.group_by != "session"

@@ -117,7 +117,8 @@ def curve_faults(curves: Floats, timing: FrameTiming, volumes: Floats, infusion:
     if (
         retention(tissues[:2], timing) > (MAX_INFUSED_RETENTION if infusion else MAX_RETENTION)
     ).any():
-        unless = "" if infusion else " (A bolus plus infusion looks alike, and must be declared.)"
+        hint = " (A bolus plus infusion looks alike; ModeOfAdministration must name both.)"
+        unless = "" if infusion else hint
         return [
             "The brain shows no washout during the scan. The tracer is trapped irreversibly, or "
             f"too slow for a scan this short, so V_T has no meaning here.{unless}"

@@ -1,0 +1,26 @@
+"""Derivatives of every released format open whole. The archives hold all but the images."""
+
+import tarfile
+from pathlib import Path
+
+import pytest
+
+from petsubspace.dataset.record import FORMAT_VERSION
+from studies import read_tsv
+
+
+@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+def test_the_group_level_reads_every_released_format(study, version):
+    with tarfile.open(Path(__file__).parents[1] / f"data/format-{version}.tar.gz") as archive:
+        archive.extractall(study.out, filter="data")
+    assert study.run("--retest-sessions", "a", "b", level="group") == 0
+
+    scans = read_tsv(study.out / "group/scans.tsv", index_col="scan")
+    assert list(scans["status"]) == ["complete"] * 5 + ["failed"]
+    assert scans["verdict"]["sub-04"] == "failed"
+    assert scans.loc["sub-01", ["mean_fd", "error_bound", "pm"]].notna().all()
+    regions = read_tsv(study.out / "group/regions.tsv")
+    written = [read_tsv(path, index_col="name") for path in study.out.rglob("*_kinpar.tsv")]
+    values = [table[column] for table in written for column in table if "-se" not in column]
+    assert len(regions) == sum(map(len, values))
+    assert regions["value"].sum() == pytest.approx(sum(column.sum() for column in values))
