@@ -1,5 +1,6 @@
 """Running the pending scans as one graph, and turning crashes into messages."""
 
+import errno
 import gc
 import hashlib
 import logging
@@ -22,6 +23,7 @@ from petsubspace.workflows.scan import LAST_NODE, init_scan_wf
 
 _GRAPH = "petsubspace_wf"
 _MOST_USEFUL_THREADS = 8
+_NO_SPACE = (f"[Errno {errno.ENOSPC}]", f"[Errno {errno.EDQUOT}]")
 _NIPYPE_CONFIG = {
     "create_report": "false",
     "remove_unnecessary_outputs": "false",
@@ -129,8 +131,10 @@ def _explain(traceback: str, scan: Scan, crash_file: Path) -> AppError:
             f"{scan.name}: a worker was killed or ran out of memory. Run the same command again, "
             "with more memory or fewer --nprocs."
         )
-    if message.startswith("[Errno"):
-        return StorageError(f"{scan.name}: reading or writing failed: {message}")
+    # On a full disk Nipype fails to save the first error, and raises another.
+    for cause in (text for _, text in raised if text.startswith("[Errno")):
+        if cause == message or cause.startswith(_NO_SPACE):
+            return StorageError(f"{scan.name}: reading or writing failed: {cause}")
     # Our own ValueErrors speak of the data; a library's is a fault of ours.
     if kind == "ValueError" and "raise ValueError" in last_call and "petsubspace" in last_call:
         return BadInputError(scan.source, message)

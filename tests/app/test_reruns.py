@@ -6,6 +6,7 @@ import shutil
 import signal
 import subprocess
 import time
+from pathlib import Path
 
 import psutil
 import pytest
@@ -125,13 +126,20 @@ def fill_the_disk():
     raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
 
+def fill_the_work_disk():
+    """So full that Nipype cannot save the failure either."""
+    Path("result_EstimateInput.pklz.tmp").symlink_to("/dev/full")
+    fill_the_disk()
+
+
 @pytest.mark.parametrize(
     ("mishap", "code", "words"),
     [
         (lambda: os.kill(os.getpid(), signal.SIGKILL), 1, "a worker was killed"),
         (fill_the_disk, 74, "No space left on device"),
+        (fill_the_work_disk, 74, "No space left on device"),
     ],
-    ids=["killed worker", "full disk"],
+    ids=["killed worker", "full disk", "full work disk"],
 )
 def test_a_mishap_ends_in_a_message_and_spares_the_next_scan(
     study, monkeypatch, capsys, mishap, code, words
