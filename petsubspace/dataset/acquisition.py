@@ -21,6 +21,7 @@ _CARRIED_FIELDS = (
     *("InjectedRadioactivity", "InjectedRadioactivityUnits", "TimeZero", "ScanStart"),
 )
 
+_ARRIVED = 60.0  # seconds after injection; next to no area comes before this
 _USUAL_LEAD = 300.0  # seconds; scanners correct to the injection or to the start of the scan
 
 
@@ -53,6 +54,16 @@ class Acquisition:
     @property
     def decay_factors(self) -> Floats:
         return np.ones(len(self.timing)) if self.decay_corrected else self.timing.decay_factors()
+
+    def zero_empty_start(self, data: Floats) -> None:
+        """Set opening frames that are NaN throughout to zero, in place. Time is the last axis.
+
+        Some reconstructions divide by the counts, and there are none before the tracer arrives.
+        """
+        for index in np.flatnonzero(self.timing.end <= _ARRIVED):
+            if not np.isnan(data[..., index]).all():
+                break
+            data[..., index] = 0
 
     def frame_columns(self, timing: FrameTiming) -> dict[str, Floats]:
         return {

@@ -70,6 +70,7 @@ class CurveTable:
         if volumes is not None and (unlisted := np.isnan(volumes).sum()):
             notes.append(f"{unlisted} region(s) have no volume, and no weight in the estimate.")
         curves = columns.to_numpy().T * acquisition.decay_factors
+        acquisition.zero_empty_start(curves)
         numbered = indices or tuple(range(1, len(titles) + 1))
         return Regions(self.source.seg, titles, numbered, curves, volumes), notes
 

@@ -43,6 +43,7 @@ def read_source(scan: Scan) -> tuple[Floats, list[str]]:
     invalid = sum(int(np.isnan(frame).sum()) for frame in frames)
     if not any((frame > 0).any() for frame in frames):
         raise BadInputError(scan.source, "holds no signal: no voxel is above zero.")
+    scan.acquisition.zero_empty_start(series)
     if not scan.acquisition.decay_corrected:
         series *= scan.acquisition.decay_factors.astype(np.float32)
     if scan.analysis.source == "preproc":

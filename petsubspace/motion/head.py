@@ -4,6 +4,7 @@ import numpy as np
 from scipy import ndimage
 
 from petsubspace.arrays import Bools, Floats
+from petsubspace.kinetics.voxels.head import bright_level
 from petsubspace.motion import rigid
 from petsubspace.motion.frames import cells_in, rescaling
 from petsubspace.motion.grid import Grid
@@ -47,10 +48,8 @@ def head_grid(head: Bools, affine: Floats, spacing: float) -> Grid:
 
 def _outline(image: Floats, within: Bools, level: float) -> Bools:
     """The largest part that is brighter than ``level`` times the activity of the median count."""
-    values = np.sort(image[within & (image > 0)])
-    if not len(values):
+    bright = within & (image >= level * bright_level(image[within]))
+    if not bright.any():
         raise ValueError("The frames hold no activity, so motion cannot be estimated.")
-    counts = np.cumsum(values, dtype=float)
-    bright = within & (image >= level * values[np.searchsorted(counts, counts[-1] / 2)])
     parts, _ = ndimage.label(bright)
     return parts == 1 + np.bincount(parts.ravel())[1:].argmax()

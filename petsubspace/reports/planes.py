@@ -11,7 +11,7 @@ from scipy import ndimage
 from petsubspace.arrays import Floats
 from petsubspace.dataset.images import Grid
 
-SAGITTAL, CORONAL, AXIAL = range(3)
+SAGITTAL, AXIAL = 0, 2
 _HALF_WIDTH = (90.0, 110.0, 90.0)  # mm about the centre: a head, with a margin
 _OFF_MIDLINE = 12.0  # mm; the midline itself shows little but the fissure
 _SIDES = ("PA", "LR", "LR")

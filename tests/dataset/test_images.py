@@ -7,7 +7,7 @@ import pytest
 from petsubspace.dataset.images import read_grid, read_series, write_image
 from petsubspace.dataset.series import read_source, require_memory
 from petsubspace.errors import BadInputError, MissingInputError
-from studies import TIMING, save
+from studies import TIMING, edit_tsv, save
 
 AFFINE = np.diag([40.0, 40, 40, 1])
 VOXELS = np.random.default_rng(0).normal(5, 10, (4, 5, 6, 26)).astype(np.float32)
@@ -140,3 +140,12 @@ def test_a_series_too_large_for_memory_is_refused_from_its_header(study):
     study.add_header().write_bytes(gzip.compress(header.binaryblock + bytes(4)))
     with pytest.raises(BadInputError, match=r"needs \d\d\.\d GB of memory.*has 8\.0 GB"):
         require_memory(study.prepare(), 8e9)
+
+
+def test_opening_frames_without_counts_are_empty_in_images_and_tables(study):
+    blank = np.isin(np.arange(26), [0, 1, 3, 20])
+    save(study.add_header(), np.where(blank, np.nan, VOXELS), AFFINE)
+    edit_tsv(study.add_curves(), lambda rows: rows.mask(np.outer(blank, np.arange(7) > 1)))
+    for data in (read_source(study.prepare())[0], study.prepare(*study.from_curves).regions.curves):
+        assert (data[..., :2] == 0).all()
+        assert np.isnan(data[..., [3, 20]]).all()
