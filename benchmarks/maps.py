@@ -43,7 +43,7 @@ def simulated() -> Iterator[Row]:
         series, timing, brain = scan.series, scan.timing, scan.labels > 0
         integral = scan.plasma.integral(timing.mid[first:])
         found = segment(series, voxel_size, timing)
-        ours = blood_maps(series, voxel_size, timing, found, integral, first)["MA1"]
+        ours = blood_maps(found.denoised, timing, integral, first)["MA1"]
         smoothed = ndimage.gaussian_filter(series, [*(6 / 2.3548 / np.array(voxel_size)), 0])
         plain, blurred = (fit_ma1(s[brain], timing, integral, first) for s in (series, smoothed))
         fits = {

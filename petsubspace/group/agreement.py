@@ -5,12 +5,12 @@ import pandas as pd
 
 from petsubspace.dataset.results import Result
 from petsubspace.dataset.text import numbers, read_table
-from petsubspace.group.cohort import Cohort
+from petsubspace.group.cohort import Cohort, brain_rows
 
 
 def regional_agreement(cohort: Cohort) -> pd.DataFrame:
     """Blood-free and blood-based V_T side by side, for each scan and brain region."""
-    regional = cohort.regional[cohort.regional["brain"].astype(bool)]
+    regional = brain_rows(cohort.regional)
 
     def values(model: str, measure: str, name: str) -> pd.DataFrame:
         rows = regional[(regional["model"] == model) & (regional["measure"] == measure)]

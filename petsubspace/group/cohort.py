@@ -59,6 +59,10 @@ def load_cohort(settings: Settings) -> Cohort:
     return Cohort(results, _flag_outliers(scans, regional), regional, *_participants(settings))
 
 
+def brain_rows(regional: pd.DataFrame) -> pd.DataFrame:
+    return regional[regional["brain"].astype(bool)]
+
+
 def fit_keys(model: str, measure: str, sidecar: dict[str, Any]) -> dict[str, str]:
     against_reference = measure in ("DVR", "BPND")
     return {
@@ -172,7 +176,7 @@ def _regional(scans: pd.DataFrame, tables: dict[str, list[Parameters]]) -> pd.Da
 
 
 def _flag_outliers(scans: pd.DataFrame, regional: pd.DataFrame) -> pd.DataFrame:
-    relative = regional[(regional["measure"] == "VTrel") & regional["brain"]]
+    relative = brain_rows(regional[regional["measure"] == "VTrel"])
     typical = relative.groupby(["analysis", "region"])["value"].transform("median")
     distance = (100 * (relative["value"] / typical - 1).abs()).groupby(relative["scan"]).mean()
     scans["profile_distance"] = scans["scan"].map(distance).astype(float)

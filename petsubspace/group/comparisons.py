@@ -8,7 +8,7 @@ import pandas as pd
 
 from petsubspace.errors import NothingMatchedError, UsageError
 from petsubspace.group import statistics
-from petsubspace.group.cohort import ANALYSIS_KEYS, Cohort, participant_column
+from petsubspace.group.cohort import ANALYSIS_KEYS, Cohort, brain_rows, participant_column
 
 RELATIVE_CAVEAT = (
     "Relative V_T cannot show a change that is common to the whole brain, and a large change in "
@@ -28,7 +28,7 @@ _TEST_COLUMNS = ["ci_low", "ci_high", "hedges_g", "t", "df", "p"]
 def summarise(regional: pd.DataFrame) -> pd.DataFrame:
     """Sessions stay apart, since a second one may be a drug scan."""
     keys = ["analysis", "session", "region"]
-    subjects = _brain(regional).groupby([*keys, "participant_id"], sort=False)["value"].mean()
+    subjects = brain_rows(regional).groupby([*keys, "participant_id"], sort=False)["value"].mean()
     summary = subjects.groupby(keys, sort=False).agg(
         n="count", mean="mean", sd="std", median="median", min="min", max="max"
     )
@@ -71,10 +71,6 @@ def contrasts(cohort: Cohort, factor: str) -> pd.DataFrame:
     return found.assign(caveat=found["measure"].map(_CAVEATS))
 
 
-def _brain(regional: pd.DataFrame) -> pd.DataFrame:
-    return regional[regional["brain"].astype(bool)]
-
-
 def _with_factor(cohort: Cohort, factor: str) -> pd.DataFrame:
     if factor == "participant_id" or participant_column(factor) not in cohort.participants:
         known = ", ".join(["session", *cohort.participant_columns])
@@ -88,7 +84,7 @@ def _with_factor(cohort: Cohort, factor: str) -> pd.DataFrame:
 
 def _by_level(regional: pd.DataFrame, factor: str) -> Iterator[tuple[str, pd.DataFrame]]:
     """Each analysis, with a row for each level and subject, and a column for each region."""
-    known = _brain(regional[regional[factor].fillna("") != ""])
+    known = brain_rows(regional[regional[factor].fillna("") != ""])
     for analysis, rows in known.groupby("analysis"):
         means = rows.groupby([factor, "participant_id", "region"])["value"].mean()
         yield analysis, means.unstack("region")[rows["region"].unique()]

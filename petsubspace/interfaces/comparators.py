@@ -1,5 +1,6 @@
 """Steps that fit the established models, with measured blood or a reference region."""
 
+from pathlib import Path
 from typing import Any
 
 from petsubspace.dataset.outputs.kinetics import write_agreement, write_maps, write_parameters
@@ -10,7 +11,8 @@ from petsubspace.interfaces.base import Step, StepOutputs
 from petsubspace.interfaces.blood_free import FitInputs
 from petsubspace.kinetics.graphical import fit_logan, fit_ma1, fit_mrtm2, reference_washout
 from petsubspace.kinetics.quantities import Brain, match_blood
-from petsubspace.kinetics.series import blood_maps, mrtm2_map
+from petsubspace.kinetics.series import Segmentation, blood_maps, mrtm2_map
+from petsubspace.kinetics.voxels.denoise import Denoised, denoise
 
 
 class FitWithBlood(Step):
@@ -30,9 +32,8 @@ class FitWithBlood(Step):
         timing, first = brain.timing, brain.estimate.first_frame
         injected, settings = scan.acquisition.injected, {"BloodDelay": blood.delay}
         if voxels:
-            series = read_corrected(scan, self.path("series"))[..., injected]
-            size = scan.image_grid.voxel_size
-            maps = blood_maps(series, size, timing, voxels.segmentation, blood.integral, first)
+            denoised = _denoised(scan, voxels.segmentation, self.path("series"))
+            maps = blood_maps(denoised, timing, blood.integral, first)
             for model, volume in maps.items():
                 write_maps(writer, brain, model, {"VT": volume}, settings)
         for model, fit in {"MA1": fit_ma1, "Logan": fit_logan}.items() if regions else ():
@@ -67,9 +68,8 @@ class FitWithReference(Step):
         binding = fit_mrtm2(curves, timing, reference, washout).above(-1)
         write_parameters(writer, brain, regions, "MRTM2", {"BPND": binding}, settings)
         if voxels:
-            series = read_corrected(scan, self.path("series"))[..., injected]
-            size = scan.image_grid.voxel_size
-            binding = mrtm2_map(series, size, timing, voxels.segmentation, reference, washout)
+            denoised = _denoised(scan, voxels.segmentation, self.path("series"))
+            binding = mrtm2_map(denoised, timing, reference, washout)
             write_maps(writer, brain, "MRTM2", {"BPND": binding}, settings)
         writer.products.methods.append(
             f"With {', '.join(scan.analysis.ref_region)} as the reference tissue, BP_ND was also "
@@ -77,6 +77,15 @@ class FitWithReference(Step):
             f"{60 * washout:.3g}/min."
         )
         return {}
+
+
+def _denoised(scan: Scan, segmentation: Segmentation, corrected: Path | None) -> Denoised:
+    """The series is read again only after the published estimator, which denoises nothing."""
+    if segmentation.denoised:
+        return segmentation.denoised
+    series = read_corrected(scan, corrected)[..., scan.acquisition.injected]
+    timing = scan.acquisition.kinetic_timing
+    return denoise(series, segmentation.mask, scan.image_grid.voxel_size, timing)
 
 
 def _require_volume(brain: Brain) -> None:

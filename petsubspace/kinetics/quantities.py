@@ -1,6 +1,7 @@
 """The quantities that users report, from a blood-free estimate, a reference curve or blood."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -38,7 +39,7 @@ class Brain:
     @property
     def unit_integral_scale(self) -> float:
         """The brain's mean V_T against the unit-length integral, which makes relative V_T 1."""
-        return self.map_scale or self._mean_volume()
+        return self.map_scale or self._mean_volume
 
     def require_plausible_scale(self) -> None:
         if self.estimate.scale is not None:
@@ -53,7 +54,7 @@ class Brain:
         weights = np.zeros(len(rows))
         weights[len(curves) :][: len(self.sizes)] = self.sizes
         relative = volumes.relative_to(weights)
-        found = {"VTrel": relative.times(self._mean_volume() / self.unit_integral_scale)}
+        found = {"VTrel": relative.times(self._mean_volume / self.unit_integral_scale)}
         if reference is not None:
             found["DVR"] = volumes.relative_to(np.eye(1, len(rows), len(rows) - 1)[0])
             found["BPND"] = Measure(found["DVR"].value - 1, found["DVR"].se)
@@ -77,6 +78,7 @@ class Brain:
             found["BPND"] = Measure(found["DVR"].value - 1, found["DVR"].se)
         return found
 
+    @cached_property
     def _mean_volume(self) -> float:
         volumes = fit_volumes(self.curves, self.timing, self.estimate).value
         fitted = np.isfinite(volumes)

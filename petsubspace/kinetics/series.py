@@ -17,7 +17,7 @@ from petsubspace.kinetics.measure import Measure
 from petsubspace.kinetics.plasma import Plasma
 from petsubspace.kinetics.timing import FrameTiming
 from petsubspace.kinetics.voxels import maps
-from petsubspace.kinetics.voxels.denoise import Denoised, denoise
+from petsubspace.kinetics.voxels.denoise import Denoised
 from petsubspace.kinetics.voxels.grids import thin_out
 from petsubspace.kinetics.voxels.regions import region_curves
 from petsubspace.kinetics.voxels.segmentation import Segmentation, segment
@@ -89,41 +89,27 @@ def analyse_series(
 
 
 def blood_maps(
-    series: Floats,
-    voxel_size: ArrayLike,
+    denoised: Denoised,
     timing: FrameTiming,
-    segmentation: Segmentation,
     integral: Floats,
     first_frame: int,
 ) -> dict[str, Measure]:
     """V_T by "MA1" and "Logan", from the plasma's area to the middle of each fitted frame."""
-    denoised = _denoised(series, voxel_size, timing, segmentation)
     ma1 = maps.volume_rows(denoised, timing, integral, timing.duration[first_frame:])
     logan = maps.logan_rows(denoised, timing, integral, first_frame, ma1)
     return {
-        "MA1": maps.as_images(ma1, segmentation.mask),
-        "Logan": maps.as_images(logan, segmentation.mask),
+        "MA1": maps.as_images(ma1, denoised.mask),
+        "Logan": maps.as_images(logan, denoised.mask),
     }
 
 
 def mrtm2_map(
-    series: Floats,
-    voxel_size: ArrayLike,
+    denoised: Denoised,
     timing: FrameTiming,
-    segmentation: Segmentation,
     reference_curve: Floats,
     washout: float,
 ) -> Measure:
     """BP_ND by MRTM2 over all frames, with the reference's ``washout`` rate in 1/s."""
-    denoised = _denoised(series, voxel_size, timing, segmentation)
     integral = reference_integral(reference_curve, timing, washout)
     ratio = maps.volume_rows(denoised, timing, integral, timing.weights)
-    return maps.as_images(Measure(ratio.value - 1, ratio.se), segmentation.mask)
-
-
-def _denoised(
-    series: Floats, voxel_size: ArrayLike, timing: FrameTiming, segmentation: Segmentation
-) -> Denoised:
-    return segmentation.denoised or denoise(
-        series, segmentation.mask, np.asarray(voxel_size, float), timing
-    )
+    return maps.as_images(Measure(ratio.value - 1, ratio.se), denoised.mask)

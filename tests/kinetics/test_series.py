@@ -43,7 +43,7 @@ def true_integral(scan):
 
 def ma1_map(scan, series):
     found = segment(series, VOXEL, scan.timing)
-    return blood_maps(series, VOXEL, scan.timing, found, true_integral(scan), FIRST)["MA1"]
+    return blood_maps(found.denoised, scan.timing, true_integral(scan), FIRST)["MA1"]
 
 
 def test_the_relative_map_is_accurate_and_its_errors_hold(scan, analysis):
@@ -93,7 +93,7 @@ def test_frame_noise_is_measured_although_neighbours_share_it(scan, clean, analy
 
 def test_blood_maps_have_no_noise_bias(scan, clean, analysis):
     integral, regions = true_integral(scan), np.arange(len(scan.label_names)) + 1
-    found = blood_maps(scan.series, VOXEL, scan.timing, analysis.segmentation, integral, FIRST)
+    found = blood_maps(analysis.segmentation.denoised, scan.timing, integral, FIRST)
     inside = (scan.labels > 0) & np.isfinite(found["Logan"].value)
     expected = fit_ma1(clean.series[inside], scan.timing, integral, FIRST).value
     for measure in found.values():
@@ -105,7 +105,7 @@ def test_the_mrtm2_map_gives_the_true_binding(scan, analysis):
     found, names = analysis.segmentation, scan.label_names
     reference = region_curves(scan.series, scan.labels, [names.index("cerebellum") + 1])[0]
     washout = reference_washout(found.curves, scan.timing, reference, found.volumes)
-    binding = mrtm2_map(scan.series, VOXEL, scan.timing, found, reference, washout).value
+    binding = mrtm2_map(found.denoised, scan.timing, reference, washout).value
     for name in ("cortex", "striatum", "thalamus"):
         ratio = 1 + np.nanmean(binding[scan.labels == names.index(name) + 1])
         true = scan.region_v_t[name] / scan.region_v_t["cerebellum"]
