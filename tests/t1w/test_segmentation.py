@@ -1,11 +1,13 @@
 import numpy as np
 import pytest
+from nibabel.affines import apply_affine, from_matvec
 from scipy import ndimage
 
 from petsubspace.anatomy import tissues as grid
 from petsubspace.anatomy.composites import drawable, freesurfer_composites
 from petsubspace.anatomy.reference_regions import eroded, pons
 from petsubspace.anatomy.t1w.classification import GREYS, WHITES, classify
+from petsubspace.anatomy.t1w.segmentation import segment_t1w
 from petsubspace.anatomy.tissues import Tissue, tissues_of
 from petsubspace.anatomy.warp import IDENTITY, Warp
 from petsubspace.dataset.labels.atlas import atlas_names
@@ -61,3 +63,15 @@ def test_reference_regions_by_name_count_no_tissue_twice():
     assert set(composites["Cerebellum"]) == {name for name in names if "Cerebellum" in name}
     assert sorted(composites["WholeBrain"]) == sorted(n for n in names if "Ventricle" not in n)
     assert drawable([*names, "Pons"]) == ("Eroded-White-Matter",)
+
+
+def test_a_t1w_of_one_millimetre_is_labelled_in_its_own_place():
+    template = load_template()
+    affine = from_matvec(np.eye(3), [12, -20, 30]) @ template.affine
+    found = segment_t1w(template.t1w, affine, template)
+    for index in (10, 12, 51):  # the left thalamus, and both putamens
+        ours, true = (
+            apply_affine(world, ndimage.center_of_mass(labels == index))
+            for labels, world in ((found.labels, found.affine), (template.labels, affine))
+        )
+        assert np.linalg.norm(ours - true) < 3
