@@ -16,7 +16,7 @@ from petsubspace.kinetics.blood.activity import fit_activity
 from petsubspace.kinetics.blood.parent_curve import MARGIN, from_injection, parent_plasma
 from petsubspace.kinetics.blood.parent_fraction import INTERPOLATE, best_curve, fit_fraction
 from petsubspace.kinetics.blood.samples import Samples
-from petsubspace.kinetics.measure import COVERAGE_Z, Measure
+from petsubspace.kinetics.fit import COVERAGE_Z, Measure
 from petsubspace.simulate.curves import JIAO_FRAMES, FengInput, Tissue, add_noise, fine_time
 
 TIMING, SCANS = JIAO_FRAMES, 10

@@ -7,7 +7,7 @@ Errors are of the curve's area, in percent: over the first 5 min, and over the w
 
 import numpy as np
 
-from petsubspace.anatomy.vessels.blood_curve import blood_from_image
+from petsubspace.anatomy.vessels import blood_from_image
 from petsubspace.imaging.rigid import voxel_sizes
 from petsubspace.kinetics.curves import Curves
 from petsubspace.simulate.phantom import simulate_scan

@@ -15,11 +15,11 @@ from input_compare import Scan, compare, summary
 from printing import print_table
 
 from petsubspace.dataset.loaded_scan import load_scan
+from petsubspace.kinetics.fit import Measure
 from petsubspace.kinetics.graphical import fit_ma1
-from petsubspace.kinetics.measure import Measure
 from petsubspace.kinetics.plasma import Plasma
 from petsubspace.kinetics.regional import DOSE_SECONDS, fit_volumes
-from petsubspace.kinetics.t_star import first_fitted_frame, first_frame_at, latest_t_star
+from petsubspace.kinetics.timing import first_fitted_frame, first_frame_at, latest_t_star
 
 SCORED_MM3, UNSOUND = 2000, 5
 SAMPLE_SHARES = {"Three samples": (1 / 3, 2 / 3, 1), "One sample": (2 / 3,)}  # of the scan

@@ -8,8 +8,8 @@ import pandas as pd
 
 from petsubspace.arrays import Bools, Floats
 from petsubspace.errors import NoResultError
+from petsubspace.kinetics.blind.agreement import pm
 from petsubspace.kinetics.blind.input_estimate import InputEstimate
-from petsubspace.kinetics.blind.metrics import pm
 from petsubspace.kinetics.graphical import fit_ma1, fit_mrtm2, reference_washout
 from petsubspace.kinetics.input import estimate_input
 from petsubspace.kinetics.plasma import Plasma

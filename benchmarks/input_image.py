@@ -16,8 +16,8 @@ import numpy as np
 import pandas as pd
 from printing import print_table
 
-from petsubspace.dataset.image_blood_table import read_image_blood
 from petsubspace.dataset.text import read_json
+from petsubspace.dataset.writing.blood_outputs import read_image_blood
 from petsubspace.kinetics.graphical import fit_ma1
 from petsubspace.kinetics.input import estimate_input
 from petsubspace.kinetics.lines import tail

@@ -14,8 +14,8 @@ from petsubspace.arrays import Floats, Ints
 from petsubspace.imaging.smoothing import FWHM_PER_SIGMA
 from petsubspace.kinetics.curves import Curves
 from petsubspace.kinetics.evidence import Evidence
+from petsubspace.kinetics.fit import Measure
 from petsubspace.kinetics.input import estimate_input
-from petsubspace.kinetics.measure import Measure
 from petsubspace.kinetics.models.registry import MODELS
 from petsubspace.kinetics.voxels.brain_voxels import Voxels
 from petsubspace.kinetics.voxels.maps import fit_voxels

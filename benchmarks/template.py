@@ -23,8 +23,8 @@ from petsubspace.anatomy.labelling import place_atlas
 from petsubspace.anatomy.registration import register_to_template
 from petsubspace.anatomy.tissues import tissues_of
 from petsubspace.arrays import Floats
-from petsubspace.dataset.labels.template_files import TEMPLATE_GRID, load_template
-from petsubspace.dataset.labels.warp_files import write_warp
+from petsubspace.dataset.labels.atlas import TEMPLATE_GRID, load_template
+from petsubspace.dataset.writing.warp_outputs import write_warp
 from petsubspace.imaging import rigid
 from petsubspace.simulate.phantom import simulate_scan
 

@@ -9,8 +9,8 @@ from .kinetics.blind.input_estimate import InputEstimate as InputEstimate
 from .kinetics.curves import Curves as Curves
 from .kinetics.evidence import Evidence as Evidence
 from .kinetics.fit import Fit as Fit
+from .kinetics.fit import Measure as Measure
 from .kinetics.input import estimate_input as estimate_input
-from .kinetics.measure import Measure as Measure
 from .kinetics.models.base import Model as Model
 from .kinetics.models.registry import MODELS as MODELS
 from .kinetics.models.shared.model_input import Input as Input

@@ -10,7 +10,15 @@ class NoResultError(ValueError):
     """These data cannot give that result. The message says why, in a sentence for the user.
 
     It is the only exception that counts as a finding. Any other from the numerical layers is a bug.
+    ``mend`` says what the user can do about it.
     """
+
+    def __init__(self, sentence: str, mend: str = "") -> None:
+        super().__init__(sentence, mend)
+        self.sentence, self.mend = sentence, mend
+
+    def __str__(self) -> str:
+        return f"{self.sentence} {self.mend}".strip()
 
 
 class AppError(Exception):
@@ -44,17 +52,22 @@ class BadInputError(AppError):
 
     exit_code = 65
 
-    def __init__(self, path: Path | str, cause: str) -> None:
-        super().__init__(path, cause)
-        self.path, self.cause = path, cause
+    def __init__(self, path: Path | str, cause: str, mend: str = "") -> None:
+        super().__init__(path, cause, mend)
+        self.path, self.cause, self.mend = path, cause, mend
 
     def __str__(self) -> str:
-        return f"{self.path}: {self.cause}"
+        return f"{self.path}: {self.cause} {self.mend}".strip()
+
+    @property
+    def sentence(self) -> str:
+        """The file and the cause, without the folders of this machine, since pages get shared."""
+        return f"{Path(self.path).name}: {self.cause}"
 
     @property
     def brief(self) -> str:
-        """Without the folders of this machine, for pages that get shared."""
-        return f"{Path(self.path).name}: {self.cause}"
+        """`sentence` and the mend."""
+        return f"{self.sentence} {self.mend}".strip()
 
 
 class MissingInputError(BadInputError):

@@ -12,8 +12,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from petsubspace.cli.arguments import make_settings
 from petsubspace.cli.main import main
-from petsubspace.cli.options import make_settings
 from petsubspace.cli.parser import build_parser
 from petsubspace.dataset import files
 from petsubspace.dataset.discovery import discover

@@ -12,8 +12,7 @@ from scipy import ndimage, sparse
 from petsubspace.arrays import Bools, Floats, Ints
 from petsubspace.imaging.lattice import extent
 from petsubspace.imaging.rigid import voxel_sizes
-from petsubspace.imaging.separable import transform_axes
-from petsubspace.imaging.smoothing import FWHM_PER_SIGMA, blur, gaussian_matrix
+from petsubspace.imaging.smoothing import FWHM_PER_SIGMA, blur, gaussian_matrix, transform_axes
 
 FINE_MM, MOST_DIVISIONS = 1.1, 3  # the labels are sampled this finely within a voxel
 # The brain's envelope is where the labels, blurred by this SD, exceed this share. What has no

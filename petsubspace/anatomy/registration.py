@@ -7,8 +7,7 @@ import numpy as np
 
 from petsubspace.anatomy.fitting.appearance import Appearance
 from petsubspace.anatomy.fitting.channels import Channels
-from petsubspace.anatomy.fitting.deformation import CosineBasis
-from petsubspace.anatomy.fitting.inversion import warps
+from petsubspace.anatomy.fitting.deformation import CosineBasis, warps
 from petsubspace.anatomy.fitting.nonlinear import deform
 from petsubspace.anatomy.fitting.search import SIZE_ADVICE, Placement, find_affine
 from petsubspace.anatomy.template import Template
@@ -77,7 +76,7 @@ def register_to_template(
             voxel. One frame is enough, from any time after the injection.
         affine: Its voxel-to-RAS matrix, in mm.
         timing: Its frames.
-        template: From `petsubspace.dataset.labels.template_files.load_template`.
+        template: From `petsubspace.dataset.labels.atlas.load_template`.
 
     Returns:
         The warps both ways, and how well the template fits.

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from petsubspace.arrays import Bools, Floats, Ints
-from petsubspace.imaging.trilinear import grid_points, move_points, sample
+from petsubspace.imaging.interpolation import grid_points, move_points, sample
 
 
 @dataclass(frozen=True, eq=False)

@@ -33,7 +33,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             if verbose := arguments.verbose > 0:
                 output.close()
                 output.enter_context(console.to_console(verbose))
-            from petsubspace.cli.options import make_settings
+            from petsubspace.cli.arguments import make_settings
 
             return _run(make_settings(arguments))
         except AppError as error:

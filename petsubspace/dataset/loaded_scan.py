@@ -13,11 +13,10 @@ from petsubspace.anatomy.parcellation import Parcellation
 from petsubspace.dataset.blood.measured import MeasuredBlood, read_blood
 from petsubspace.dataset.curves.regional_curves import Regions, import_regions
 from petsubspace.dataset.discovery import discover
-from petsubspace.dataset.labels.region_names import require_regions
 from petsubspace.dataset.names import ScanName
 from petsubspace.dataset.scan import Scan, prepare_scan
 from petsubspace.dataset.starting_data import group_runs
-from petsubspace.dataset.user_tables import read_user_tables
+from petsubspace.dataset.user_tables import read_user_tables, require_regions
 from petsubspace.errors import NothingMatchedError
 from petsubspace.kinetics.curves import Curves
 from petsubspace.kinetics.evidence import Evidence

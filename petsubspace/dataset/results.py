@@ -14,6 +14,7 @@ from petsubspace.dataset import names
 from petsubspace.dataset.names import ScanName
 from petsubspace.dataset.text import numbers, read_json, read_table
 from petsubspace.dataset.writing import input_state, record
+from petsubspace.findings import Finding
 from petsubspace.kinetics.timing import ROUNDING
 
 _COMBINE = "If this run continues the injection of an earlier one, join them with --combine-runs."
@@ -50,6 +51,11 @@ class Result:
 
     def find(self, ending: str) -> list[Path]:
         return [path for path in self.files if path.name.endswith(ending)]
+
+    @property
+    def findings(self) -> list[Finding]:
+        """What was assumed, withheld or doubted."""
+        return record.findings_of(self.record)
 
     @cached_property
     def estimate(self) -> dict[str, Any]:

@@ -18,14 +18,13 @@ from petsubspace.dataset.labels.label_files import (
     find_labels,
     find_mask,
 )
-from petsubspace.dataset.labels.region_names import composites_for
 from petsubspace.dataset.labels.t1w_files import find_t1w
 from petsubspace.dataset.names import ScanName, bids_uris
 from petsubspace.dataset.participants import listed_weight
 from petsubspace.dataset.sidecar.acquisition import Acquisition
 from petsubspace.dataset.sidecar.dose import Dose, read_dose
 from petsubspace.dataset.starting_data import Source, find_source
-from petsubspace.dataset.user_tables import UserTables
+from petsubspace.dataset.user_tables import UserTables, composites_for
 from petsubspace.errors import BadInputError, MissingInputError, NoResultError, NotApplicableError
 from petsubspace.kinetics.timing import ROUNDING
 from petsubspace.settings import ATLAS, Settings

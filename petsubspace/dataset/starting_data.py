@@ -12,11 +12,10 @@ from petsubspace.arrays import Floats
 from petsubspace.dataset import derivatives, names
 from petsubspace.dataset.curves.curve_files import CurveTable, find_curve_table, has_combined_table
 from petsubspace.dataset.curves.curve_tables import read_columns
-from petsubspace.dataset.derivatives import Found
+from petsubspace.dataset.derivatives import Found, prefer
 from petsubspace.dataset.images import Grid, check_head_size, read_grid
 from petsubspace.dataset.labels.spaces import PET_SPACES
 from petsubspace.dataset.names import IMAGE_EXTENSIONS, ScanName
-from petsubspace.dataset.preproc import find_preproc
 from petsubspace.dataset.sidecar import units
 from petsubspace.dataset.sidecar.acquisition import Acquisition, read_acquisition, with_derivative
 from petsubspace.dataset.sidecar.joined_runs import join_acquisitions, joined_table_factors
@@ -182,3 +181,32 @@ def _joined(
     except NoResultError as error:
         raise BadInputError(files[-1].path, f"cannot serve for the joined runs: {error}") from error
     return joined, None
+
+
+def find_preproc(name: ScanName, raw: Path, settings: Settings) -> Found:
+    found = derivatives.scan_files(settings.derivatives.values(), name, "pet", *IMAGE_EXTENSIONS)
+    found = [file for file in found if file.entities.get("desc") in ("preproc", "hmc", "mc")]
+    if not found:
+        raise NoDerivativeError(raw, "has no desc-preproc series in --derivatives.")
+    spaces = ", ".join(sorted({_space_label(file) for file in found}))
+    if wanted := settings.analysis.space:
+        parts = set(wanted.split(":"))
+        found = [file for file in found if parts <= set(_space_label(file).split(":"))]
+        if not found:
+            raise BadInputError(raw, f"has no series for --space {wanted}. It has: {spaces}.")
+    found = prefer(
+        found,
+        lambda file: file.space in PET_SPACES,
+        lambda file: _space_label(file) == wanted,
+        lambda file: "pvc" not in file.entities,
+    )
+    chosen = derivatives.the_one(found, f"Choose with --space: {spaces}.")
+    derivatives.require_own(chosen, name, settings.bids_dir)
+    return chosen
+
+
+def _space_label(file: Found) -> str:
+    """A series' space as PETPrep's --output-spaces writes it, such as MNI152NLin6Asym:res-2."""
+    space = "petref" if file.space in PET_SPACES else file.space
+    details = [f"{key}-{file.entities[key]}" for key in ("cohort", "res") if key in file.entities]
+    return ":".join([str(space), *details])

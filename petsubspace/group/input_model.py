@@ -5,9 +5,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from petsubspace.dataset.stored_input_model import Protocol, file_content
-from petsubspace.kinetics.lines.learning import MIN_SUBJECTS, learn
+from petsubspace.kinetics.lines.learning import MIN_SUBJECTS, learn, leave_one_subject_out
 from petsubspace.kinetics.lines.record import Line
-from petsubspace.kinetics.lines.validation import leave_one_subject_out
 
 _Measured = tuple[str, dict[str, Any]]  # a subject, and the MeasuredInput of one of its scans
 

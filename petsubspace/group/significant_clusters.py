@@ -8,7 +8,7 @@ from scipy import ndimage
 
 from petsubspace.arrays import Floats, Ints
 from petsubspace.dataset.images import Grid
-from petsubspace.dataset.labels.template_files import load_template
+from petsubspace.dataset.labels.atlas import load_template
 from petsubspace.settings import TEMPLATE
 
 ALPHA = 0.05

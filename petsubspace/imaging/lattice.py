@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from petsubspace.arrays import Bools, Floats, Ints
-from petsubspace.imaging.separable import transform_axes
+from petsubspace.imaging.smoothing import transform_axes
 
 Where: TypeAlias = tuple[Ints, ...]  # one array of indices for each axis
 

@@ -1,14 +1,25 @@
-"""The package's one Gaussian filter, as a product with a matrix along each axis.
+"""Gaussian filters, and other linear maps that act on each axis of a volume alone.
 
 SciPy's takes three times as long at an SD of 3 voxels, and longer beyond. It cannot reduce an image
 as it smooths. Here weights are renormalised at the edges, and values must be finite.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 from numpy.typing import ArrayLike
 
 from petsubspace.arrays import Floats
-from petsubspace.imaging.separable import transform_axes
+
+
+def transform_axes(volumes: Floats, matrices: Sequence[Floats]) -> Floats:
+    """Multiply each axis of ``volumes`` (..., x, y, z) by one of three ``matrices`` (new, old)."""
+    x, y, z = matrices
+    *stack, size_x, size_y, size_z = volumes.shape
+    volumes = x @ volumes.reshape(-1, size_x, size_y * size_z)
+    volumes = y @ volumes.reshape(-1, size_y, size_z)
+    return (volumes.reshape(-1, size_z) @ z.T).reshape(*stack, len(x), len(y), len(z))
+
 
 FWHM_PER_SIGMA = 2.3548
 

@@ -7,12 +7,12 @@ import numpy as np
 from nipype.interfaces.base import File, InputMultiObject, traits
 
 from petsubspace.dataset.blood.measured import read_blood
-from petsubspace.dataset.stage_files import read_frames
 from petsubspace.dataset.writing.blood_outputs import write_blood
+from petsubspace.dataset.writing.region_outputs import read_frames
 from petsubspace.dataset.writing.writer import Writer
 from petsubspace.interfaces.base import Stage, StageOutputs, TimedInputs
 from petsubspace.kinetics.blood.plausibility import UsualBlood
-from petsubspace.reports import blood_figures
+from petsubspace.reports import curve_figures
 
 
 class _Inputs(TimedInputs):
@@ -63,7 +63,7 @@ class ReadBlood(Stage):
         writer.notes.extend(found.notes)
         writer.warnings.extend(found.warnings)
         if found.measured:
-            writer.figure("blood", blood_figures.recordings(found, acquisition.unit))
+            writer.figure("blood", curve_figures.recordings(found, acquisition.unit))
 
         outputs = {}
         if found.parent:

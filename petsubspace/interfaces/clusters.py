@@ -9,9 +9,8 @@ from nipype.interfaces.base import File, traits
 
 from petsubspace.anatomy.parcellation import Parcellation
 from petsubspace.dataset.images import read_volume
-from petsubspace.dataset.stage_files import read_frames
 from petsubspace.dataset.voxel_data import only_frames
-from petsubspace.dataset.writing.region_outputs import write_curves
+from petsubspace.dataset.writing.region_outputs import read_frames, write_curves
 from petsubspace.dataset.writing.writer import Writer
 from petsubspace.errors import NoResultError
 from petsubspace.interfaces.base import StageOutputs

@@ -14,10 +14,9 @@ from petsubspace.dataset import names
 from petsubspace.dataset.curves.regional_curves import Regions, import_regions
 from petsubspace.dataset.images import read_labels
 from petsubspace.dataset.sidecar.acquisition import read_acquisition
-from petsubspace.dataset.stage_files import read_frames
 from petsubspace.dataset.text import numbers, read_table
 from petsubspace.dataset.voxel_data import only_frames
-from petsubspace.dataset.writing.region_outputs import write_curves
+from petsubspace.dataset.writing.region_outputs import read_frames, write_curves
 from petsubspace.dataset.writing.writer import Writer
 from petsubspace.interfaces.base import Stage, StageOutputs, TimedInputs, composites_trait
 from petsubspace.interfaces.series_stage import SeriesInputs, SeriesStage

@@ -7,14 +7,13 @@ from typing import Any
 
 from nipype.interfaces.base import File, traits
 
-from petsubspace.dataset.blood.stored_blood import read_plasma
-from petsubspace.dataset.image_blood_table import read_image_blood
 from petsubspace.dataset.stored_input_model import (
     Protocol,
     choose_input_model,
     protocol_of,
     scan_mark,
 )
+from petsubspace.dataset.writing.blood_outputs import read_image_blood, read_plasma
 from petsubspace.dataset.writing.estimate_outputs import (
     estimate_fields,
     write_agreement,
@@ -29,23 +28,27 @@ from petsubspace.kinetics.blind.agreement import agreement
 from petsubspace.kinetics.blind.input_estimate import InputEstimate
 from petsubspace.kinetics.blind.published import MAX_VOXELS
 from petsubspace.kinetics.evidence import Evidence
-from petsubspace.kinetics.image_blood import ImageBlood
 from petsubspace.kinetics.input import estimate_from
 from petsubspace.kinetics.lines.model import InputModel
 from petsubspace.kinetics.lines.record import Line, ScanSigns
+from petsubspace.kinetics.plasma import ImageBlood
 from petsubspace.kinetics.quality.limits import FEWEST_DYNAMIC_FRAMES
 from petsubspace.reports import curve_figures
-from petsubspace.settings import CALIBRATIONS, ESTIMATORS, SOURCES
+from petsubspace.settings import ESTIMATORS
 
 
 class _Inputs(KineticInputs):
     estimator = traits.Enum(*ESTIMATORS, usedefault=True)
     samples = File(exists=True, desc="late parent plasma from ReadBlood, which sets the scale")
     image_blood = File(exists=True, desc="from FindVessels")
-    calibrate = traits.Enum(*CALIBRATIONS, usedefault=True, desc="only 'image' reads that curve")
+    calibrate = traits.Enum(
+        "none", "dose", "samples", "image", usedefault=True, desc="only 'image' reads that curve"
+    )
     plasma_ratio = traits.Float(desc="plasma over whole blood, for a tracer without metabolites")
     input_model = File(exists=True, desc="a group/inputmodel.json")
-    source = traits.Enum(*SOURCES, usedefault=True, desc="what the analysis started from")
+    source = traits.Enum(
+        "raw", "preproc", "tacs", usedefault=True, desc="what the analysis started from"
+    )
 
 
 class _Outputs(StageOutputs):

@@ -6,14 +6,13 @@ import numpy as np
 from nipype.interfaces.base import File, traits
 
 from petsubspace.arrays import Floats
-from petsubspace.dataset.blood.stored_blood import read_plasma
 from petsubspace.dataset.curves.regional_curves import Regions, read_regions
 from petsubspace.dataset.sidecar.dose import Dose, read_dose
-from petsubspace.dataset.stage_files import read_frames
+from petsubspace.dataset.writing.blood_outputs import read_plasma
+from petsubspace.dataset.writing.region_outputs import read_frames
 from petsubspace.interfaces.series_stage import SeriesInputs, SeriesStage
 from petsubspace.kinetics.curves import Curves
 from petsubspace.kinetics.evidence import Evidence
-from petsubspace.settings import KINETICS
 
 
 class KineticInputs(SeriesInputs):
@@ -24,7 +23,9 @@ class KineticInputs(SeriesInputs):
     blood = File(exists=True, desc="parent plasma through the scan, from ReadBlood")
     t_star = traits.Float(desc="seconds after injection at which fits begin")
     dose_per_weight = traits.Float(desc="in the PET's unit times mL, in place of the metadata's")
-    kinetics = traits.Enum(*KINETICS, usedefault=True, desc="whether the tracer is trapped")
+    kinetics = traits.Enum(
+        "auto", "reversible", "irreversible", usedefault=True, desc="whether the tracer is trapped"
+    )
     seed = traits.Int(0, usedefault=True)
 
 

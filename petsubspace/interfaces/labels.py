@@ -12,8 +12,8 @@ from petsubspace.arrays import Floats
 from petsubspace.dataset import names
 from petsubspace.dataset.images import Grid, read_grid, read_volume
 from petsubspace.dataset.labels.label_images import Pull, place_labels, place_mask, rigid_pull
-from petsubspace.dataset.labels.warp_files import read_warp
 from petsubspace.dataset.writing.region_outputs import write_labels, write_mask
+from petsubspace.dataset.writing.warp_outputs import read_warp
 from petsubspace.dataset.writing.writer import Writer
 from petsubspace.errors import BadInputError, NoResultError
 from petsubspace.interfaces.base import Stage, StageInputs, StageOutputs

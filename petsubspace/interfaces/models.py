@@ -12,8 +12,8 @@ from nipype.interfaces.base import File, traits
 from petsubspace.anatomy.parcellation import Parcellation
 from petsubspace.arrays import Bools, Floats
 from petsubspace.dataset.curves.regional_curves import Regions
-from petsubspace.dataset.labels.template_files import TEMPLATE_GRID
-from petsubspace.dataset.stored_estimate import read_estimate
+from petsubspace.dataset.labels.atlas import TEMPLATE_GRID
+from petsubspace.dataset.writing.estimate_outputs import read_estimate
 from petsubspace.dataset.writing.fit_outputs import (
     Described,
     describe_fit,
@@ -30,15 +30,14 @@ from petsubspace.kinetics.evidence import Evidence
 from petsubspace.kinetics.fit import Fit
 from petsubspace.kinetics.input import estimate_from
 from petsubspace.kinetics.models.base import Model
-from petsubspace.kinetics.models.objections import objection_to
-from petsubspace.kinetics.models.registry import MODELS, choose_models
+from petsubspace.kinetics.models.registry import MODELS, choose_models, objection_to
 from petsubspace.kinetics.models.shared.model_input import Input
 from petsubspace.kinetics.models.shared.reference_input import K2Prime
 from petsubspace.kinetics.stability import t_star_stability, time_stability
 from petsubspace.kinetics.voxels.brain_voxels import Voxels
 from petsubspace.kinetics.voxels.maps import DENOISING, fit_voxels
 from petsubspace.reports import fit_figures, image_figures
-from petsubspace.reports.stability_figure import stability_figure
+from petsubspace.reports.fit_figures import stability_figure
 from petsubspace.settings import SPACES, TEMPLATE
 
 
@@ -127,7 +126,7 @@ class FitModels(KineticStage):
     def _maps(self, models: Iterable[Described], voxels: Voxels, writer: Writer) -> list[Path]:
         grid, paths, rows = self.grid(), [], {}
         resample = self._resampler()
-        in_place = SPACES[0] in self.inputs.spaces or resample is None
+        in_place = "petref" in self.inputs.spaces or resample is None
         for each in (each for each in models if each.model.maps):
             try:
                 maps = fit_voxels(each.model, each.source, voxels)
@@ -142,7 +141,7 @@ class FitModels(KineticStage):
                 paths += write_maps(writer, each, maps.through(resample), TEMPLATE_GRID, TEMPLATE)
         if rows:
             writer.figure("maps", image_figures.maps(rows))
-        if paths and in_place and SPACES[0] not in self.inputs.spaces:
+        if paths and in_place and "petref" not in self.inputs.spaces:
             writer.omissions.append(
                 f"No maps in {TEMPLATE}, for want of a transform. They are in the scan's own space."
             )
@@ -151,7 +150,7 @@ class FitModels(KineticStage):
     def _resampler(self) -> Callable[[Floats], Floats] | None:
         if TEMPLATE not in self.inputs.spaces or not (path := self.path("to_template")):
             return None
-        from petsubspace.dataset.labels.warp_files import read_warp  # it loads compiled code
+        from petsubspace.dataset.writing.warp_outputs import read_warp  # it loads compiled code
 
         target = TEMPLATE_GRID.shape, TEMPLATE_GRID.affine
         return read_warp(path).resampler(self.grid().affine, *target).volume

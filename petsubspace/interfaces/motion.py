@@ -12,10 +12,10 @@ from nipype.interfaces.base import File, InputMultiObject, traits
 from nitransforms.io.itk import ITKLinearTransformArray
 
 from petsubspace.arrays import Bools
-from petsubspace.dataset.blood.stored_blood import read_plasma
 from petsubspace.dataset.images import read_grid, read_volume
 from petsubspace.dataset.sidecar.acquisition import Acquisition
 from petsubspace.dataset.voxel_data import read_source
+from petsubspace.dataset.writing.blood_outputs import read_plasma
 from petsubspace.dataset.writing.motion_outputs import write_correction, write_reference
 from petsubspace.dataset.writing.writer import Writer
 from petsubspace.interfaces.base import Stage, StageOutputs, TimedInputs

@@ -7,13 +7,13 @@ from pathlib import Path
 import numpy as np
 
 from petsubspace.anatomy.composites import ASKED_AS, DRAWN_IN, PONS, structure_of
-from petsubspace.anatomy.reference_regions import eroded, pons
+from petsubspace.anatomy.labelling import eroded, pons
 from petsubspace.anatomy.warp import IDENTITY
 from petsubspace.arrays import Bools, Floats, Ints
 from petsubspace.dataset.curves.regional_curves import Regions
 from petsubspace.dataset.derivatives import as_label
-from petsubspace.dataset.labels.template_files import load_template
-from petsubspace.dataset.labels.warp_files import read_warp
+from petsubspace.dataset.labels.atlas import load_template
+from petsubspace.dataset.writing.warp_outputs import read_warp
 from petsubspace.dataset.writing.writer import Writer
 from petsubspace.interfaces.series_stage import SeriesStage
 from petsubspace.settings import TEMPLATE

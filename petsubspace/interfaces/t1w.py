@@ -10,8 +10,8 @@ from nipype.interfaces.base import File
 from petsubspace.anatomy.t1w.segmentation import Segmentation, segment_t1w
 from petsubspace.arrays import Floats
 from petsubspace.dataset.images import Grid, read_grid, read_volume
+from petsubspace.dataset.labels.atlas import load_template
 from petsubspace.dataset.labels.label_images import rigid_pull
-from petsubspace.dataset.labels.template_files import load_template
 from petsubspace.dataset.writing.writer import Writer
 from petsubspace.errors import NoResultError
 from petsubspace.interfaces.labels import read_rigid

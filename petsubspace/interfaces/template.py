@@ -14,8 +14,13 @@ from petsubspace.anatomy.registration import Registration, register_to_template
 from petsubspace.anatomy.warp import IDENTITY
 from petsubspace.arrays import Bools, Floats, Ints
 from petsubspace.dataset.images import Grid, read_volume
-from petsubspace.dataset.labels.atlas import DESCRIPTION_FILE, atlas_names, without_sides
-from petsubspace.dataset.labels.template_files import TEMPLATE_GRID, load_template
+from petsubspace.dataset.labels.atlas import (
+    DESCRIPTION_FILE,
+    TEMPLATE_GRID,
+    atlas_names,
+    load_template,
+    without_sides,
+)
 from petsubspace.dataset.voxel_data import only_frames
 from petsubspace.dataset.writing.region_outputs import write_labels, write_mask
 from petsubspace.dataset.writing.warp_outputs import write_registration
@@ -25,7 +30,7 @@ from petsubspace.interfaces.base import StageOutputs
 from petsubspace.interfaces.series_stage import SeriesInputs, SeriesStage
 from petsubspace.kinetics.timing import FrameTiming
 from petsubspace.kinetics.voxels.rough_mask import rough_brain_mask, seen_enough
-from petsubspace.reports import image_figures, template_figures
+from petsubspace.reports import image_figures
 from petsubspace.settings import ATLAS, TEMPLATE
 
 
@@ -105,7 +110,7 @@ class RegisterToTemplate(SeriesStage):
         writer.warnings.extend(found.warnings)
         writer.figure(
             "template",
-            template_figures.overlay(warped, load_template(), found.quality, grid.sides_known),
+            image_figures.overlay(warped, load_template(), found.quality, grid.sides_known),
         )
         if grid.sides_known:
             return write_registration(writer, found, warped, self.acquisition().unit)

@@ -6,11 +6,10 @@ from typing import Any
 import numpy as np
 from nipype.interfaces.base import File, traits
 
-from petsubspace.anatomy.vessels.blood_curve import blood_from_image
+from petsubspace.anatomy.vessels import blood_from_image
 from petsubspace.arrays import Floats
-from petsubspace.dataset.blood.stored_blood import read_plasma
-from petsubspace.dataset.image_blood_table import write_image_blood
-from petsubspace.dataset.stage_files import read_frames
+from petsubspace.dataset.writing.blood_outputs import read_plasma, write_image_blood
+from petsubspace.dataset.writing.region_outputs import read_frames
 from petsubspace.dataset.writing.writer import Writer
 from petsubspace.errors import NoResultError
 from petsubspace.interfaces.base import StageOutputs
@@ -18,7 +17,7 @@ from petsubspace.interfaces.series_stage import SeriesInputs, SeriesStage
 from petsubspace.kinetics.plasma import TimeActivity
 from petsubspace.kinetics.quality import limits
 from petsubspace.kinetics.timing import FrameTiming
-from petsubspace.reports import vessel_figures
+from petsubspace.reports import image_figures
 
 _EARLY = 300.0  # seconds; the first pass, whose area spill-in hardly touches
 
@@ -70,10 +69,10 @@ class FindVessels(SeriesStage):
                 over_arterial = {
                     name: float(each @ ours / (each @ theirs)) for name, each in windows.items()
                 }
-        writer.figure("vessels", vessel_figures.projections(found, grid))
+        writer.figure("vessels", image_figures.projections(found, grid))
         writer.figure(
             "imageblood",
-            vessel_figures.curve(
+            image_figures.curve(
                 found,
                 timing,
                 {name: _frame_means(curve, timing) for name, curve in drawn.items()},

@@ -13,10 +13,8 @@ from petsubspace.kinetics.blood.delay import estimate_delay
 from petsubspace.kinetics.curves import Curves
 from petsubspace.kinetics.plasma import Plasma, TimeActivity
 from petsubspace.kinetics.quality import limits
-from petsubspace.kinetics.quality.screening import Screening
-from petsubspace.kinetics.quality.trapping import trapping_rows
-from petsubspace.kinetics.t_star import first_fitted_frame
-from petsubspace.kinetics.timing import FrameTiming
+from petsubspace.kinetics.quality.screening import Screening, trapping_rows
+from petsubspace.kinetics.timing import FrameTiming, first_fitted_frame
 
 if TYPE_CHECKING:  # it loads SciPy, which would slow --help
     from petsubspace.kinetics.voxels.brain_voxels import Voxels

@@ -8,7 +8,7 @@ import numpy as np
 
 from petsubspace.arrays import Bools, Floats
 from petsubspace.kinetics.curves import Curves
-from petsubspace.kinetics.measure import Measure
+from petsubspace.kinetics.fit import Measure
 from petsubspace.kinetics.models.shared.washout import estimate_washout
 from petsubspace.kinetics.solvers import multilinear
 from petsubspace.kinetics.timing import FrameTiming

@@ -7,21 +7,17 @@ import numpy as np
 from petsubspace.arrays import Floats
 from petsubspace.errors import NoResultError
 from petsubspace.kinetics import tissues
-from petsubspace.kinetics.blind.doubts import find_doubts
 from petsubspace.kinetics.blind.input_estimate import InputEstimate, Shape
 from petsubspace.kinetics.blind.published import published_integral
-from petsubspace.kinetics.blind.samples import describe_samples, late_samples
-from petsubspace.kinetics.blind.shape import DRAWS, plasma_areas
-from petsubspace.kinetics.blind.verdict import judge
+from petsubspace.kinetics.blind.shape import DRAWS, describe_samples, late_samples, plasma_areas
+from petsubspace.kinetics.blind.verdict import find_doubts, judge
 from petsubspace.kinetics.curves import Curves
 from petsubspace.kinetics.evidence import Evidence
-from petsubspace.kinetics.image_blood import ImageBlood
 from petsubspace.kinetics.lines import tail
 from petsubspace.kinetics.lines.model import InputModel
 from petsubspace.kinetics.lines.record import ScanSigns
-from petsubspace.kinetics.plasma import Plasma
-from petsubspace.kinetics.t_star import auto_t_star, first_fitted_frame, latest_t_star
-from petsubspace.kinetics.timing import FrameTiming
+from petsubspace.kinetics.plasma import ImageBlood, Plasma
+from petsubspace.kinetics.timing import FrameTiming, auto_t_star, first_fitted_frame, latest_t_star
 from petsubspace.settings import ESTIMATORS
 
 PUBLISHED_T_STAR = 20 * 60.0

@@ -6,8 +6,8 @@ import numpy as np
 
 from petsubspace.arrays import Floats, Ints
 from petsubspace.kinetics.blind.input_estimate import InputEstimate
+from petsubspace.kinetics.fit import COVERAGE, COVERAGE_Z, Measure
 from petsubspace.kinetics.graphical import fit_ma1, ma1_volumes
-from petsubspace.kinetics.measure import COVERAGE, COVERAGE_Z, Measure
 from petsubspace.kinetics.timing import FrameTiming
 
 # What MA1 misses of one region's V_T beside the others', which its residuals do not show.

@@ -11,8 +11,8 @@ from petsubspace.kinetics.blind.input_estimate import InputEstimate
 from petsubspace.kinetics.blind.published import MAX_VOXELS
 from petsubspace.kinetics.curves import Curves
 from petsubspace.kinetics.evidence import Evidence
+from petsubspace.kinetics.fit import Measure
 from petsubspace.kinetics.input import estimate_input
-from petsubspace.kinetics.measure import Measure
 from petsubspace.kinetics.models import subspace
 from petsubspace.kinetics.plasma import Plasma
 from petsubspace.kinetics.timing import FrameTiming

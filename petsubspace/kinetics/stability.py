@@ -14,7 +14,7 @@ from petsubspace.kinetics.evidence import Evidence
 from petsubspace.kinetics.fit import Fit
 from petsubspace.kinetics.models.base import Model
 from petsubspace.kinetics.quality import limits
-from petsubspace.kinetics.t_star import MIN_FITTED_FRAMES, auto_t_star, first_frame_at
+from petsubspace.kinetics.timing import MIN_FITTED_FRAMES, auto_t_star, first_frame_at
 
 STEP_SECONDS = 600.0
 # Scans start up to this long after the injection, and a frame that ends so much later still counts.

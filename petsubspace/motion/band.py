@@ -1,16 +1,16 @@
-"""A band of spatial detail, and the filter that limits the frames of one run to it."""
+"""Frames limited to a band of spatial detail, which is all that the estimation ever samples."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from petsubspace.arrays import Bools, Floats
-from petsubspace.imaging import rigid, spline
+from petsubspace.arrays import Bools, Floats, Ints
+from petsubspace.imaging import interpolation, rigid
 from petsubspace.imaging.lattice import Lattice
-from petsubspace.imaging.separable import transform_axes
-from petsubspace.imaging.smoothing import FWHM_PER_SIGMA
-from petsubspace.motion.raw_frames import Run
+from petsubspace.imaging.smoothing import FWHM_PER_SIGMA, transform_axes
+from petsubspace.imaging.threads import map_frames
+from petsubspace.motion.raw_frames import Run, Source
 from petsubspace.motion.resample import fill_invalid
 from petsubspace.motion.sample_grid import SampleGrid
 
@@ -88,10 +88,10 @@ class BandFilter:
         seen = self._trust(to_voxels, grid)
         to_voxels[:3, 3] -= self._first
         values = np.empty(len(grid), np.float32)
-        spline.interpolate(coefficients, to_voxels, grid.runs, values)
+        interpolation.interpolate(coefficients, to_voxels, grid.runs, values)
         if invalid is not None:
             share = np.empty_like(values)
-            spline.interpolate(invalid, to_voxels, grid.runs, share)
+            interpolation.interpolate(invalid, to_voxels, grid.runs, share)
             seen *= np.clip(1 - _INVALID_COST * share, 0, 1)
         outside = np.isnan(values)
         values[outside] = seen[outside] = 0
@@ -135,5 +135,67 @@ def _analysis(native: int, reduced: int) -> Floats:
 def _synthesis(size: int, first: int, stop: int) -> Floats:
     """The matrix from amplitudes to padded spline coefficients, from ``first`` to ``stop``."""
     spline_gain = (2 + np.cos(np.pi * np.arange(size) / size)) / 3
-    positions = np.arange(first - spline.PAD, stop + spline.PAD, dtype=float)
+    positions = np.arange(first - interpolation.PAD, stop + interpolation.PAD, dtype=float)
     return (_cosines(size, positions, size).T / spline_gain).astype(np.float32)
+
+
+_MOST_THREADS = 4  # each holds a few full-size frames if there are invalid voxels
+
+
+class Frames:
+    """Some frames of a scan, limited to a band and ready to be sampled at any pose.
+
+    ``runs`` says which run each belongs to. With ``around`` (frames, points, 3), only the box
+    around those world points is kept.
+    """
+
+    def __init__(
+        self, source: Source, indices: Ints, band: Band, around: Floats | None = None
+    ) -> None:
+        self._threads = source.threads
+        self.runs = source.run_of[indices]
+        self._filters = {
+            run: BandFilter(
+                source.runs[run],
+                band,
+                None if around is None else around[self.runs == run].reshape(-1, 3),
+            )
+            for run in np.unique(self.runs)
+        }
+
+        def reduce(index: int) -> Reduced:
+            return self._filters[source.run_of[index]].reduce(source.frame(index))
+
+        self._stored = map_frames(reduce, indices, min(source.threads, _MOST_THREADS))
+
+    def __len__(self) -> int:
+        return len(self._stored)
+
+    def keep(self, positions: Ints) -> None:
+        """Forget all but the frames at these ``positions``."""
+        self._stored = [self._stored[position] for position in positions]
+        self.runs = self.runs[positions]
+
+    def totals(self) -> Floats:
+        """Each frame's activity, summed over the volume of its field of view."""
+        cells = [abs(np.linalg.det(self._filters[run].affine)) for run in self.runs]
+        return np.array([frame.values.sum(dtype=float) for frame in self._stored]) * cells
+
+    def view(self, position: int) -> SampleGrid:
+        """The whole field of view of the frame at ``position``, in its own world."""
+        reduced = self._filters[self.runs[position]]
+        return SampleGrid(np.ones(reduced.shape, bool), reduced.affine)
+
+    def sample(self, position: int, transform: Floats, grid: SampleGrid) -> tuple[Floats, Floats]:
+        """As `BandFilter.sample`, for the frame at ``position``, ``transform`` and ``grid``."""
+        return self._filters[self.runs[position]].sample(self._stored[position], transform, grid)
+
+    def sample_all(self, transforms: Floats, grid: SampleGrid) -> tuple[Floats, Floats]:
+        """The same for all ``transforms`` (frames, 4, 4) on ``grid``: twice (frames, points)."""
+        values, seen = np.empty((2, len(self), len(grid)), np.float32)
+
+        def fill(position: int) -> None:
+            values[position], seen[position] = self.sample(position, transforms[position], grid)
+
+        map_frames(fill, range(len(self)), self._threads)
+        return values, seen

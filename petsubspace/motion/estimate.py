@@ -11,7 +11,7 @@ from petsubspace.arrays import Bools, Floats
 from petsubspace.kinetics.plasma import Plasma
 from petsubspace.kinetics.solvers.basis_pursuit import DEFAULT_MU
 from petsubspace.kinetics.timing import FrameTiming
-from petsubspace.motion import trajectory
+from petsubspace.motion import result
 from petsubspace.motion.every_frame import Outcome, no_motion, summarise, whole_runs
 from petsubspace.motion.groupwise import align_to_model, relative_residuals
 from petsubspace.motion.predictors.kinetic import BasisPursuit, Spectral
@@ -121,7 +121,7 @@ def _groupwise(rough: RoughStart, predictor: Predictor, report: Callable[[str], 
     )
     if predictor.robust:
         poses, times = grid.parameters(found.transforms), rough.source.timing.mid[rough.indices]
-        path = trajectory.pooled(poses, found.information, times, frames.runs)
+        path = result.pooled(poses, found.information, times, frames.runs)
         found = replace(found, transforms=grid.stepped(np.eye(4), path))
         sentence += (
             ". Parts of the image that did not follow the head counted less, and uncertain poses "

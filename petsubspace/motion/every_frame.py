@@ -9,7 +9,7 @@ from petsubspace.arrays import Bools, Floats, Ints
 from petsubspace.errors import NoResultError
 from petsubspace.imaging import rigid
 from petsubspace.kinetics.quality import limits
-from petsubspace.motion import trajectory
+from petsubspace.motion import result
 from petsubspace.motion.groupwise import Alignment
 from petsubspace.motion.raw_frames import Source
 from petsubspace.motion.result import Motion
@@ -116,5 +116,5 @@ def _typical_of_runs(
     """For every frame, the typical transform among the chosen frames of its run."""
     poses = grid.parameters(transforms)
     of_runs = [chosen & (run_of == run) for run in np.unique(run_of)]
-    typical = np.array([trajectory.typical(poses[own], weights[own]) for own in of_runs])
+    typical = np.array([result.typical(poses[own], weights[own]) for own in of_runs])
     return grid.stepped(np.eye(4), typical)[run_of]

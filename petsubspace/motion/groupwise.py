@@ -6,9 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from petsubspace.arrays import Bools, Floats, Ints
-from petsubspace.motion.equations import Equations
-from petsubspace.motion.filtered_frames import Frames
-from petsubspace.motion.lag import block_weights
+from petsubspace.motion.band import Frames
+from petsubspace.motion.equations import Equations, block_weights
 from petsubspace.motion.predictors.prediction import Predictor
 from petsubspace.motion.sample_grid import SampleGrid
 

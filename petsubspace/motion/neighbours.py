@@ -5,9 +5,8 @@ import numpy as np
 from petsubspace.arrays import Bools, Floats
 from petsubspace.imaging import rigid
 from petsubspace.kinetics.quality import limits
-from petsubspace.motion.filtered_frames import Frames
-from petsubspace.motion.sample_grid import SampleGrid
-from petsubspace.motion.skull import rigid_part
+from petsubspace.motion.band import Frames
+from petsubspace.motion.sample_grid import SampleGrid, rigid_part
 
 # The running mean fades by half over this share of the frames, or over one frame. If it followed
 # many faint frames closely, their noise would add up to a drift.

@@ -8,8 +8,8 @@ from scipy import ndimage
 from threadpoolctl import threadpool_limits
 
 from petsubspace.arrays import Bools, Floats
-from petsubspace.imaging import spline
-from petsubspace.imaging.separable import transform_axes
+from petsubspace.imaging import interpolation
+from petsubspace.imaging.smoothing import transform_axes
 from petsubspace.imaging.threads import map_frames
 from petsubspace.kinetics.timing import FrameTiming
 from petsubspace.motion.raw_frames import Run, Source
@@ -66,7 +66,7 @@ def _resample(frames: list[Floats], to_voxels: Floats, out: Floats, threads: int
         any_invalid = invalid.any()
         coefficients = _coefficients(fill_invalid(frame, invalid) if any_invalid else frame)
         moved = np.empty(shape, np.float32, order="F")
-        spline.interpolate(coefficients, matrix, everywhere, moved.ravel("F"))
+        interpolation.interpolate(coefficients, matrix, everywhere, moved.ravel("F"))
         if any_invalid:
             lost = ndimage.affine_transform(invalid, matrix, 0, shape, order=0, mode="nearest")
             moved[lost] = np.nan
@@ -124,4 +124,6 @@ def _coefficients(frame: Floats) -> Floats:
 def _prefilter(size: int) -> Floats:
     matrix = ndimage.spline_filter1d(np.eye(size), order=3, axis=0, mode="reflect")
     matrix[np.abs(matrix) < 1e-8] = 0  # denormal numbers are slow
-    return np.pad(matrix, ((spline.PAD, spline.PAD), (0, 0)), "symmetric").astype(np.float32)
+    return np.pad(matrix, ((interpolation.PAD, interpolation.PAD), (0, 0)), "symmetric").astype(
+        np.float32
+    )

@@ -1,10 +1,10 @@
-"""What motion estimation returns."""
+"""The head's path through the scan: the result of motion estimation, and its typical pose."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from petsubspace.arrays import Bools, Floats
+from petsubspace.arrays import Bools, Floats, Ints
 from petsubspace.kinetics.quality import limits
 
 _POWER_RADIUS = 50.0  # mm; the sphere on which Power et al. turn angles into distances
@@ -61,3 +61,53 @@ class Motion:
     def attenuation_risk(self) -> Bools:
         """Frames too far from the early position for an attenuation map made then to fit."""
         return self.displacement > limits.ATTENUATION_MISMATCH
+
+
+_TAIL = 1.0  # degrees of freedom of Student's t: a head mostly rests, and sometimes jumps
+_USUAL_DRIFT = 3.0  # mm; the prior SD of each parameter's steady change over the whole scan
+_LEAST_STEP = 1e-3  # mm; where the drift explains every step, their scale would fall to zero
+_STEPS = 20
+_SAME_POSE = 0.1  # mm; keeps the median from sticking to one frame's noise
+
+
+def typical(poses: Floats, weights: Floats) -> Floats:
+    """The geometric median (6,) of ``poses`` (frames, 6) with ``weights``, by Weiszfeld's steps."""
+    middle = np.average(poses, axis=0, weights=weights)
+    for _ in range(_STEPS):
+        distances = np.linalg.norm(poses - middle, axis=1)
+        middle = np.average(poses, axis=0, weights=weights / (distances + _SAME_POSE))
+    return middle
+
+
+def pooled(poses: Floats, information: Floats, times: Floats, runs: Ints) -> Floats:
+    """Measured poses, each drawn towards its neighbours as far as the data allow.
+
+    The head takes steps around a steady drift. They are heavy-tailed, on a scale that is estimated
+    from this scan by variational EM. So a restless head is left as measured, a jump is kept whole,
+    and a head at rest is not moved about by noise.
+
+    Args:
+        poses: Scaled parameters (frames, 6), in mm.
+        information: Each parameter's inverse covariance, (6, frames, frames).
+        times: The frames' middles (frames,), in seconds.
+        runs: The run (frames,) of each frame. A step from one run to the next is free.
+    """
+    evidence = information @ poses.T[..., None]
+    step = np.diff(np.eye(len(poses)), axis=0)[np.diff(runs) == 0]
+    if not len(step):
+        return poses
+    elapsed = step @ times / np.ptp(times)
+    noise = (1 / np.einsum("itt->it", information)).sum(0)
+    squares = ((step @ poses) ** 2).sum(1) + np.abs(step) @ noise
+    scale = np.median(squares) / 6
+    for _ in range(_STEPS):
+        calm = (_TAIL + 6) / (_TAIL + squares / scale)
+        scale = max(np.average(squares, weights=calm) / 6, _LEAST_STEP**2)
+        firm = calm / scale
+        drift = (firm * elapsed) @ step / (firm @ elapsed**2 + _USUAL_DRIFT**-2)
+        surprise = step - np.outer(elapsed, drift)
+        covariance = np.linalg.inv(information + step.T @ (surprise * firm[:, None]))
+        path = (covariance @ evidence)[..., 0].T
+        doubt = (surprise @ covariance.sum(0) * surprise).sum(1)
+        squares = ((surprise @ path) ** 2).sum(1) + doubt
+    return path

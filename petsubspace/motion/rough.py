@@ -7,13 +7,11 @@ import numpy as np
 from petsubspace.arrays import Bools, Floats, Ints
 from petsubspace.errors import NoResultError
 from petsubspace.imaging import rigid
-from petsubspace.motion import trajectory
-from petsubspace.motion.band import Band
-from petsubspace.motion.filtered_frames import Frames
+from petsubspace.motion import result
+from petsubspace.motion.band import Band, Frames
 from petsubspace.motion.neighbours import follow_neighbours
 from petsubspace.motion.raw_frames import Source
-from petsubspace.motion.sample_grid import SampleGrid
-from petsubspace.motion.skull import grid_in, rigid_part
+from petsubspace.motion.sample_grid import SampleGrid, grid_in, rigid_part
 
 _BAND = Band(spacing=6.0, smoothing=10.0)
 _FAINTEST = 1e-4  # of the brightest frame; below it lie only rounding errors
@@ -75,7 +73,7 @@ def rough_start(source: Source, indices: Ints, start: Floats | None) -> RoughSta
     transforms, activity, counts = transforms[shown], activity[shown], counts[shown]
     if start is None:
         first = frames.runs == frames.runs[0]
-        middle = trajectory.typical(grid.parameters(transforms[first]), counts[first])
+        middle = result.typical(grid.parameters(transforms[first]), counts[first])
         transforms = transforms @ np.linalg.inv(grid.stepped(np.eye(4), middle))
     view = frames.view(0)
     head = rigid_part(_mean_image(frames, view, transforms, activity, counts), view.affine)

@@ -1,19 +1,27 @@
-"""Figures of masks, labels and parametric maps."""
+"""Figures of images: masks, labels, the registration to the template, vessels and maps."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
+import nibabel as nb
 import numpy as np
+from matplotlib.figure import Figure
 from scipy import ndimage
 
+from petsubspace.anatomy.template import Template
+from petsubspace.anatomy.tissues import Tissue, tissue_of
+from petsubspace.anatomy.vessels import Vessels
 from petsubspace.arrays import Bools, Floats, Ints
 from petsubspace.dataset.images import Grid
+from petsubspace.dataset.labels.atlas import TEMPLATE_GRID
 from petsubspace.group import measures
-from petsubspace.kinetics.measure import Measure
+from petsubspace.kinetics.fit import Measure
 from petsubspace.kinetics.models.base import Model
-from petsubspace.reports import wording
-from petsubspace.reports.colours import ORANGE
-from petsubspace.reports.montage import Row, Shades, montage, row
+from petsubspace.kinetics.timing import FrameTiming
+from petsubspace.reports import plotting, wording
+from petsubspace.reports.montage import Picture, Row, Shades, montage, row
 from petsubspace.reports.planes import Planes
+from petsubspace.reports.plotting import BLUE, GREEN, GREY, ORANGE, RED, SKY
 
 _LABEL_COLOURS = 10
 
@@ -82,3 +90,73 @@ def _map_row(title: str, planes: Planes, volume: Floats, unit: str, top: float =
     fitted = volume[np.isfinite(volume)]
     low, high = np.percentile(fitted, [2, top]) if len(fitted) else (0, 1)
     return row(title, planes, volume, Shades("inferno", min(low, 0), high, unit))
+
+
+_NUCLEI = (Tissue.THALAMUS, Tissue.CAUDATE, Tissue.PUTAMEN)
+
+
+def overlay(petref: Floats, template: Template, quality: float, sides_known: bool) -> str:
+    """The PET on the template's grid, and the template, under outlines of its parts."""
+    grid = replace(TEMPLATE_GRID, sides_known=sides_known)
+    t1w, labels = template.t1w[::2, ::2, ::2], template.labels[::2, ::2, ::2]  # within 0.5 mm
+    brain, planes = t1w > 0, Planes.through_head(t1w > 0, grid)
+    kinds = tissue_of(labels)
+    outlines = [(brain, ORANGE), (np.isin(kinds, _NUCLEI), SKY), (kinds == Tissue.VENTRICLE, GREEN)]
+    shown = {f"PET in template space (quality {quality:.2f})": petref, "Template": t1w}
+    return montage(
+        [row(title, planes, image, greys(image, brain), outlines) for title, image in shown.items()]
+    )
+
+
+_MINUTES = (0, 1, 2, 5, 10, 20, 30, 60, 90, 120, 180, 240)
+
+
+def projections(found: Vessels, grid: Grid) -> str:
+    """The first pass from the side, the back and above, with the voxels that were read."""
+    orientation = nb.orientations.io_orientation(grid.affine)
+    size = grid.voxel_size[np.argsort(orientation[:, 0])]
+    read = np.zeros(found.image.shape, bool)
+    read[*found.voxels.T] = True
+    image, read = (nb.orientations.apply_orientation(v, orientation) for v in (found.image, read))
+    head = tuple(slice(line.min(), line.max() + 1) for line in np.nonzero(image))
+    shades = Shades("gray", 0, image.max(), "Share of blood")
+    pictures = [
+        Picture(
+            shades(image[head].max(axis)),
+            np.delete(size, axis),
+            sides if grid.sides_known else "??",
+            outlines=[(read[head].any(axis), ORANGE)],
+        )
+        for axis, sides in enumerate(("PA", "LR", "LR"))
+    ]
+    return montage([Row("The first pass, as maximum projections", pictures, shades)])
+
+
+@plotting.as_svg
+def curve(
+    found: Vessels,
+    timing: FrameTiming,
+    drawn: Mapping[str, Floats],
+    over_arterial: Mapping[str, float],
+    unit: str | None,
+) -> Figure:
+    """The image's blood with its 95% band, beside the frame means (frames,) of ``drawn`` blood."""
+    figure, (axes,) = plotting.panels(height=280)
+    blood, shown = found.blood, timing.mid > 0
+    errors = blood.standard_error, blood.spill_in, blood.scale_error * blood.activity
+    reach, value = 1.96 * np.linalg.norm(errors, axis=0)[shown], blood.activity[shown]
+    at = np.sqrt(timing.mid[shown] / 60)
+    axes.fill_between(at, value - reach, value + reach, color=BLUE, alpha=0.2, linewidth=0)
+    axes.plot(at, value, "o-", color=BLUE, label="whole blood from the image")
+    axes.plot(at, found.uncorrected[shown], ":", color=GREY, label="before correction")
+    for name, means in drawn.items():
+        axes.plot(at, means[shown], color=RED, label=name)
+    ticks = [minutes for minutes in _MINUTES if 60 * minutes <= timing.end[-1]]
+    axes.set_xticks(np.sqrt(ticks), map(str, ticks))
+    title = f"Resolution {found.fwhm:.1f} mm, recovery {found.recovery:.0%}"
+    if over_arterial:
+        early, whole = over_arterial.values()
+        title += f". Area over arterial blood's: {early:.2f} in the first 5 min, {whole:.2f} in all"
+    axes.set(title=title, xlabel=f"{plotting.MINUTES} (square-root scale)")
+    axes.set(ylabel=plotting.activity(unit))
+    return figure

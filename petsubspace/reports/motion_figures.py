@@ -14,9 +14,9 @@ from petsubspace.kinetics.timing import FrameTiming
 from petsubspace.motion.raw_frames import Run
 from petsubspace.motion.result import Motion
 from petsubspace.reports import plotting
-from petsubspace.reports.colours import BLACK, BLUE, GREEN, GREY, ORANGE, PINK, RED, SHADE, SKY
 from petsubspace.reports.montage import Picture, Row, Shades, montage
 from petsubspace.reports.planes import Planes
+from petsubspace.reports.plotting import BLACK, BLUE, GREEN, GREY, ORANGE, PINK, RED, SHADE, SKY
 
 _SAGITTAL, _AXIAL = 0, 3  # among `Planes`' cuts
 _SHOWN_FRAMES = 3

@@ -19,8 +19,12 @@ from matplotlib.font_manager import FontProperties
 from matplotlib.ticker import LogLocator
 from matplotlib.transforms import Bbox
 
-from petsubspace.reports.colours import BLACK, CYCLE, GREY
 from petsubspace.reports.wording import SYMBOL
+
+BLUE, ORANGE, GREEN, RED, GREY = "#0072b2", "#e69f00", "#009e73", "#d55e00", "#777777"
+SKY, PINK, BLACK, SHADE = "#56b4e9", "#cc79a7", "#1c2128", "#e4e8ec"
+CYCLE = (BLUE, ORANGE, GREEN, PINK, SKY, RED, BLACK)
+
 
 MINUTES = "Minutes since injection"
 RULE: dict[str, Any] = {"color": GREY, "linestyle": "--", "linewidth": 1}  # for axhline and axvline

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from petsubspace.arrays import Floats
-from petsubspace.kinetics.solvers.convolution import convolve
+from petsubspace.kinetics.solvers.basis import convolve
 from petsubspace.kinetics.timing import FrameTiming
 
 CARBON_11_HALF_LIFE = 1221.8

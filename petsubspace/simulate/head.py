@@ -11,7 +11,7 @@ import numpy as np
 from scipy import ndimage
 
 from petsubspace.arrays import Bools, Floats, Ints
-from petsubspace.dataset.labels.template_files import load_template
+from petsubspace.dataset.labels.atlas import load_template
 
 REGIONS = ("cortex", "cingulate", "white", "cerebellum", "striatum", "thalamus", "midbrain")
 TISSUES = (*REGIONS, "fluid", "skull", "scalp", "vessel", "muscle", "gland")

@@ -10,7 +10,7 @@ from nipype.pipeline.engine import Node, Workflow
 
 from petsubspace.dataset import files
 from petsubspace.dataset.writing import output_folder, record
-from petsubspace.errors import MissingInputError, UsageError
+from petsubspace.errors import MissingInputError
 from petsubspace.interfaces.group.cohort import CollectCohort
 from petsubspace.interfaces.group.lines import LearnInputModel
 from petsubspace.interfaces.group.maps import AverageMaps, ContrastMaps
@@ -34,10 +34,6 @@ logger = logging.getLogger(__name__)
 def run_group(settings: Settings, work_dir: Path, log_dir: Path) -> Path:
     """Returns the path of the report."""
     output = settings.output_dir
-    if settings.covariates and not settings.group_by:
-        raise UsageError("--covariates adjusts the contrasts of --group-by, which was not given.")
-    if settings.occupancy_regions and not settings.occupancy_sessions:
-        raise UsageError("--occupancy-regions needs --occupancy-sessions, which was not given.")
     earlier = record.read_record(output / record.GROUP_RECORD).get("Files", {})
     if not settings.execution.reports_only:
         # A folder of its own, since another job may share the work folder.
@@ -66,7 +62,7 @@ def run_group(settings: Settings, work_dir: Path, log_dir: Path) -> Path:
 def init_group_wf(settings: Settings, name: str = "group_wf") -> Workflow:
     """The graph of the group level. Its ``outputnode`` gives the ``page``."""
     workflow, output = Workflow(name), settings.output_dir
-    retest, occupancy = settings.retest_sessions, settings.occupancy_sessions
+    retest, occupancy = settings.group.retest_sessions, settings.group.occupancy_sessions
     participants = settings.bids_dir / "participants.tsv"
     table = {"participants": participants} if participants.exists() else {}
     collect = Node(
@@ -95,18 +91,25 @@ def init_group_wf(settings: Settings, name: str = "group_wf") -> Workflow:
     if retest:
         add("retest", CompareRetest(sessions=retest), "regions", "scans")
     if occupancy:
-        chosen = list(settings.occupancy_regions)
+        chosen = list(settings.group.occupancy_regions)
         add("occupancy", FitOccupancy(sessions=occupancy, chosen=chosen), "regions")
-    if settings.group_by:
+    if settings.group.group_by:
         ordered = [sessions for sessions in (retest, occupancy) if sessions]
-        design = {"factor": settings.group_by, "covariates": list(settings.covariates), **table}
+        design = {
+            "factor": settings.group.group_by,
+            "covariates": list(settings.group.covariates),
+            **table,
+        }
         design |= {"ordered": ordered, "retest": list(retest or ())}
         add("contrasts", ContrastRegions(**design), "regions")
         add("voxelwise", ContrastMaps(output_dir=output, **design, **_voxelwise(settings)), "maps")
 
-    asked = {"group_by": settings.group_by, "covariates": settings.covariates}
+    asked = {"group_by": settings.group.group_by, "covariates": settings.group.covariates}
     asked |= {"retest": retest, "occupancy": occupancy, **_voxelwise(settings)}
-    asked |= {"occupancy_regions": settings.occupancy_regions, "outcome": settings.outcome}
+    asked |= {
+        "occupancy_regions": settings.group.occupancy_regions,
+        "outcome": settings.execution.outcome,
+    }
     publish = Node(PublishGroup(output_dir=output, settings=asked), "publish")
     for field, gathered in (("folder", "folders"), ("remarks", "remarks")):
         merge = Node(Merge(len(stages)), gathered)
@@ -120,4 +123,8 @@ def init_group_wf(settings: Settings, name: str = "group_wf") -> Workflow:
 
 def _voxelwise(settings: Settings) -> dict[str, Any]:
     seed = settings.analysis.random_seed
-    return {"permutations": settings.permutations, "seed": seed, "smoothing": settings.smooth_fwhm}
+    return {
+        "permutations": settings.group.permutations,
+        "seed": seed,
+        "smoothing": settings.group.smooth_fwhm,
+    }

@@ -47,7 +47,7 @@ def run_locally(
         while waiting or running:
             while waiting and len(running) < workers:
                 taken = sum(job.memory for job in running.values())
-                if running and taken + waiting[0].memory > execution.memory:
+                if running and taken + waiting[0].memory > execution.mem:
                     break
                 job = waiting.popleft()
                 running[pool.executor.submit(_run, job, settings, graph_dir, threads)] = job

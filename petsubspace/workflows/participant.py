@@ -35,7 +35,7 @@ def run_participant(settings: Settings, work_dir: Path, log_dir: Path) -> int:
     if not found.scans and not found.misnamed:
         raise NothingMatchedError(f"No PET scan in {settings.bids_dir} matches the selection.")
     if settings.execution.reports_only:
-        if not _write_pages(found.scans, output, settings.outcome):
+        if not _write_pages(found.scans, output, settings.execution.outcome):
             raise MissingInputError(output, "holds no results to report on.")
         return 0
 
@@ -52,7 +52,7 @@ def run_participant(settings: Settings, work_dir: Path, log_dir: Path) -> int:
         _validate(plan.pending, settings, work_dir, log_dir)
         done, crashed = run_scans(plan.pending, settings, work_dir, log_dir)
         _record_problems(crashed, settings)
-    pages = _write_pages(found.scans, output, settings.outcome)
+    pages = _write_pages(found.scans, output, settings.execution.outcome)
     _list_withdrawn([name for name in group_files if not (output / name).exists()])
 
     failures = _failures(found, problems | crashed)

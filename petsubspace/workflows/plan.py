@@ -76,7 +76,7 @@ def _add(plan: Plan, scan: Scan, earlier: dict[str, Any], settings: Settings) ->
     plan.used.update(scan.files.values())
     memory = memory_needed(scan.grid, len(scan.acquisition.timing), len(scan.data.files))
     if not earlier.get("Stages"):  # refuse a scan that is too large before it is read for a sum
-        require_memory(scan.source, memory, settings.execution.memory)
+        require_memory(scan.source, memory, settings.execution.mem)
     state = input_state.input_state(list(scan.data.runs), scan.files.values(), settings, earlier)
     known = {path: state["Inputs"][uri] for uri, path in scan.files.items()}
     steps = scan_steps(scan, settings.analysis)
@@ -99,7 +99,7 @@ def _add(plan: Plan, scan: Scan, earlier: dict[str, Any], settings: Settings) ->
         plan.finished.append(name)
         return
     steps = _still_needed(steps, prints.keys() - kept.keys())
-    require_memory(scan.source, memory, settings.execution.memory)
+    require_memory(scan.source, memory, settings.execution.mem)
     before = frozenset(earlier.get("Files", ()))
     new, images = earlier.get("Inputs") != state["Inputs"], scan.grid is not None
     plan.pending.append(Job(name, steps, prints, kept, header, before, new, memory, images))

@@ -8,9 +8,9 @@ from petsubspace.anatomy.fitting.appearance import Appearance, View
 from petsubspace.anatomy.fitting.channels import Channels
 from petsubspace.anatomy.fitting.deformation import CosineBasis
 from petsubspace.anatomy.tissues import Tissue, tissues_of
-from petsubspace.dataset.labels.template_files import load_template
+from petsubspace.dataset.labels.atlas import load_template
+from petsubspace.imaging.interpolation import grid_points
 from petsubspace.imaging.smoothing import blur
-from petsubspace.imaging.trilinear import grid_points
 from petsubspace.interfaces.curves import ExtractCurves
 from petsubspace.kinetics.quality.limits import MOST_REGION_DEFICIT
 from studies import read_json, read_tsv, save

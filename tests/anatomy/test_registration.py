@@ -9,7 +9,7 @@ from petsubspace.anatomy.fitting.channels import Channels
 from petsubspace.anatomy.labelling import place_atlas
 from petsubspace.anatomy.registration import register_to_template
 from petsubspace.anatomy.warp import IDENTITY
-from petsubspace.dataset.labels.template_files import TEMPLATE_GRID, load_template
+from petsubspace.dataset.labels.atlas import TEMPLATE_GRID, load_template
 from petsubspace.errors import NoResultError
 from petsubspace.imaging import rigid
 from petsubspace.kinetics.quality import limits

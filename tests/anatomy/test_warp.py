@@ -5,10 +5,9 @@ from nitransforms.nonlinear import DenseFieldTransform
 from nitransforms.resampling import apply
 from scipy import ndimage
 
-from petsubspace.anatomy.fitting.deformation import CosineBasis, strain_energy
-from petsubspace.anatomy.fitting.inversion import warps
+from petsubspace.anatomy.fitting.deformation import CosineBasis, strain_energy, warps
 from petsubspace.anatomy.warp import IDENTITY, Warp
-from petsubspace.dataset.labels.warp_files import read_warp, write_warp
+from petsubspace.dataset.writing.warp_outputs import read_warp, write_warp
 from petsubspace.imaging import rigid
 
 OBLIQUE = rigid.from_parameters([-9, -14, -12, 0.2, -0.1, 0.3], [0, 0, 0]) @ np.diag([2, 2, 3, 1])

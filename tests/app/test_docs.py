@@ -9,8 +9,7 @@ import pytest
 import yaml
 
 import petsubspace
-from petsubspace.cli.boutiques import descriptor_text
-from petsubspace.cli.parser import build_parser
+from petsubspace.cli.parser import build_parser, descriptor_text
 from petsubspace.errors import EXIT_CODES
 from studies import TISSUES, Study
 

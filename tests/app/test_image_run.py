@@ -10,7 +10,7 @@ import pytest
 from nitransforms.io.itk import ITKLinearTransform, ITKLinearTransformArray
 from scipy import ndimage
 
-from petsubspace.dataset.labels.template_files import TEMPLATE_GRID
+from petsubspace.dataset.labels.atlas import TEMPLATE_GRID
 from petsubspace.dataset.validator import run_validator
 from petsubspace.imaging import rigid
 from petsubspace.simulate import study as simulated

@@ -13,7 +13,7 @@ import pytest
 from nipype.pipeline.plugins import SLURMPlugin
 
 import petsubspace
-from petsubspace.cli.allocation import allocated_cpus, allocated_memory
+from petsubspace.cli.environment import allocated_cpus, allocated_memory
 from petsubspace.errors import UsageError
 from petsubspace.workflows.cluster import plugin_class
 from studies import COMMAND, Study, read_json, require_program
@@ -95,13 +95,13 @@ def test_no_flag_takes_more_than_the_allocation(study, monkeypatch):
     monkeypatch.setenv("SLURM_CPUS_PER_TASK", "1")
     monkeypatch.setenv("SLURM_MEM_PER_NODE", "1024")
     execution = study.settings("--nprocs", "8", "--omp-nthreads", "4", "--mem", "64G").execution
-    assert (execution.nprocs, execution.omp_nthreads, execution.memory) == (1, 1, GIGABYTE)
+    assert (execution.nprocs, execution.omp_nthreads, execution.mem) == (1, 1, GIGABYTE)
 
 
 def test_affinity_limits_cpus():
     script = (
         "import os; os.sched_setaffinity(0, [min(os.sched_getaffinity(0))]);"
-        "from petsubspace.cli.allocation import allocated_cpus; print(allocated_cpus())"
+        "from petsubspace.cli.environment import allocated_cpus; print(allocated_cpus())"
     )
     assert subprocess.check_output([sys.executable, "-c", script]) == b"1\n"
 

@@ -10,7 +10,7 @@ from scipy import ndimage
 from petsubspace.dataset import files
 from petsubspace.dataset.names import ScanName
 from petsubspace.interfaces.partial_volume import CorrectPartialVolume
-from petsubspace.kinetics.solvers.convolution import convolve
+from petsubspace.kinetics.solvers.basis import convolve
 from petsubspace.simulate.phantom import simulate_scan
 from petsubspace.simulate.study import write_blood, write_pet
 from studies import PLASMA, edit_json, edit_tsv, read_json, read_tsv, run_stage, save

@@ -8,7 +8,7 @@ import pytest
 
 from petsubspace import load_scan
 from petsubspace.dataset import files
-from petsubspace.kinetics.solvers.convolution import convolve
+from petsubspace.kinetics.solvers.basis import convolve
 from reading import blood_of
 from studies import PLASMA, TIMING, edit_json, edit_tsv, read_tsv
 

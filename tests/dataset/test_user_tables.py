@@ -1,8 +1,7 @@
 import pytest
 
-from petsubspace.dataset.labels.region_names import composites_for
 from petsubspace.dataset.names import ScanName
-from petsubspace.dataset.user_tables import read_user_tables
+from petsubspace.dataset.user_tables import composites_for, read_user_tables
 from petsubspace.errors import BadInputError
 from petsubspace.settings import Analysis
 

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
+from petsubspace.imaging.interpolation import sample, sample_with_slopes
 from petsubspace.imaging.smoothing import blur
-from petsubspace.imaging.trilinear import sample, sample_with_slopes
 
 
 @pytest.mark.parametrize("shape", [(7, 5, 6), (4, 1, 3)])

@@ -9,8 +9,8 @@ import pandas as pd
 import pytest
 from scipy import fft, ndimage, signal
 
-from petsubspace.anatomy.vessels.blood_curve import blood_from_image
-from petsubspace.dataset.image_blood_table import read_image_blood
+from petsubspace.anatomy.vessels import blood_from_image
+from petsubspace.dataset.writing.blood_outputs import read_image_blood
 from petsubspace.errors import NoResultError
 from petsubspace.imaging.resolution import estimate_fwhm
 from petsubspace.interfaces.frames import ChooseFrames

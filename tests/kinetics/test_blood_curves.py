@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 
 from petsubspace.kinetics.blood.activity import fit_activity
-from petsubspace.kinetics.blood.dispersion import undispersed
+from petsubspace.kinetics.blood.delay import undispersed
 from petsubspace.kinetics.blood.parent_curve import parent_plasma, require_cover
 from petsubspace.kinetics.blood.parent_fraction import best_curve, fit_fraction
 from petsubspace.kinetics.blood.samples import Samples
 from petsubspace.kinetics.plasma import TimeActivity
-from petsubspace.kinetics.solvers.convolution import convolve
+from petsubspace.kinetics.solvers.basis import convolve
 from petsubspace.simulate.curves import JIAO_FRAMES, FengInput, fine_time
 
 DECAY, END, TIME = JIAO_FRAMES.decay_rate, 5400.0, fine_time(JIAO_FRAMES)

@@ -21,8 +21,8 @@ from kinetic_truth import (
 from petsubspace.kinetics.curves import Curves
 from petsubspace.kinetics.models.registry import MODELS
 from petsubspace.kinetics.plasma import Plasma, TimeActivity
-from petsubspace.kinetics.solvers.convolution import convolve
-from petsubspace.settings import WEIGHTS
+from petsubspace.kinetics.solvers.basis import convolve
+from petsubspace.settings import OPTIONS
 from petsubspace.simulate.curves import Tissue, add_noise
 
 CONSTANTS = ("K1", "k2", "k3", "k4")
@@ -158,7 +158,7 @@ def test_named_weights_give_the_least_sum_of_squares_by_their_own_measure(name, 
         assert source.choices.get("Weights", "balanced") == choice
         return (model.fit(evidence.brain, source).residual ** 2 * weights).sum()
 
-    assert min(WEIGHTS, key=misfit) == name
+    assert min(OPTIONS["weights"].kind.names, key=misfit) == name
 
 
 @pytest.mark.parametrize(

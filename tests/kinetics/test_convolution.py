@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.signal import lsim
 
-from petsubspace.kinetics.solvers.convolution import convolve
+from petsubspace.kinetics.solvers.basis import convolve
 
 
 @pytest.mark.parametrize("samples", [1, 2, 3, 16, 17, 100])

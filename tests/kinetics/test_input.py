@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from petsubspace.kinetics.blind.metrics import pm
+from petsubspace.kinetics.blind.agreement import pm
 from petsubspace.kinetics.graphical import fit_ma1
 from petsubspace.kinetics.input import estimate_input
 from petsubspace.kinetics.plasma import Plasma

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from petsubspace.kinetics.blind.metrics import pm
+from petsubspace.kinetics.blind.agreement import pm
 from petsubspace.kinetics.blind.published import intersect, published_integral, refine
 from petsubspace.kinetics.graphical import fit_ma1
 from petsubspace.kinetics.input import estimate_input

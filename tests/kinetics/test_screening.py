@@ -4,10 +4,9 @@ import numpy as np
 import pytest
 
 from petsubspace.errors import NoResultError
-from petsubspace.kinetics.quality.frame_order import order_faults
+from petsubspace.kinetics.quality.broken_frames import order_faults
 from petsubspace.kinetics.quality.screening import Screening
-from petsubspace.kinetics.t_star import auto_t_star, first_fitted_frame
-from petsubspace.kinetics.timing import FrameTiming
+from petsubspace.kinetics.timing import FrameTiming, auto_t_star, first_fitted_frame
 from petsubspace.simulate.curves import JIAO_FRAMES, FengInput, Tissue, fine_time
 from random_scans import random_scan, random_schedule
 

@@ -4,9 +4,9 @@ import numpy as np
 
 from petsubspace.anatomy.parcellation import Parcellation
 from petsubspace.dataset.images import Grid
+from petsubspace.reports.fit_figures import stability_figure
 from petsubspace.reports.montage import Shades, montage, row
 from petsubspace.reports.planes import Planes
-from petsubspace.reports.stability_figure import stability_figure
 
 REGIONS = Parcellation("x", ("a", "b", "skull"), (1, 2, 3))
 

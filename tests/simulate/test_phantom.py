@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
-from petsubspace.dataset.labels.template_files import load_template
+from petsubspace.dataset.labels.atlas import load_template
 from petsubspace.imaging import rigid
 from petsubspace.simulate.curves import QIU_FRAMES
 from petsubspace.simulate.phantom import random_poses, simulate_scan

@@ -3,7 +3,7 @@ import pytest
 from scipy import ndimage
 
 from petsubspace.anatomy.partial_volume import correct_partial_volume
-from petsubspace.imaging.trilinear import grid_points
+from petsubspace.imaging.interpolation import grid_points
 
 FWHM, SHAPE, AFFINE = 6.0, (40, 40, 40), np.diag([2.0, 2, 2, 1])
 LEVELS = {1: 8.0, 2: 2.0, 70_000: 20.0}  # a thin cortex, white matter and a small nucleus

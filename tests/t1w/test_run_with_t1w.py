@@ -4,7 +4,7 @@ import nibabel as nb
 import numpy as np
 import pytest
 
-from petsubspace.dataset.labels.warp_files import read_warp
+from petsubspace.dataset.writing.warp_outputs import read_warp
 from petsubspace.errors import UsageError
 from petsubspace.imaging import rigid
 from petsubspace.simulate.phantom import simulate_scan

@@ -5,13 +5,12 @@ from scipy import ndimage
 
 from petsubspace.anatomy import tissues as grid
 from petsubspace.anatomy.composites import drawable, freesurfer_composites
-from petsubspace.anatomy.reference_regions import eroded, pons
+from petsubspace.anatomy.labelling import eroded, pons
 from petsubspace.anatomy.t1w.classification import GREYS, WHITES, classify
 from petsubspace.anatomy.t1w.segmentation import segment_t1w
 from petsubspace.anatomy.tissues import Tissue, tissues_of
 from petsubspace.anatomy.warp import IDENTITY, Warp
-from petsubspace.dataset.labels.atlas import atlas_names
-from petsubspace.dataset.labels.template_files import load_template
+from petsubspace.dataset.labels.atlas import atlas_names, load_template
 from petsubspace.errors import NoResultError
 
 TISSUES = tissues_of(load_template())

@@ -12,8 +12,7 @@ from petsubspace.arrays import Bools, Floats
 from petsubspace.errors import NoResultError
 from petsubspace.imaging.head_outline import bright_level
 from petsubspace.imaging.rigid import voxel_sizes
-from petsubspace.imaging.separable import transform_axes
-from petsubspace.imaging.smoothing import blur, gaussian_matrix
+from petsubspace.imaging.smoothing import blur, gaussian_matrix, transform_axes
 from petsubspace.kinetics.timing import FrameTiming
 
 CHANNELS = 3

@@ -15,9 +15,8 @@ from petsubspace.anatomy.fitting.channels import Channels
 from petsubspace.anatomy.fitting.deformation import CosineBasis, strain_energy
 from petsubspace.anatomy.tissues import BRAIN, DEEP, Tissue, Tissues
 from petsubspace.arrays import Floats
-from petsubspace.imaging.separable import transform_axes
-from petsubspace.imaging.smoothing import blur, gaussian_matrix
-from petsubspace.imaging.trilinear import grid_points, interleave, sample_with_slopes
+from petsubspace.imaging.interpolation import grid_points, interleave, sample_with_slopes
+from petsubspace.imaging.smoothing import blur, gaussian_matrix, transform_axes
 
 
 class Round(NamedTuple):

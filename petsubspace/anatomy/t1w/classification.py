@@ -15,9 +15,9 @@ from petsubspace.anatomy.tissues import Tissue, Tissues
 from petsubspace.anatomy.warp import Warp
 from petsubspace.arrays import Bools, Floats, Ints
 from petsubspace.errors import NoResultError
+from petsubspace.imaging.interpolation import grid_points, interleave, sample, sample_with_slopes
 from petsubspace.imaging.rigid import voxel_sizes
 from petsubspace.imaging.smoothing import blur
-from petsubspace.imaging.trilinear import grid_points, interleave, sample, sample_with_slopes
 from petsubspace.kinetics.quality import limits
 
 OUTSIDE = Tissue.FLUID + 1  # the one class of all that lies around the brain

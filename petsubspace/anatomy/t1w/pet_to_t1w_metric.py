@@ -12,8 +12,8 @@ from scipy import optimize
 from petsubspace.arrays import Bools, Floats, Ints
 from petsubspace.errors import NoResultError
 from petsubspace.imaging import rigid
+from petsubspace.imaging.interpolation import interleave, sample
 from petsubspace.imaging.lattice import Lattice
-from petsubspace.imaging.trilinear import interleave, sample
 
 BINS = 32
 MIRROR = np.diag([-1.0, 1, 1, 1])

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from petsubspace.anatomy import tissues as grid
-from petsubspace.anatomy.fitting.inversion import box_around
+from petsubspace.anatomy.fitting.deformation import box_around
 from petsubspace.anatomy.labelling import nearest_regions
 from petsubspace.anatomy.registration import Registration, register_to_template
 from petsubspace.anatomy.t1w.classification import REACH_MM, classify
@@ -15,10 +15,9 @@ from petsubspace.anatomy.tissues import Tissue, Tissues, tissues_of
 from petsubspace.anatomy.warp import Warp
 from petsubspace.arrays import Bools, Floats, Ints
 from petsubspace.errors import NoResultError
+from petsubspace.imaging.interpolation import grid_points, interleave, move_points
 from petsubspace.imaging.rigid import voxel_sizes
-from petsubspace.imaging.separable import transform_axes
-from petsubspace.imaging.smoothing import blur, gaussian_matrix
-from petsubspace.imaging.trilinear import grid_points, interleave, move_points
+from petsubspace.imaging.smoothing import blur, gaussian_matrix, transform_axes
 from petsubspace.kinetics.quality import limits
 from petsubspace.kinetics.timing import FrameTiming
 
@@ -80,7 +79,7 @@ def segment_t1w(t1w: Floats, affine: Floats, template: Template) -> Segmentation
     Args:
         t1w: (x, y, z), in any unit. It may be unevenly lit, hold a neck, or lack face or skull.
         affine: Its voxel-to-RAS matrix, in mm.
-        template: From `petsubspace.dataset.labels.template_files.load_template`.
+        template: From `petsubspace.dataset.labels.atlas.load_template`.
 
     Raises:
         NoResultError: If the image is not that of a whole brain with a T1w's contrast.

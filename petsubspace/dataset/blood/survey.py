@@ -27,7 +27,7 @@ from petsubspace.errors import BadInputError, NoResultError
 from petsubspace.kinetics.blood.parent_fraction import best_curve
 from petsubspace.kinetics.blood.plausibility import UsualBlood
 from petsubspace.kinetics.blood.samples import Samples
-from petsubspace.settings import Selection, Settings
+from petsubspace.settings import Settings
 
 # The first so many scans speak for a tracer, which keeps a large study quick and its choice steady.
 _MOST_SCANS = 12
@@ -39,7 +39,7 @@ class BloodSurvey:
 
     def __init__(self, settings: Settings, samples: ScanTimes) -> None:
         self.settings, self.samples = settings, samples
-        self._raw_only = replace(settings, derivatives={}, selection=Selection())
+        self._raw_only = Settings(settings.bids_dir, settings.output_dir)
         self._scans_of, self._read = cache(self._scans_of), cache(self._read)  # type: ignore[method-assign]
         self._curve, self._usual = cache(self._curve), cache(self._usual)  # type: ignore[method-assign]
 

@@ -1,13 +1,18 @@
-"""A scan's blood, on the scale of its PET data."""
+"""Writing a scan's blood curves on the scale of its PET data, and reading them back."""
 
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from petsubspace.dataset.names import sidecar_of
 from petsubspace.dataset.sidecar.acquisition import Acquisition
-from petsubspace.dataset.writing.writer import Writer, column
+from petsubspace.dataset.text import read_json
+from petsubspace.dataset.writing.region_outputs import read_columns
+from petsubspace.dataset.writing.writer import FRAME_COLUMNS, Writer, column
 from petsubspace.kinetics.blood.parent_curve import ERROR_MODES
-from petsubspace.kinetics.plasma import Plasma, TimeActivity
+from petsubspace.kinetics.plasma import ImageBlood, Plasma, TimeActivity
 
 ERROR_COLUMNS = [f"parent_error_{mode + 1}" for mode in range(ERROR_MODES)]
 _MEANINGS = {
@@ -32,3 +37,43 @@ def write_blood(
     fields |= {name: column(_MEANINGS[name], acquisition.unit) for name in curves}
     time = {"time": parent.time + acquisition.injection}
     return writer.table(f"desc-{desc}_blood", time | curves, {**fields, **settings}, ["blood"])
+
+
+_IMAGE_MEANINGS = {
+    "whole_blood": "The frame's mean in whole blood, corrected for decay, spill-out and spill-in",
+    "whole_blood_se": "The frame's own standard error, without ScaleError and spill_in_se",
+    "spill_in_se": "One SD of the error of the spill-in correction, which all frames share",
+}
+
+
+def write_image_blood(
+    writer: Writer, blood: ImageBlood, acquisition: Acquisition, fields: Mapping[str, Any]
+) -> Path:
+    values = blood.activity, blood.standard_error, blood.spill_in
+    table = acquisition.frame_columns(acquisition.timing) | dict(
+        zip(_IMAGE_MEANINGS, values, strict=True)
+    )
+    sidecar = {
+        "Description": "Whole blood from the image's sinuses and carotids. ScaleError is the "
+        "relative SD of a factor that all frames share.",
+        "ScaleError": blood.scale_error,
+        **fields,
+        **FRAME_COLUMNS,
+        **{name: column(meaning, acquisition.unit) for name, meaning in _IMAGE_MEANINGS.items()},
+    }
+    return writer.table("desc-image_blood", table, sidecar, ["mask"])
+
+
+def read_image_blood(path: Path) -> ImageBlood:
+    """Read a table that `write_image_blood` wrote. It has a row for every frame."""
+    activity, error, spill_in = read_columns(path, *_IMAGE_MEANINGS).values()
+    return ImageBlood(activity, error, read_json(sidecar_of(path))["ScaleError"], spill_in)
+
+
+def read_plasma(path: Path, acquisition: Acquisition) -> tuple[Plasma, TimeActivity | None]:
+    """Parent plasma, and whole blood if the table has it."""
+    table = read_columns(path, "time", "parent", "whole_blood", *ERROR_COLUMNS)
+    time = table["time"] - acquisition.injection
+    blood = TimeActivity(time, table["whole_blood"]) if "whole_blood" in table else None
+    errors = [table[name] for name in ERROR_COLUMNS if name in table]
+    return Plasma(time, table["parent"], np.array(errors) if errors else None), blood

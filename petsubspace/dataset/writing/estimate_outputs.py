@@ -98,3 +98,11 @@ def _at(moments: Floats, time: Floats, values: Floats) -> Floats:
     """Lines between the known values, and past the last the line through the last two."""
     slope = (values[-1] - values[-2]) / (time[-1] - time[-2])
     return np.interp(moments, time, values) + slope * np.maximum(moments - time[-1], 0)
+
+
+def read_estimate(path: Path) -> InputEstimate:
+    with np.load(path) as stored:
+        fields = {name: value if value.ndim else value.item() for name, value in stored.items()}
+    for name in ("reasons", "scaled_by"):
+        fields[name] = tuple(fields[name].tolist())
+    return InputEstimate(**fields)

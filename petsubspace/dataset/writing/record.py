@@ -16,11 +16,17 @@ from petsubspace.dataset.names import ScanName
 from petsubspace.dataset.text import read_json
 from petsubspace.dataset.writing.input_state import changed_inputs
 from petsubspace.errors import BadInputError
+from petsubspace.findings import Finding, Kind
 
 FORMAT_VERSION = 3
 GROUP_RECORD = Path("group", "record.json")
 # The next participant run may be reading it, and it holds whatever becomes of the scans.
 _OUTLASTING = "group/inputmodel.json"
+_SENTENCES_BEFORE_FORMAT_4: dict[str, Kind] = {
+    "Notes": "assumed",
+    "Omissions": "withheld",
+    "Warnings": "warning",
+}
 _WITH_RESULTS = ("complete", "stale", "incomplete")
 
 
@@ -41,6 +47,17 @@ def read_record(path: Path) -> dict[str, Any]:
     if record.get("FormatVersion", FORMAT_VERSION) > FORMAT_VERSION:
         raise BadInputError(path, "was written by a later petsubspace. Upgrade to read it.")
     return record
+
+
+def findings_of(record: Mapping[str, Any]) -> list[Finding]:
+    """A record's findings. Before format 4 they were sentences, whose first words give a scope."""
+    found = [Finding(**fields) for fields in record.get("Findings", ())]
+    for key, kind in _SENTENCES_BEFORE_FORMAT_4.items():
+        for sentence in record.get(key, ()):
+            scope = "blood" if sentence.startswith("No blood-based") else "scan"
+            model, asked, _ = sentence.partition(" was fitted as asked.")
+            found.append(Finding(kind, model if asked else scope, sentence))
+    return found
 
 
 def lost_files(output: Path, record: Mapping[str, Any]) -> list[str]:

@@ -1,10 +1,14 @@
-"""Masks, label images, regional curves and the frames that fits use."""
+"""Masks, label images, regional curves and the frames that fits use.
+
+They hold plain numbers, so they are spared the slower checks that users' tables get.
+"""
 
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from petsubspace.anatomy.parcellation import Parcellation
 from petsubspace.arrays import Bools, Floats, Ints
@@ -97,3 +101,14 @@ def write_frames(
     }
     times = acquisition.frame_columns(brain.timing)
     return writer.table("desc-used_frames", times | columns, FRAME_COLUMNS | meanings)
+
+
+def read_frames(path: Path, acquisition: Acquisition) -> Curves:
+    """The brain's mean curve, whose usable frames are those that fits may use."""
+    table = read_columns(path, "used", "brain")
+    return Curves(table["brain"][None], acquisition.timing, table["used"] == 1)
+
+
+def read_columns(path: Path, *names: str) -> dict[str, Floats]:
+    table = pd.read_csv(path, sep="\t", usecols=names.__contains__, dtype=float)
+    return {str(name): column.to_numpy(copy=True) for name, column in table.items()}

@@ -1,13 +1,37 @@
-"""The warps between a scan and the template, and the scan's reference image there."""
+"""The warps to and from the template, as ITK displacement fields that ANTs can apply."""
 
 from pathlib import Path
 
+import nibabel as nb
+import numpy as np
+from isal import igzip
+
 from petsubspace.anatomy.registration import Registration
+from petsubspace.anatomy.warp import Warp
 from petsubspace.arrays import Floats
-from petsubspace.dataset.labels.template_files import TEMPLATE_GRID
-from petsubspace.dataset.labels.warp_files import write_warp
+from petsubspace.dataset.images import write_nifti
+from petsubspace.dataset.labels.atlas import TEMPLATE_GRID
 from petsubspace.dataset.writing.writer import Writer
 from petsubspace.settings import TEMPLATE
+
+_RAS_TO_LPS = np.array([-1, -1, 1], np.float32)
+
+
+def write_warp(path: Path, warp: Warp) -> None:
+    """Write a ``.nii.gz`` file for ``antsApplyTransforms -t``."""
+    image = nb.Nifti1Image((warp.displacements * _RAS_TO_LPS)[..., None, :], warp.affine)
+    image.set_qform(warp.affine, "aligned")
+    image.header.set_intent("vector")
+    image.header.set_xyzt_units("mm")
+    write_nifti(path, image)
+
+
+def read_warp(path: Path) -> Warp:
+    """Read a file that `write_warp` wrote."""
+    with igzip.open(path) as stream:
+        image = nb.Nifti1Image.from_stream(stream)
+        field = np.asarray(image.dataobj)[..., 0, :]
+    return Warp(np.ascontiguousarray(field * _RAS_TO_LPS), image.affine)
 
 
 def write_registration(

@@ -3,14 +3,28 @@
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from petsubspace.arrays import Floats
-from petsubspace.kinetics.blind.metrics import pm
 from petsubspace.kinetics.evidence import Evidence
 from petsubspace.kinetics.models.patlak import plausible_input
 from petsubspace.kinetics.models.shared.arterial_input import volume_input
 from petsubspace.kinetics.solvers import multilinear
 from petsubspace.kinetics.timing import FrameTiming
+
+
+def pm(volumes: ArrayLike, true_volumes: ArrayLike) -> float:
+    """Qiu's eq. 18: the mean relative error, as a fraction, over the pairs that both exist.
+
+    ``volumes`` and ``true_volumes`` have one shape and unit.
+
+    >>> round(pm([1.1, 1.6, float("nan")], [1.0, 2.0, 3.0]), 3)
+    0.15
+    """
+    with np.errstate(divide="ignore", invalid="ignore"):
+        errors = np.abs(np.divide(volumes, true_volumes) - 1)
+    errors = errors[np.isfinite(errors)]
+    return float(errors.mean()) if errors.size else np.nan
 
 
 @dataclass(frozen=True, eq=False)

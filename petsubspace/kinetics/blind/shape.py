@@ -1,5 +1,8 @@
 """The plasma's area as a power of the brain's own, with draws of what else it could be.
 
+A power of 0 is a plasma that is gone, and a power of 1 is one that the brain follows without lag.
+Every tracer lies between the two, so all powers are equally likely until the curves say more.
+
 The local power ``d log P / d log A`` is ``power * A ** bend``, where A is the brain's area over its
 value in the middle of the late frames. So every P is positive and rising.
 """
@@ -10,10 +13,83 @@ import numpy as np
 from scipy.special import exprel, ndtri, softmax
 
 from petsubspace.arrays import Floats
-from petsubspace.kinetics.blind.subspaces import LATE, POWERS, power_weights
+from petsubspace.errors import NoResultError
+from petsubspace.kinetics import tissues
 from petsubspace.kinetics.plasma import Plasma
 from petsubspace.kinetics.quality import limits
 from petsubspace.kinetics.timing import FrameTiming
+
+POWERS = (np.arange(80) + 0.5) / 80
+# A power is that of the frames from this share of the scan on, which are the ones usually fitted.
+LATE = 0.4
+# The subspaces are compared from this share on. Later they hardly differ, and earlier the tracer
+# that tissue releases slowly has not yet shown, which makes the plasma seem to linger.
+COMPARED_FROM = 0.2
+# Regions share most of their noise and model error, so all count as this many residuals.
+RESIDUALS = 4
+# No tissue obeys MA1 more closely than this share of its activity.
+LEAST_MISFIT = 0.003
+# Trial times for which the brain holds tracer, in scan lengths. A scan shows no V_T for longer.
+RESIDENCE_TIMES = np.geomspace(0.005, 5, 80)
+
+
+def power_weights(curves: Floats, timing: FrameTiming, volumes: Floats) -> Floats:
+    """The probability of each of ``POWERS``.
+
+    Args:
+        curves: (n, frames): usable curves, in any unit.
+        timing: Their frames.
+        volumes: (n,): their sizes.
+
+    Returns:
+        (powers,), summing to 1. They are nearly flat unless tissues differ much in their kinetics.
+    """
+    # By full volume, the small nuclei that hold most of the contrast would count for nothing.
+    shares = np.sqrt(volumes) / np.sqrt(volumes).sum()
+    curves = curves / (curves @ timing.duration)[:, None]
+    brain = shares @ curves
+    area = timing.integrate(brain)
+    # The plasma's area lies in the brain's own subspace, so one number sets each trial.
+    trials = area + timing.end[-1] * RESIDENCE_TIMES[:, None] * brain
+    powers = np.minimum.accumulate(_growth(trials, timing) / _growth(area, timing))
+    misfit = shares @ _misfits(curves, timing, trials)
+    # Short residence times make MA1 amplify noise, so their misfit is no evidence against them:
+    # real inputs have lain there. A trial gains only by fitting better than the longest time.
+    misfit = np.interp(-POWERS, -powers, np.minimum(misfit, misfit[-1]))
+    weights = (misfit + LEAST_MISFIT**2) ** (-RESIDUALS / 2)
+    # Tissue that is still filling rules out a plasma that is gone.
+    slowest = tissues.extremes(curves, timing, volumes)[2]
+    longest = timing.integrate(slowest) + timing.end[-1] * RESIDENCE_TIMES[-1] * slowest
+    least = min(_growth(longest, timing) / _growth(area, timing), POWERS[-2])
+    weights *= np.clip((POWERS - least) * len(POWERS), 0, 1)
+    return weights / weights.sum()
+
+
+def _growth(areas: Floats, timing: FrameTiming) -> Floats:
+    """The slope of log ``areas`` (..., frames) against log time, late in the scan."""
+    weights = _seconds_after(LATE, timing)
+    late = weights > 0
+    time = np.log(timing.mid[late])
+    pull = weights[late] * (time - np.average(time, weights=weights[late]))
+    return np.log(np.maximum(areas[..., late], np.finfo(float).tiny)) @ pull / (pull @ time)
+
+
+def _misfits(curves: Floats, timing: FrameTiming, trials: Floats) -> Floats:
+    """The share (n, trials) of each curve's sum of squares that MA1 leaves with each trial."""
+    root = np.sqrt(_seconds_after(COMPARED_FROM, timing))
+    activity, area, trials = (
+        values * root / np.linalg.norm(values * root, axis=1, keepdims=True)
+        for values in (curves, timing.integrate(curves), trials)
+    )
+    rest = activity - np.vecdot(activity, area)[:, None] * area
+    explained = (rest @ trials.T) ** 2 / (1 + 1e-12 - (area @ trials.T) ** 2)
+    return np.vecdot(rest, rest)[:, None] - explained
+
+
+def _seconds_after(share: float, timing: FrameTiming) -> Floats:
+    """How much of each frame lies after this share of the scan, or in the last two frames."""
+    return np.clip(timing.end - min(share * timing.end[-1], timing.start[-2]), 0, timing.duration)
+
 
 DRAWS = 1000
 # Steps that fill a cube evenly, so that the bounds depend little on the seed.
@@ -100,3 +176,39 @@ class _Brain:
         curve, area = (np.interp(samples.time, self.time, each) for each in (self.curve, self.area))
         rate = power[..., None] * (area / self.middle) ** bend[..., None] * curve / area
         return np.log(samples.activity / rate) - self.log_areas(power, bend, samples.time)
+
+
+# Samples closer than this ratio of times share most of their error, and are averaged.
+DISTINCT_TIMES = 1.2
+
+
+def late_samples(samples: Plasma, end: float, start: float = 0.0) -> Plasma:
+    """The samples that describe the plasma's tail, with close ones averaged.
+
+    Args:
+        samples: Parent plasma, in any unit.
+        end: Seconds from the injection to the end of the scan.
+        start: Seconds before which samples are of no use, if that is after the bolus has mixed.
+
+    Raises:
+        NoResultError: None was drawn at a useful time.
+    """
+    time, activity = np.asarray(samples.time, float), np.asarray(samples.activity, float)
+    start = max(start, limits.EARLIEST_SAMPLE_SECONDS)
+    kept = (time >= start) & (time <= limits.LATEST_SAMPLE_SHARE * end)
+    kept &= (activity > 0) & np.isfinite(activity)
+    if not kept.any():
+        raise NoResultError(
+            f"No plasma sample with parent tracer in it was drawn between {start / 60:.0f} min "
+            f"and the end of the scan ({end / 60:.0f} min)."
+        )
+    logs = np.log([time[kept], activity[kept]])
+    group = np.unique((logs[0] - logs[0, 0]) // np.log(DISTINCT_TIMES), return_inverse=True)[1]
+    return Plasma(*(np.exp(np.bincount(group, each) / np.bincount(group)) for each in logs))
+
+
+def describe_samples(samples: Plasma) -> str:
+    """A sentence for a methods paragraph, on when ``samples`` were drawn."""
+    first, last = (f"{time / 60:.0f}" for time in samples.time[[0, -1]])
+    when = f"at {first}" if first == last else f"from {first} to {last}"
+    return f"Parent plasma, measured {when} min, informed the estimate and set its scale."

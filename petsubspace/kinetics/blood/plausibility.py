@@ -16,7 +16,7 @@ from petsubspace.errors import NoResultError
 from petsubspace.kinetics.blood.samples import Samples
 from petsubspace.kinetics.plasma import TimeActivity
 from petsubspace.kinetics.quality import limits
-from petsubspace.kinetics.solvers.convolution import convolve
+from petsubspace.kinetics.solvers.basis import convolve
 from petsubspace.kinetics.timing import FrameTiming
 
 _WASHOUT_RATES = np.r_[0, np.geomspace(0.003, 3, 20)] / 60

@@ -8,9 +8,8 @@ import numpy as np
 from petsubspace.arrays import Floats
 from petsubspace.errors import NoResultError
 from petsubspace.kinetics import tissues
-from petsubspace.kinetics.image_blood import ImageBlood
 from petsubspace.kinetics.lines.tail import EARLY_SECONDS, tail_times
-from petsubspace.kinetics.plasma import Plasma
+from petsubspace.kinetics.plasma import ImageBlood, Plasma
 from petsubspace.kinetics.quality import limits
 from petsubspace.kinetics.timing import FrameTiming
 

@@ -10,7 +10,7 @@ from petsubspace.kinetics.curves import Curves
 from petsubspace.kinetics.evidence import Evidence
 from petsubspace.kinetics.fit import Fit
 from petsubspace.kinetics.models.shared.model_input import AnInput
-from petsubspace.kinetics.quality.trapping import TRAPS, trapping_rows
+from petsubspace.kinetics.quality.screening import TRAPS, trapping_rows
 
 
 class Quantity(NamedTuple):

@@ -1,4 +1,4 @@
-"""Every model, in the order in which results are shown. Importing this loads only NumPy."""
+"""Every model, in the order in which results are shown, and which of them suit a scan."""
 
 from collections.abc import Collection
 
@@ -19,6 +19,8 @@ from petsubspace.kinetics.models import (
     two_tissue,
 )
 from petsubspace.kinetics.models.base import Model
+from petsubspace.kinetics.models.shared.model_input import Input
+from petsubspace.kinetics.quality.broken_frames import find_jump
 
 _ALL: tuple[Model, ...] = (
     subspace.MODEL,
@@ -57,3 +59,19 @@ def choose_models(evidence: Evidence, requested: Collection[str] = ()) -> list[M
         or (all(held[need] is not None for need in model.needs) and model.by_default(evidence))
     ]
     return chosen if chosen or evidence.dynamic else [suv.MODEL]
+
+
+def objection_to(model: Model, source: Input, evidence: Evidence) -> str:
+    """What speaks against fitting a scan's ``evidence`` by ``model`` with ``source``, or ""."""
+    if source.objection:
+        return source.objection
+    # A jump that all of the brain shares cancels from a ratio.
+    if source.scale == "absolute" and find_jump(evidence.mean_curve):
+        return "The brain's activity jumps within the scan, which spoils absolute values."
+    uptake = any(name.startswith("Ki") for name in model.measures)
+    volume = {"VT", "BPND"} & model.measures.keys()
+    if volume and not uptake and evidence.trapped:
+        return "The tracer seems to be trapped, and V_T and BP_ND then have no meaning."
+    if uptake and not volume and evidence.reversible and "reference" not in model.needs:
+        return "The tracer washes out of most of the brain, and Ki has no meaning where it does."
+    return ""

@@ -10,8 +10,7 @@ import numpy as np
 
 from petsubspace.kinetics.curves import Curves
 from petsubspace.kinetics.evidence import Evidence
-from petsubspace.kinetics.fit import Fit
-from petsubspace.kinetics.measure import Measure
+from petsubspace.kinetics.fit import Fit, Measure
 from petsubspace.kinetics.models.base import BPND, Citation, Model, Quantity
 from petsubspace.kinetics.models.shared.ratios import binding, exact_for_reference
 from petsubspace.kinetics.models.shared.reference_input import (

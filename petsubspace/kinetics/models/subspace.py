@@ -10,8 +10,7 @@ from petsubspace.errors import NoResultError
 from petsubspace.kinetics.blind.input_estimate import InputEstimate
 from petsubspace.kinetics.curves import Curves
 from petsubspace.kinetics.evidence import Evidence
-from petsubspace.kinetics.fit import Fit
-from petsubspace.kinetics.measure import Measure
+from petsubspace.kinetics.fit import Fit, Measure
 from petsubspace.kinetics.models.base import BPND, DVR, VT, Citation, Model, Quantity
 from petsubspace.kinetics.models.shared.arterial_input import require_plausible
 from petsubspace.kinetics.models.shared.model_input import TabulatedInput, reaching_back

@@ -16,15 +16,14 @@ from petsubspace.kinetics import tissues
 from petsubspace.kinetics.blind.input_estimate import InputEstimate
 from petsubspace.kinetics.curves import Curves
 from petsubspace.kinetics.evidence import Evidence
-from petsubspace.kinetics.fit import Fit
+from petsubspace.kinetics.fit import COVERAGE, COVERAGE_Z, Fit, Measure
 from petsubspace.kinetics.lines import tail
-from petsubspace.kinetics.measure import COVERAGE, COVERAGE_Z, Measure
 from petsubspace.kinetics.models.base import KI, Model, Quantity
 from petsubspace.kinetics.models.patlak import MODEL as WITH_BLOOD
 from petsubspace.kinetics.models.shared.model_input import TabulatedInput
 from petsubspace.kinetics.quality.limits import PLAUSIBLE_UPTAKE
 from petsubspace.kinetics.solvers import net_uptake
-from petsubspace.kinetics.solvers.convolution import convolve
+from petsubspace.kinetics.solvers.basis import convolve
 
 CANDIDATES = 1000
 # In the middle of the window, the plasma falls as this power of time, and its area rises as that

@@ -8,10 +8,9 @@ import numpy as np
 
 from petsubspace.arrays import Bools, Floats
 from petsubspace.kinetics.curves import Curves
-from petsubspace.kinetics.fit import UNPHYSICAL, Fit
-from petsubspace.kinetics.measure import Measure
-from petsubspace.kinetics.quality.unseen_area import unseen_error
+from petsubspace.kinetics.fit import UNPHYSICAL, Fit, Measure
 from petsubspace.kinetics.solvers.two_regressors import influence, regress, slopes_from_sums
+from petsubspace.kinetics.timing import unseen_error
 
 # Relative errors of a voxel that no fit can see in its residuals. Blood in it gives the first.
 VOXEL_ERROR = 0.015

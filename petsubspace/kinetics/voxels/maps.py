@@ -8,7 +8,7 @@ import numpy as np
 
 from petsubspace.arrays import Floats
 from petsubspace.imaging.lattice import to_image
-from petsubspace.kinetics.measure import Measure
+from petsubspace.kinetics.fit import Measure
 from petsubspace.kinetics.models.base import Model
 from petsubspace.kinetics.models.shared.model_input import AnInput
 from petsubspace.kinetics.voxels.brain_voxels import Voxels

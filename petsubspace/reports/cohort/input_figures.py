@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from petsubspace.group.agreement import ours_and_bloods
 from petsubspace.reports import plotting, wording
 from petsubspace.reports.cohort.regional_figures import agreement_panels
-from petsubspace.reports.colours import BLACK, BLUE
+from petsubspace.reports.plotting import BLACK, BLUE
 
 METHODS = {
     "Model": "Input model",

@@ -9,15 +9,15 @@ import numpy as np
 import pandas as pd
 
 from petsubspace.dataset.images import read_grid, read_volume
-from petsubspace.dataset.labels.template_files import TEMPLATE_GRID, load_template
+from petsubspace.dataset.labels.atlas import TEMPLATE_GRID, load_template
 from petsubspace.dataset.names import ScanName
 from petsubspace.group.factors import in_order
 from petsubspace.group.significant_clusters import ALPHA
 from petsubspace.reports.cohort.contents import Contents, View
-from petsubspace.reports.colours import BLACK, ORANGE
 from petsubspace.reports.image_figures import greys
 from petsubspace.reports.montage import Picture, Row, Shades, montage, row
 from petsubspace.reports.planes import Planes
+from petsubspace.reports.plotting import BLACK, ORANGE
 from petsubspace.reports.wording import counted
 
 _MOST_SESSIONS, _SCANS_IN_ROW = 3, 4

@@ -14,8 +14,7 @@ from petsubspace.group.occupancy import LASSEN
 from petsubspace.group.significant_clusters import ALPHA
 from petsubspace.reports import plotting, wording
 from petsubspace.reports.cohort.contents import View
-from petsubspace.reports.colours import BLUE, CYCLE, GREY, RED
-from petsubspace.reports.plotting import RULE, shortened
+from petsubspace.reports.plotting import BLUE, CYCLE, GREY, RED, RULE, shortened
 
 MOST_REGIONS, MOST_PANELS, MOST_SUBJECTS = 40, 12, 50
 _MOST_DOTS, _NORMAL_REACH = 1500, 1.96

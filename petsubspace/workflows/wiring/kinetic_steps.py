@@ -29,7 +29,7 @@ def kinetic_steps(scan: Scan, analysis: Analysis, data: Inputs, maps: Inputs) ->
         "composites": composites(scan),
         "models": list(analysis.models),
         "reference": list(analysis.ref_region),
-        "k2prime": analysis.k2prime,
+        "k2prime": None if analysis.k2prime_regions else analysis.k2prime,
         "k2prime_regions": list(analysis.k2prime_regions),
         "by_dose": analysis.calibrate == "dose",
         "suv_window": analysis.suv_window,

@@ -7,7 +7,7 @@ motion -> to_t1w -> template -> labels -> frames -> curves -> clusters -> blood 
 from petsubspace.dataset.scan import Scan
 from petsubspace.interfaces.clusters import FindClusters
 from petsubspace.interfaces.curves import ExtractCurves, ImportCurves
-from petsubspace.settings import SPACES, Analysis
+from petsubspace.settings import Analysis
 from petsubspace.workflows.step import Step
 from petsubspace.workflows.wiring.anatomy_steps import anatomy_steps
 from petsubspace.workflows.wiring.kinetic_steps import frames_step, kinetic_steps
@@ -72,7 +72,7 @@ def _image_steps(scan: Scan, analysis: Analysis) -> list[Step]:
     }
     # A series that another tool put in a standard space stays there.
     standard = scan.data.variant.get("space") not in (None, "T1w", "anat")
-    spaces = SPACES[:1] if standard else analysis.output_spaces
+    spaces = ("petref",) if standard else analysis.output_spaces
     maps = {
         "denoised": clusters["denoised"],
         "mask": mask,

@@ -14,8 +14,7 @@ from petsubspace.arrays import Bools, Floats
 from petsubspace.kinetics.blood.delay import align
 from petsubspace.kinetics.curves import Curves
 from petsubspace.kinetics.evidence import Evidence
-from petsubspace.kinetics.fit import Fit
-from petsubspace.kinetics.measure import Measure
+from petsubspace.kinetics.fit import Fit, Measure
 from petsubspace.kinetics.models.shared.arterial_input import (
     ArterialInput,
     arterial_input,

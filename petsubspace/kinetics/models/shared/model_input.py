@@ -10,8 +10,7 @@ from petsubspace.arrays import Bools, Floats
 from petsubspace.kinetics.curves import Curves
 from petsubspace.kinetics.evidence import Evidence
 from petsubspace.kinetics.solvers import multilinear
-from petsubspace.kinetics.t_star import first_fitted_frame
-from petsubspace.kinetics.timing import FrameTiming
+from petsubspace.kinetics.timing import FrameTiming, first_fitted_frame
 
 # Frames from t* on are too few for a voxel. They set the brain's V_T, and a voxel is then fitted
 # beside the brain's curve from this share of the scan on, since the two settle at much one pace.

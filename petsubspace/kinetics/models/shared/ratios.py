@@ -7,12 +7,11 @@ import numpy as np
 
 from petsubspace.arrays import Floats
 from petsubspace.kinetics.curves import Curves
-from petsubspace.kinetics.fit import UNPHYSICAL, Fit
-from petsubspace.kinetics.measure import Measure
+from petsubspace.kinetics.fit import UNPHYSICAL, Fit, Measure
 from petsubspace.kinetics.models.shared.arterial_input import ArterialInput
 from petsubspace.kinetics.models.shared.reference_input import ReferenceInput
 from petsubspace.kinetics.solvers import multilinear
-from petsubspace.kinetics.t_star import auto_t_star
+from petsubspace.kinetics.timing import auto_t_star
 
 Blood = TypeVar("Blood", bound=ArterialInput)
 

@@ -14,8 +14,7 @@ from petsubspace.kinetics.models.shared.model_input import TabulatedInput
 from petsubspace.kinetics.models.shared.washout import Washout, estimate_washout
 from petsubspace.kinetics.quality import limits
 from petsubspace.kinetics.solvers import multilinear
-from petsubspace.kinetics.t_star import auto_t_star
-from petsubspace.kinetics.timing import FrameTiming
+from petsubspace.kinetics.timing import FrameTiming, auto_t_star
 
 _TWO_TISSUES = (
     "It assumes one compartment for each tissue, and its BP_ND differs from that of the late "

@@ -9,8 +9,7 @@ from petsubspace.arrays import Floats
 from petsubspace.errors import NoResultError
 from petsubspace.kinetics.curves import Curves
 from petsubspace.kinetics.evidence import Evidence
-from petsubspace.kinetics.fit import UNPHYSICAL, Fit
-from petsubspace.kinetics.measure import Measure
+from petsubspace.kinetics.fit import UNPHYSICAL, Fit, Measure
 from petsubspace.kinetics.models.shared.model_input import Input
 from petsubspace.kinetics.quality import limits
 from petsubspace.kinetics.quality.limits import FEWEST_DYNAMIC_FRAMES

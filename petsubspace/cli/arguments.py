@@ -3,13 +3,14 @@
 import argparse
 import logging
 import re
+import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import yaml
 
-from petsubspace.cli.allocation import allocated_cpus, allocated_memory
-from petsubspace.cli.analysis_options import make_analysis
+from petsubspace.cli.environment import allocated_cpus, allocated_memory
 from petsubspace.cli.parser import LABEL_FLAGS
 from petsubspace.dataset.names import ANATOMY_ENTITIES, PET_ENTITIES
 from petsubspace.dataset.text import read_json, read_text
@@ -17,10 +18,10 @@ from petsubspace.errors import (
     BadInputError,
     MissingInputError,
     OutputError,
-    UnknownLevelError,
     UsageError,
 )
-from petsubspace.settings import LEVELS, Execution, Filter, Selection, Settings
+from petsubspace.options import Options
+from petsubspace.settings import Analysis, Execution, Filter, Group, Selection, Settings
 
 _FILTER_SECTIONS = {"pet": PET_ENTITIES, "t1w": ANATOMY_ENTITIES}
 # PETPrep's filter files often repeat what the section's name already says.
@@ -32,53 +33,30 @@ logger = logging.getLogger(__name__)
 
 
 def make_settings(arguments: argparse.Namespace) -> Settings:
-    if arguments.analysis_level not in LEVELS:
-        raise UnknownLevelError(
-            f"Unknown analysis level {arguments.analysis_level!r}. Use participant or group."
-        )
-    if arguments.covariates and not arguments.group_by:
-        raise UsageError("--covariates adjust the contrasts of --group-by, which is not given.")
+    """Read and check every option. Raises AppError."""
     settings = Settings(
-        bids_dir=_dataset(arguments.bids_dir),
+        bids_dir=arguments.bids_dir.resolve(),
         output_dir=arguments.output_dir.resolve(),
         level=arguments.analysis_level,
         derivatives=_derivatives(arguments.derivatives or []),
         selection=_selection(arguments),
-        analysis=make_analysis(arguments),
+        analysis=Analysis(**_given(Analysis, arguments)),
+        group=Group(**_given(Group, arguments)),
         execution=_execution(arguments),
-        group_by=arguments.group_by,
-        retest_sessions=_sessions(arguments.retest_sessions, "--retest-sessions"),
-        occupancy_sessions=_sessions(arguments.occupancy_sessions, "--occupancy-sessions"),
-        occupancy_regions=tuple(dict.fromkeys(arguments.occupancy_regions or ())),
-        outcome=arguments.outcome,
-        covariates=tuple(dict.fromkeys(arguments.covariates or ())),
-        permutations=arguments.permutations,
-        smooth_fwhm=arguments.smooth_fwhm,
     )
     _protect_inputs(settings)
     return settings
 
 
-def _sessions(labels: list[str] | None, flag: str) -> tuple[str, str] | None:
-    if labels is None:
-        return None
-    first, second = (label.removeprefix("ses-") for label in labels)
-    if first == second:
-        raise UsageError(f"{flag} needs two different sessions.")
-    return first, second
-
-
-def _dataset(path: Path) -> Path:
-    if not path.is_dir():
-        raise MissingInputError(path, "is not an existing folder.")
-    return path.resolve()
+def _given(options: type[Options], arguments: argparse.Namespace) -> dict[str, Any]:
+    return {name: getattr(arguments, name) for name in options.declared()}
 
 
 def _derivatives(entries: list[str]) -> dict[str, Path]:
     found: dict[str, Path] = {}
     for entry in entries:
         named = None if Path(entry).is_dir() else re.fullmatch(r"([^=/]+)=(.+)", entry)
-        path = _dataset(Path(named[2] if named else entry).expanduser())
+        path = Path(named[2] if named else entry).expanduser().resolve()
         name = re.sub(r"[^\w.+-]", "_", named[1] if named else path.name)
         if name == "raw" or found.get(name, path) != path:
             raise UsageError(f"--derivatives: the name {name!r} is taken. Write OTHER={path}.")
@@ -127,11 +105,12 @@ def _filter(content: dict[str, Any], section: str, path: Path) -> Filter:
 
 def _execution(arguments: argparse.Namespace) -> Execution:
     plugin, plugin_args = _plugin(arguments.use_plugin)
-    nprocs, threads, memory = arguments.nprocs, arguments.omp_nthreads, arguments.mem
+    asked = Execution(**_given(Execution, arguments), verbosity=arguments.verbose)
+    nprocs, threads, memory = asked.nprocs, asked.omp_nthreads, asked.mem
     if plugin in (None, "MultiProc", "Linear"):
-        nprocs = 1 if plugin == "Linear" else nprocs or plugin_args.get("n_procs")
+        nprocs = 1 if plugin == "Linear" else nprocs or plugin_args.get("n_procs", 0)
         plugin, cpus = None if plugin == "Linear" else plugin, allocated_cpus()
-        if max(nprocs or 0, threads or 0) > cpus:
+        if max(nprocs, threads or 0) > cpus:
             logger.warning("This job has %d CPU(s), so no more are used.", cpus)
         nprocs = min(nprocs or cpus, cpus)
         threads = threads and min(threads, nprocs)
@@ -141,17 +120,14 @@ def _execution(arguments: argparse.Namespace) -> Execution:
         plugin_args |= {"n_procs": nprocs, "memory_gb": memory / 2**30}
     elif arguments.work_dir is None:
         raise UsageError(f"The {plugin} plugin needs --work-dir on storage that all nodes share.")
-    return Execution(
+    return replace(
+        asked,
         nprocs=nprocs or 1,
         omp_nthreads=threads,
-        memory=memory or float("inf"),
-        work_dir=arguments.work_dir and arguments.work_dir.resolve(),
+        mem=memory or sys.float_info.max,
+        work_dir=asked.work_dir and asked.work_dir.resolve(),
         plugin=plugin,
         plugin_args=plugin_args,
-        stop_on_first_crash=arguments.stop_on_first_crash,
-        skip_bids_validation=arguments.skip_bids_validation,
-        reports_only=arguments.reports_only,
-        verbosity=arguments.verbose,
     )
 
 

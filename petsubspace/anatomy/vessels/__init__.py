@@ -1,1 +1,0 @@
-"""Whole blood from the sinuses and carotids of a dynamic image."""
