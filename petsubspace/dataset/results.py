@@ -1,7 +1,10 @@
-"""Reading back what the participant level wrote, for reports and for the group level."""
+"""Reading back what the participant level wrote, for the pages and for the group level.
+
+Results of earlier releases are brought to today's format here, as they are read.
+"""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -18,6 +21,12 @@ from petsubspace.findings import Finding
 from petsubspace.kinetics.timing import ROUNDING
 
 _COMBINE = "If this run continues the injection of an earlier one, join them with --combine-runs."
+# Format 1 gave a scan's faults only among the reasons for its verdict. They began like this.
+_FORMAT_1_FAULTS = (
+    *("The scan ends", "The scan has", "The scan begins", "Nothing was recorded"),
+    *("No curve holds", "The frame that starts", "The first frames", "The brain shows no washout"),
+)
+_FORMAT_1_ZERO = 1e-12  # it left rounding errors in the reference region's own BP_ND
 
 
 @dataclass(frozen=True)
@@ -44,12 +53,24 @@ class Parameters:
 
 @dataclass(frozen=True)
 class Result:
+    """One scan's results.
+
+    Attributes:
+        name: The scan's.
+        record: The content of its record in the log folder.
+        status: One of complete, stale, incomplete, failed, skipped, missing and removed.
+        files: Its result files. There are none unless the scan is complete.
+        estimate: The sidecar of the input that was estimated without blood.
+    """
+
     name: ScanName
     record: dict[str, Any]
-    status: str  # complete, stale, incomplete, failed, skipped or missing
-    files: tuple[Path, ...]  # none unless the scan is complete
+    status: str
+    files: tuple[Path, ...] = ()
+    estimate: dict[str, Any] = field(default_factory=dict)
 
     def find(self, ending: str) -> list[Path]:
+        """The files whose names end like this."""
         return [path for path in self.files if path.name.endswith(ending)]
 
     @property
@@ -57,12 +78,14 @@ class Result:
         """What was assumed, withheld or doubted."""
         return record.findings_of(self.record)
 
-    @cached_property
-    def estimate(self) -> dict[str, Any]:
-        return self.sidecar("_inputintegral.json")
+    @property
+    def faults(self) -> list[str]:
+        """What is wrong with the scan itself, such as an empty frame."""
+        return self.estimate.get("Faults", [])
 
     @property
     def verdict(self) -> str | None:
+        """Reliable, uncertain or failed, of the blood-free V_T."""
         return self.estimate.get("Verdict")
 
     @property
@@ -78,15 +101,18 @@ class Result:
 
     @property
     def reasons(self) -> list[str]:
+        """Those for the verdict."""
         reasons = self.estimate.get("VerdictReasons", [])
         later_run = self.name.entities.get("run", "").lstrip("0") not in ("", "1")
-        return reasons + [_COMBINE] * (later_run and self.verdict == "failed")
+        return [*reasons, _COMBINE] if later_run and self.verdict == "failed" else reasons
 
     def sidecar(self, ending: str) -> dict[str, Any]:
+        """The content of the JSON file whose name ends like this; empty if there is none."""
         found = self.find(ending)
         return read_json(found[0]) if found else {}
 
     def parameters(self) -> list[Parameters]:
+        """The tables of regional values, one for each model and set of regions."""
         return [self._parameters(path) for path in self.find("_kinpar.tsv")]
 
     def window(self, sidecar: Mapping[str, Any]) -> tuple[float, float]:
@@ -119,9 +145,7 @@ class Result:
         table, entities = read_table(path, ("name",)), names.entities(path)
         values = {name: numbers(table, name, path) for name in table.columns.drop("name")}
         sidecar = read_json(own) if (own := names.sidecar_of(path)).exists() else {}
-        for name in [name for name in values if name.endswith("-se")]:  # format 1 lacks these
-            values.setdefault(f"{name}-abs", np.abs(values[name] * values[name[:-3]]) / 100)
-        frame = pd.DataFrame(values, table["name"].to_numpy())
+        frame = _upgrade_values(pd.DataFrame(values, table["name"].to_numpy()))
         window = self.window(sidecar)
         return Parameters(entities["seg"], entities["model"], frame, sidecar, window, path)
 
@@ -137,21 +161,42 @@ def read_result(output: Path, name: ScanName, datasets: Mapping[str, Path] | Non
     if content.get("Status") == "complete":
         if changed := input_state.changed_inputs(content, datasets or {}, output):
             reason = f"{record.stale_reason(changed)} Run the participant level again."
-            return Result(name, content | {"Reason": reason}, "stale", ())
+            return Result(name, content | {"Reason": reason}, "stale")
         lost = record.lost_files(output, content)
         # Images may be removed to save space, but without a table the numbers would mislead.
         if needed := [file for file in lost if file.endswith((".tsv", ".json"))]:
             reason = f"{Path(needed[0]).name} was removed or changed. Run the participant level."
-            return Result(name, content | {"Reason": reason}, "incomplete", ())
+            return Result(name, content | {"Reason": reason}, "incomplete")
         kept = tuple(output / file for file in content["Files"] if file not in lost)
-        return Result(name, content, "complete", kept)
+        return _complete(name, content, kept)
     if content:
-        return Result(name, content, content["Status"], ())
+        return Result(name, content, content["Status"])
     # Results that were copied here without their log folder are known by their names.
     found = sorted((output / name.folder).glob("sub-*"))
     own = tuple(path for path in found if ScanName.of(path) == name)
     estimated = any(path.name.endswith("_inputintegral.json") for path in own)
-    return Result(name, {}, "complete", own) if estimated else Result(name, {}, "missing", ())
+    return _complete(name, {}, own) if estimated else Result(name, {}, "missing")
+
+
+def _complete(name: ScanName, content: dict[str, Any], files: tuple[Path, ...]) -> Result:
+    """Format 1 kept the fits of a faulty scan, which are left out here as they would be today."""
+    estimate = Result(name, content, "complete", files).sidecar("_inputintegral.json")
+    if estimate and "Faults" not in estimate:
+        reasons = estimate.get("VerdictReasons", [])
+        estimate["Faults"] = [reason for reason in reasons if reason.startswith(_FORMAT_1_FAULTS)]
+        if estimate["Faults"]:
+            files = tuple(path for path in files if names.suffix(path) not in ("kinpar", "mimap"))
+    return Result(name, content, "complete", files, estimate)
+
+
+def _upgrade_values(table: pd.DataFrame) -> pd.DataFrame:
+    """Format 1 gave standard errors only in percent, and zero only to within rounding."""
+    for name in table:
+        percent, absolute = f"{name}-se", f"{name}-se-abs"
+        if percent in table and absolute not in table:
+            table[absolute] = (table[percent] * table[name]).abs() / 100
+            table.loc[table[name].abs() < _FORMAT_1_ZERO, [name, percent, absolute]] = 0, np.nan, 0
+    return table
 
 
 def current_scans(raw: Iterable[ScanName], output: Path) -> list[ScanName]:

@@ -26,7 +26,6 @@ _FIT_COLUMNS = [
     *("Choices", "members", "composites", "one_tissue", "requested"),
 ]
 _NUMBERS = {"value": "", "se_percent": "-se", "se": "-se-abs"}
-_EXACTLY_ZERO = 1e-12  # format 1 left rounding errors in the reference region's own BP_ND
 _NO_VALUES = "It has neither regional values nor maps in a template space."
 
 
@@ -63,10 +62,10 @@ def load_cohort(
         if result.status == "complete":
             results[row["scan"]] = result
             if not own and result.never_had_volume:
-                row["reason"] = " ".join([_NO_VALUES, *result.record["Omissions"]])
-            elif not own and result.verdict != "failed":
+                withheld = [str(each) for each in result.findings if each.kind == "withheld"]
+                row["reason"] = " ".join([_NO_VALUES, *withheld])
+            elif not own and result.verdict != "failed" and not result.faults:
                 row["reason"] = f"{_NO_VALUES} {row['reason']}"
-        own = [] if scans.is_spoiled(result) else own
         judged = (fit["one_tissue"] for fit in own if fit["one_tissue"] is not None)
         row["one_tissue_holds"] = float(min(judged, default=np.nan))
         rows.append(row | _main_window(own) | {"included": int(bool(own))})
@@ -183,7 +182,4 @@ def _regional(fits: pd.DataFrame) -> pd.DataFrame:
             parts[column].append(table.values[measure + ending].to_numpy())
     rows = fits.index.repeat([len(regions) for regions in parts["region"]])
     regional = fits[columns].loc[rows].reset_index(drop=True)
-    regional = regional.assign(**{key: np.concatenate(own or [[]]) for key, own in parts.items()})
-    exact = regional["value"].abs() < _EXACTLY_ZERO
-    regional.loc[exact, list(_NUMBERS)] = 0.0, np.nan, 0.0
-    return regional
+    return regional.assign(**{key: np.concatenate(own or [[]]) for key, own in parts.items()})

@@ -18,11 +18,6 @@ from petsubspace.group.stats.descriptive import high_outliers
 from petsubspace.settings import TEMPLATE, Selection
 
 _UNFINISHED = {"missing": "It has not been processed.", "incomplete": "Its run was interrupted."}
-# Format 1 gave a scan's faults only among the reasons for its verdict. They began like this.
-_FORMAT_1_FAULTS = (
-    *("The scan ends", "The scan has", "The scan begins", "Nothing was recorded"),
-    *("No curve holds", "The frame that starts", "The first frames", "The brain shows no washout"),
-)
 _OUTLYING = {"motion": "mean_fd", "bound": "error_bound", "profile": "profile_distance"}
 
 
@@ -60,18 +55,7 @@ def find_results(
 
 
 def without_results(name: str, status: str, reason: str) -> Result:
-    return Result(ScanName(name), {"Reason": reason}, status, ())
-
-
-def faults(result: Result) -> list[str]:
-    """What the participant level found wrong with the scan itself."""
-    older = [reason for reason in result.reasons if reason.startswith(_FORMAT_1_FAULTS)]
-    return result.estimate.get("Faults", older)
-
-
-def is_spoiled(result: Result) -> bool:
-    """Only format 1 kept the fits of a faulty scan. Since then each model screens its own input."""
-    return "Faults" not in result.estimate and bool(faults(result))
+    return Result(ScanName(name), {"Reason": reason}, status)
 
 
 def pvc_label(stated: str | None) -> str:
@@ -109,7 +93,7 @@ def scan_row(result: Result) -> dict[str, Any]:
         **result.motion_summary(),
         "registration_quality": _number(registration.get("RegistrationQuality")),
         "brain_coverage": _number(registration.get("BrainCoverage")),
-        "reason": reason or " ".join(dict.fromkeys([*faults(result), *result.reasons])),
+        "reason": reason or " ".join(dict.fromkeys([*result.faults, *result.reasons])),
     }
 
 

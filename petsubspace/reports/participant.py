@@ -44,8 +44,12 @@ def _describe(result: Result, leading: str | None) -> dict[str, Any]:
     tables = outcomes.in_order(result.parameters())
     found = outcomes.overview(result, tables, leading)
     figures = result.find(".svg") + result.find(".png")
+    findings = defaultdict(list)
+    for finding in result.findings:
+        findings[finding.kind].append(str(finding))
     return {
         "result": result,
+        "findings": findings,
         "verdict": judge(result, found) if found else None,
         "trapped": result.never_had_volume and result.estimate.get("Dynamic"),
         "motion": result.motion_summary(),

@@ -12,8 +12,6 @@ from petsubspace.kinetics.quality import limits
 from petsubspace.reports import wording
 from petsubspace.reports.outcomes import Outcome
 
-_REFUSAL = "No blood-based results."
-
 
 @dataclass(frozen=True)
 class Verdict:
@@ -35,9 +33,10 @@ def judge(result: Result, outcomes: list[Outcome]) -> Verdict:
         doubts.append(f"{values.isna().sum()} of {len(values)} brain regions have no value.")
     if np.isfinite(error := outcome.error):
         facts["Median standard error"] = error
-        doubts += [f"The standard error is over {most:.0%} in most regions."] * (error > most)
-    others = tuple(f"{model} " for model in MODELS if model != outcome.model)
-    if any(not line.startswith(others) for line in result.record.get("Warnings", ())):
+    if error > most:
+        doubts.append(f"The standard error is over {most:.0%} in most regions.")
+    others = MODELS.keys() - {outcome.model}
+    if any(each.kind == "warning" and each.scope not in others for each in result.findings):
         doubts.append("The scan has warnings, which follow.")
     if measures.is_static(outcome.model):  # whether a ratio of uptake reflects binding is not known
         return Verdict("uncertain" if doubts else "", doubts, facts)
@@ -45,17 +44,15 @@ def judge(result: Result, outcomes: list[Outcome]) -> Verdict:
     if shorter := _change_when_shorter(result, outcome):
         minutes, change = shorter
         facts[f"Median change had the scan ended at {minutes:.0f} min"] = change
-        doubts += ["The values still depend on the scan's length."] * (change > most)
+        if change > most:
+            doubts.append("The values still depend on the scan's length.")
     tested = np.isfinite(error)
     if wording.estimates_input(outcome.model):
         tested = result.verdict == "reliable"
-        doubts += result.reasons * (result.verdict == "uncertain")
-        kind = (
-            "Absolute"
-            if measures.scale(outcome.model, outcome.measure) == "absolute"
-            else "Relative"
-        )
-        if bound := result.estimate.get(f"{kind}ErrorBound"):
+        if result.verdict == "uncertain":
+            doubts += result.reasons
+        absolute = measures.scale(outcome.model, outcome.measure) == "absolute"
+        if bound := result.estimate.get("AbsoluteErrorBound" if absolute else "RelativeErrorBound"):
             facts["Error from the estimated input, at most (95% bound)"] = bound
     if _blood_was_refused(result, outcomes):
         doubts.insert(0, "The scan has arterial blood, but it gave no result. The reason follows.")
@@ -65,7 +62,7 @@ def judge(result: Result, outcomes: list[Outcome]) -> Verdict:
 
 def _blood_was_refused(result: Result, outcomes: list[Outcome]) -> bool:
     """Either as it was read, or by every model that needs it."""
-    if any(line.startswith(_REFUSAL) for line in result.record.get("Omissions", ())):
+    if any(each.kind == "withheld" and each.scope == "blood" for each in result.findings):
         return True
     used = any(measures.uses_blood(outcome.model) for outcome in outcomes)
     return bool(result.find("_desc-input_blood.tsv")) and not used

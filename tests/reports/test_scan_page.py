@@ -76,12 +76,19 @@ def test_an_outcome_is_uncertain_for_a_reason_of_its_own(done, change, doubt):
 
 
 @pytest.mark.parametrize(
-    ("warning", "word"),
-    [("SRTM2 was fitted as asked.", "reliable"), ("The blood may be mistimed.", "uncertain")],
+    ("kind", "scope", "word"),
+    [
+        ("warning", "SRTM2", "reliable"),
+        ("warning", "MA1", "uncertain"),
+        ("warning", "blood", "uncertain"),
+        ("withheld", "dose", "reliable"),
+        ("withheld", "blood", "blood refused"),
+    ],
 )
-def test_a_warning_counts_unless_it_is_about_another_model(done, warning, word):
-    result = read_result(done.out, WITH_BLOOD)
-    assert verdict_on(replace(result, record=result.record | {"Warnings": [warning]})).word == word
+def test_a_finding_counts_by_its_kind_and_scope_and_not_by_its_words(done, kind, scope, word):
+    finding = {"kind": kind, "scope": scope, "sentence": "No blood-based results."}
+    result = replace(read_result(done.out, WITH_BLOOD), record={"Findings": [finding]})
+    assert verdict_on(result).word == word
 
 
 def test_every_region_is_drawn_and_has_its_rate_constants(done):

@@ -9,7 +9,6 @@ from nipype.interfaces.base import BaseInterfaceInputSpec, Directory, File, trai
 from petsubspace.errors import NothingMatchedError
 from petsubspace.group.cohort import load_cohort
 from petsubspace.group.retest import unlike_retest
-from petsubspace.group.scans import faults
 from petsubspace.group.tables import write_group_table
 from petsubspace.interfaces.group.base import GroupOutputs, GroupStage
 from petsubspace.settings import TEMPLATE, Selection
@@ -74,7 +73,7 @@ class CollectCohort(GroupStage):
             "stability": [path for result in results for path in result.find("_stability.tsv")],
             "tstar": [path for result in results for path in result.find("_tstar.tsv")],
             "lines": [
-                path for own in results if not faults(own) for path in own.find("_agreement.json")
+                path for own in results if not own.faults for path in own.find("_agreement.json")
             ],
             "methods": [_methods(cohort.results[scan].record) for scan in included],
             "petrefs": {
