@@ -45,7 +45,11 @@ def print_choices() -> None:
         clean, basis, weights = brain_curves(
             simulate_scan(JIAO_FRAMES, tracer=tracer, noise=0), rng
         )
-        losses = pursuit.phantom_losses(with_noise(clean, rng), clean, basis, weights)
+        noisy = with_noise(clean, rng)
+        fits = (
+            pursuit.basis_pursuit(noisy, basis, weights, mu) @ basis.T for mu in pursuit.MU_GRID
+        )
+        losses = np.array([np.mean(weights * (fit - clean) ** 2) for fit in fits])
         total += losses / losses.min()
         at_default = np.interp(pursuit.DEFAULT_MU, pursuit.MU_GRID, losses) / losses.min()
         cells = [tracer, f"{pursuit.MU_GRID[losses.argmin()]:.2g}", f"{at_default:.2f}"]

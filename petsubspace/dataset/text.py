@@ -24,7 +24,9 @@ MISSING = frozenset({"", "n/a", "na", "nan", "#n/a", "null"})
 def require_file(path: Path) -> None:
     if path.is_symlink() and not path.exists():
         raise MissingInputError(
-            path, "is a link without a target. In a DataLad dataset, fetch it with `datalad get`."
+            path,
+            "is a link without a target.",
+            "In a DataLad dataset, fetch it with `datalad get`.",
         )
     if not path.is_file():
         raise MissingInputError(path, "is not an existing file.")
@@ -37,7 +39,7 @@ def read_text(path: Path) -> str:
     try:
         return path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError as error:
-        raise BadInputError(path, "is not UTF-8 text. Save it as UTF-8.") from error
+        raise BadInputError(path, "is not UTF-8 text.", "Save it as UTF-8.") from error
     except OSError as error:
         raise BadInputError(path, f"cannot be read: {error.strerror}.") from error
 
@@ -112,8 +114,10 @@ def read_table(path: Path, required: Sequence[str] = ()) -> pd.DataFrame:
     filled = grid != ""
     if '"' in text and any("\n" in cell and separator in cell for cell in grid.flat):
         raise _stray_quote(lines, path)  # two of them swallow the lines in between
-    for row, _ in np.argwhere(filled[:, np.flatnonzero(filled[0])[-1] + 1 :]):
-        raise BadInputError(path, f"line {first + row + 1} has more cells than the header.")
+    if (overlong := filled[:, np.flatnonzero(filled[0])[-1] + 1 :].any(1)).any():
+        raise BadInputError(
+            path, f"line {first + overlong.argmax() + 1} has more cells than the header."
+        )
     rows = np.flatnonzero(filled.any(1))[1:]
     grid, spelled = grid[:, filled.any(0)], {_key(name): name for name in required}
     header = [name if name in required else spelled.get(_key(name), name) for name in grid[0]]
@@ -136,7 +140,9 @@ def _header_line(lines: list[str], required: Sequence[str], path: Path) -> tuple
 
 def _stray_quote(lines: list[str], path: Path) -> BadInputError:
     line = next((n for n, text in enumerate(lines, 1) if text.count('"') % 2), 1)
-    return BadInputError(path, f"line {line} has a quotation mark that is not closed. Remove it.")
+    return BadInputError(
+        path, f"line {line} has a quotation mark that is not closed.", "Remove it."
+    )
 
 
 def _key(column: str) -> str:
@@ -179,11 +185,12 @@ def numbers(table: pd.DataFrame, columns: str | Sequence[str], path: Path) -> Fl
     chosen = [columns] if isinstance(columns, str) else list(columns)
     cells = table.to_numpy(object)[:, list(map(table.columns.get_loc, chosen))]
     values, text = parse_numbers(cells)
-    for row, column in np.argwhere(text):
+    if text.any():
+        row, column = np.argwhere(text)[0]
         raise BadInputError(
             path,
-            f"line {table.index[row]}, column {chosen[column]!r}: "
-            f"{cells[row, column][:40]!r} is not a number. "
+            f"line {table.index[row]}, column {chosen[column]!r}: {cells[row, column][:40]!r} is "
+            "not a number.",
             "Write plain numbers with a decimal point, or n/a.",
         )
     return values[:, 0] if isinstance(columns, str) else values

@@ -140,18 +140,19 @@ class Evidence:
 
     def require_sound(self) -> None:
         """Raise NoResultError if the scan has a fault that spoils every kinetic model."""
-        if faults := self.screening.scan_faults:
-            raise NoResultError(" ".join(faults))
+        if error := self.screening.scan_error:
+            raise NoResultError(error.sentence, error.mend)
 
     def require_volume(self) -> None:
         """Raise NoResultError unless the area under the curves is known, as V_T needs."""
+        self.require_sound()
         if faults := self.screening.area_faults:
             raise NoResultError(" ".join(faults))
 
     def require_reference(self) -> Curves:
         """The reference's curve over the usable frames, or NoResultError."""
         if (reference := self.reference_curve) is None:
-            raise NoResultError("The scan has no reference region; name one with --ref-region.")
+            raise NoResultError("The scan has no reference region.", "Name one with --ref-region.")
         if not np.isfinite(reference.values).all():
             raise NoResultError("The reference region was not seen in every frame.")
         if not reference.values.any():

@@ -12,6 +12,13 @@ from petsubspace.kinetics.curves import Curves
 # The share of a normal distribution within 1.96 standard errors.
 COVERAGE, COVERAGE_Z = 0.95, 1.96
 
+# Counts from elsewhere add noise to even an empty frame, like this share of the curve's mean.
+BACKGROUND_COUNTS = 0.1
+
+EMPTY = "The curve is empty, or outside the field of view."
+GAPPY = "The curve has no value in some frames."
+UNPHYSICAL = "The fit gives no physical value."
+
 
 @dataclass(frozen=True, eq=False)
 class Measure:
@@ -44,14 +51,6 @@ class Measure:
     def where(self, kept: Bools) -> "Measure":
         """NaN wherever ``kept``, a mask of the values' shape, is False."""
         return Measure(np.where(kept, self.value, np.nan), np.where(kept, self.se, np.nan))
-
-
-# Counts from elsewhere add noise to even an empty frame, like this share of the curve's mean.
-BACKGROUND_COUNTS = 0.1
-
-EMPTY = "The curve is empty, or outside the field of view."
-GAPPY = "The curve has no value in some frames."
-UNPHYSICAL = "The fit gives no physical value."
 
 
 @dataclass(frozen=True, eq=False)

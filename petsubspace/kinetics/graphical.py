@@ -9,7 +9,7 @@ import numpy as np
 from petsubspace.arrays import Bools, Floats
 from petsubspace.kinetics.curves import Curves
 from petsubspace.kinetics.fit import Measure
-from petsubspace.kinetics.models.shared.washout import estimate_washout
+from petsubspace.kinetics.models.shared.reference_input import estimate_washout, reference_integral
 from petsubspace.kinetics.solvers import multilinear
 from petsubspace.kinetics.timing import FrameTiming
 
@@ -41,27 +41,6 @@ def ma1_volumes(curves: Floats, timing: FrameTiming, integrals: Floats, first_fr
     The other arguments are as in `fit_ma1`.
     """
     return multilinear.volumes(*_from_frame(curves, timing, integrals, first_frame))
-
-
-def ma1_prediction(
-    curves: Floats, timing: FrameTiming, integral: Floats, first_frame: int
-) -> Floats:
-    """The curves that MA1 fits, as (n, fitted frames). Arguments as in `fit_ma1`."""
-    return multilinear.fit(*_from_frame(curves, timing, integral, first_frame)).fitted
-
-
-def reference_integral(reference_curve: Floats, timing: FrameTiming, washout: float) -> Floats:
-    """The plasma's area times the reference's V_T, if the reference has one tissue.
-
-    Args:
-        reference_curve: (frames,), decay corrected, in any unit.
-        timing: The frames, in seconds since injection.
-        washout: The reference's k2', in 1/s.
-
-    Returns:
-        (frames,), up to each mid-frame, in the curve's unit times seconds.
-    """
-    return timing.integrate(reference_curve) + reference_curve / washout
 
 
 def fit_mrtm2(

@@ -140,9 +140,9 @@ def estimate_from(
     method = METHODS[estimator].format(count=len(curves), minutes=timing.start[first] / 60)
     shape: Shape
     if model:
-        signs = ScanSigns(np.average(curves, 0, volumes), timing, scan.dose_per_weight, image)
+        covariates = ScanSigns(np.average(curves, 0, volumes), timing, scan.dose_per_weight, image)
         model = model.without_brain() if scan.screening.area_faults else model
-        logs, read_image, doubts = model.predict(signs, samples, draws, rng)
+        logs, read_image, doubts = model.predict(covariates, samples, draws, rng)
         areas, shape = tail.area(logs, moments), "learnt" if model.subjects else "measured"
         method = method if estimator == "published" else ""
     elif tissues.has_contrast(curves):
@@ -152,7 +152,7 @@ def estimate_from(
         reason = "Only one distinct curve is usable, and the input is found by comparing tissues."
         return InputEstimate.failed(estimator, [reason])
 
-    scaled_by = ("image",) * read_image + ("samples",) * bool(samples)
+    scaled_by = tuple(name for name, used in [("image", read_image), ("samples", samples)] if used)
     lengths = np.linalg.norm(areas, axis=1)
     integrals = areas / lengths[:, None]
     if faults:
@@ -168,7 +168,7 @@ def estimate_from(
             volumes,
             integrals,
             lengths if scaled_by else None,
-            find_doubts(curves, timing, volumes, integrals[0], scan.infusion) + doubts,
+            [*find_doubts(curves, timing, volumes, integrals[0], scan.infusion), *doubts],
             estimator=estimator,
             t_star=t_star,
             shape=shape,

@@ -90,5 +90,7 @@ def analyse_series(
     brain = Curves(found.curves, timing, np.ones(len(timing), bool))
     source = subspace.MODEL.check(Evidence(brain, found.volumes, estimate=estimate, voxels=voxels))
     relative = fit_voxels(subspace.MODEL, source, voxels).measures["VTrel"]
-    sentences = [found.description, subspace.MODEL.describe(source), *[DENOISING] * source.denoised]
+    sentences = [found.description, subspace.MODEL.describe(source)]
+    if source.denoised:
+        sentences.append(DENOISING)
     return SeriesAnalysis(found, estimate, relative, source.level, " ".join(sentences))

@@ -15,6 +15,11 @@ from petsubspace.kinetics.quality import limits
 
 ROUNDING = 1.0  # seconds: sidecars often give times in whole seconds
 
+MIN_FITTED_FRAMES = 4  # two more than MA1 has parameters
+# Real tissue releases some tracer slowly, so V_T creeps up with t*. From this share of the scan on
+# it is within 5% of its value from mid-scan, and a later start would only add noise.
+AUTO_SHARE = 0.4
+
 
 @dataclass(frozen=True, eq=False)
 class FrameTiming:
@@ -142,12 +147,6 @@ def overlapping(start: Floats, duration: Floats) -> Bools:
     ``start`` and ``duration`` are (frames,), in seconds.
     """
     return duration[:-1] - np.diff(start) > np.minimum(ROUNDING, duration[:-1] / 2)
-
-
-MIN_FITTED_FRAMES = 4  # two more than MA1 has parameters
-# Real tissue releases some tracer slowly, so V_T creeps up with t*. From this share of the scan on
-# it is within 5% of its value from mid-scan, and a later start would only add noise.
-AUTO_SHARE = 0.4
 
 
 def auto_t_star(timing: FrameTiming) -> float:

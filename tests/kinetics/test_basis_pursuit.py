@@ -84,7 +84,15 @@ def test_the_reference_basis_spans_two_tissue_curves():
 
 def test_both_ways_of_choosing_mu_land_near_the_default():
     for losses in (
-        pursuit.phantom_losses(NOISY, CLEAN, BASIS, WEIGHTS),
+        np.array(
+            [
+                np.mean(
+                    WEIGHTS
+                    * (pursuit.basis_pursuit(NOISY, BASIS, WEIGHTS, mu) @ BASIS.T - CLEAN) ** 2
+                )
+                for mu in pursuit.MU_GRID
+            ]
+        ),
         pursuit.cross_validation_losses(NOISY, BASIS, WEIGHTS),
     ):
         assert 0.2 < pursuit.MU_GRID[losses.argmin()] / pursuit.DEFAULT_MU < 5

@@ -4,14 +4,15 @@ from scipy.integrate import cumulative_trapezoid
 from scipy.optimize import curve_fit
 from scipy.stats import linregress
 
+from petsubspace.kinetics.curves import Curves
 from petsubspace.kinetics.graphical import (
     fit_logan,
     fit_ma1,
     fit_mrtm2,
-    ma1_prediction,
     ma1_volumes,
     reference_washout,
 )
+from petsubspace.kinetics.solvers import multilinear
 from petsubspace.kinetics.timing import FrameTiming
 from petsubspace.simulate.curves import JIAO_FRAMES, FengInput, Tissue, add_noise, fine_time
 
@@ -47,7 +48,9 @@ def test_ma1_agrees_with_scipy():
     best, _ = curve_fit(model, area, NOISY[1, FIRST:], (15, 2000), sigma)
     found = fit_ma1(NOISY, JIAO_FRAMES, INTEGRAL[FIRST:], FIRST)
     assert found.value[1] == pytest.approx(best[0], rel=1e-6)
-    predicted = ma1_prediction(NOISY, JIAO_FRAMES, INTEGRAL[FIRST:], FIRST)
+    late = np.arange(len(JIAO_FRAMES)) >= FIRST
+    curves = Curves.of(NOISY, JIAO_FRAMES)
+    predicted = multilinear.fit(curves, INTEGRAL[late], late, JIAO_FRAMES.duration[late]).fitted
     assert predicted[1] == pytest.approx(model(None, *best), rel=1e-6)
 
 

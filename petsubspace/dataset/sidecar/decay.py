@@ -46,8 +46,9 @@ def is_corrected(metadata: dict[str, Any]) -> bool | None:
     if flag is not None and _ANSWERS.get(scanners, flag) != flag:
         raise NoResultError(
             f"ImageDecayCorrected is {str(flag).lower()}, but the scanner's DecayCorrection is "
-            f"{scanners.upper()}. Find out whether the data are decay corrected, and correct or "
-            "remove the field that is wrong."
+            f"{scanners.upper()}.",
+            "Find out whether the data are decay corrected, and correct or remove the field that "
+            "is wrong.",
         )
     return flag
 
@@ -67,9 +68,9 @@ def find_reference(
     if not corrected:
         if implied is not None and _shows_half_life(timing):
             raise NoResultError(
-                f"says that the data are not decay corrected, but its {field} records a "
-                "correction of every frame. Find out which is true, and correct or remove the "
-                "field that is wrong."
+                f"says that the data are not decay corrected, but its {field} records a correction "
+                "of every frame.",
+                "Find out which is true, and correct or remove the field that is wrong.",
             )
         note = "The data were not decay corrected; they were corrected to the injection."
         return Reference(injection, (note,))
@@ -128,8 +129,8 @@ def _implied_time(field: str, factors: Floats, timing: FrameTiming) -> float | N
     within_frames = timing.decay_factors() * np.exp(-timing.decay_rate * timing.start)
     if np.ptp(factors) > 0.005 and np.allclose(factors, within_frames, rtol=0.002):
         raise NoResultError(
-            f"has a {field} that corrects each frame to its own start only. Correct all frames "
-            "to one time, and update that field."
+            f"has a {field} that corrects each frame to its own start only.",
+            "Correct all frames to one time, and update that field.",
         )
     line = np.polyfit(timing.mid, np.log(factors), 1)
     straight = np.allclose(np.polyval(line, timing.mid), np.log(factors), atol=agree)

@@ -14,10 +14,6 @@ from petsubspace.kinetics.timing import ROUNDING, overlapping
 
 MAX_FRAMES = 2000  # memory and time grow with their square
 DAY = 86400.0
-_TIME_OF_DAY = (
-    "the first frame starts at {:g} s. That looks like a time of day, or a negative time that "
-    "wrapped at midnight. Give seconds from TimeZero."
-)
 
 
 def as_seconds(value: Any, field: str) -> Floats:
@@ -28,7 +24,7 @@ def as_seconds(value: Any, field: str) -> Floats:
         seconds = np.array([np.nan])
     if not np.isfinite(seconds).all():
         kind = "clock times" if ":" in str(value) else "values that are not numbers"
-        raise NoResultError(f"{field} holds {kind}. Give seconds from TimeZero.")
+        raise NoResultError(f"{field} holds {kind}.", "Give seconds from TimeZero.")
     return seconds
 
 
@@ -51,9 +47,17 @@ def time_of_day(metadata: dict[str, Any]) -> float:
 
 def require_relative(start: Floats, metadata: dict[str, Any]) -> None:
     """Raise NoResultError if frame starts (frames,), in seconds, count from midnight."""
-    for first in start[:1]:
-        if first > limits.LATEST_START_SECONDS and abs(first - time_of_day(metadata)) < 60:
-            raise NoResultError(_TIME_OF_DAY.format(first))
+    first = start[0] if len(start) else 0
+    if first > limits.LATEST_START_SECONDS and abs(first - time_of_day(metadata)) < 60:
+        raise _time_of_day_error(first)
+
+
+def _time_of_day_error(start: float) -> NoResultError:
+    return NoResultError(
+        f"the first frame starts at {start:g} s. That looks like a time of day, or a negative "
+        "time that wrapped at midnight.",
+        "Give seconds from TimeZero.",
+    )
 
 
 def check_frames(start: Floats, duration: Floats, count: int, half_life: float) -> None:
@@ -67,19 +71,21 @@ def check_frames(start: Floats, duration: Floats, count: int, half_life: float) 
     """
     if not len(start) == len(duration) == count > 0:
         raise NoResultError(
-            f"FrameTimesStart has {len(start)} values and FrameDuration has {len(duration)}, "
-            f"but the data have {count} frames. Give one value of each for every frame."
+            f"FrameTimesStart has {len(start)} values and FrameDuration has {len(duration)}, but "
+            f"the data have {count} frames.",
+            "Give one value of each for every frame.",
         )
     if count > MAX_FRAMES:
         raise NoResultError(f"{count} frames are more than the limit of {MAX_FRAMES}.")
     scannable = limits.LATEST_START_HALF_LIVES * half_life if math.isfinite(half_life) else 0
     if start[0] > max(limits.LATEST_START_SECONDS, scannable):
-        raise NoResultError(_TIME_OF_DAY.format(start[0]))
+        raise _time_of_day_error(start[0])
     if len(early := np.flatnonzero(np.diff(start) <= 0)):
         order = "in reversed order" if len(early) == count - 1 else "out of order"
         raise NoResultError(
             f"FrameTimesStart is {order}: frame {early[0] + 2} does not start after frame "
-            f"{early[0] + 1}. Sort the frames and their times together."
+            f"{early[0] + 1}.",
+            "Sort the frames and their times together.",
         )
     if (duration <= 0).any():
         raise NoResultError(f"FrameDuration is not positive for frame {np.argmin(duration) + 1}.")
@@ -88,14 +94,16 @@ def check_frames(start: Floats, duration: Floats, count: int, half_life: float) 
     static = count <= 2 or start[0] > dynamic
     if span < (limits.SHORTEST_STATIC_SECONDS if static else dynamic) and half_life > dynamic:
         raise NoResultError(
-            f"the whole scan lasts {span:g} s, so its times look like minutes. Give seconds."
+            f"the whole scan lasts {span:g} s, so its times look like minutes.", "Give seconds."
         )
     if span > DAY:
         raise NoResultError(
-            f"the scan lasts {span:g} s, so its times look like milliseconds. Give seconds."
+            f"the scan lasts {span:g} s, so its times look like milliseconds.", "Give seconds."
         )
     if start[-1] + duration[-1] <= 0:
-        raise NoResultError("InjectionStart is after the last frame. Give seconds from TimeZero.")
+        raise NoResultError(
+            "InjectionStart is after the last frame.", "Give seconds from TimeZero."
+        )
 
 
 def _check_spacing(start: Floats, duration: Floats) -> None:
@@ -105,19 +113,20 @@ def _check_spacing(start: Floats, duration: Floats) -> None:
     ends = np.allclose(duration[1:-1] - duration[:-2], steps[1:], atol=ROUNDING)
     if clash.any() and ends and len(start) > 2:
         raise NoResultError(
-            "the values of FrameDuration look like end times. Subtract each frame's start."
+            "the values of FrameDuration look like end times.", "Subtract each frame's start."
         )
     factor = limits.OTHER_TIME_UNIT_FACTOR
     if len(start) > 2 and not 1 / factor < np.median(steps / duration[:-1]) < factor:
         raise NoResultError(
             "FrameTimesStart and FrameDuration are in different units, such as minutes and "
-            "seconds. Give both in seconds."
+            "seconds.",
+            "Give both in seconds.",
         )
     if clash.any():
         frame = np.argmax(clash)
         raise NoResultError(
-            f"frames {frame + 1} and {frame + 2} overlap by {overlap[frame]:g} s. "
-            "Check FrameTimesStart and FrameDuration."
+            f"frames {frame + 1} and {frame + 2} overlap by {overlap[frame]:g} s.",
+            "Check FrameTimesStart and FrameDuration.",
         )
     _check_gaps(steps, duration)
 
@@ -129,7 +138,7 @@ def _check_gaps(steps: Floats, duration: Floats) -> None:
         for kind, share in (("middle", 0.5), ("end", 1.0)):
             if np.allclose(gaps, share * np.diff(duration), rtol=0.05, atol=ROUNDING):
                 raise NoResultError(
-                    f"FrameTimesStart seems to hold the {kind} of each frame. Give its start."
+                    f"FrameTimesStart seems to hold the {kind} of each frame.", "Give its start."
                 )
     wide = gaps > limits.MOST_DEAD_TIME * duration[:-1]
     lasting = wide @ duration[:-1] > duration[:-1].sum() / 2
@@ -137,5 +146,6 @@ def _check_gaps(steps: Floats, duration: Floats) -> None:
         raise NoResultError(
             f"FrameTimesStart and FrameDuration disagree: a gap follows {wide.sum()} of the "
             f"{len(duration)} frames, {gaps[wide].sum():g} s in all. Some versions of dcm2niix "
-            "write wrong starts. Check both against the scanner's protocol."
+            "write wrong starts.",
+            "Check both against the scanner's protocol.",
         )

@@ -78,8 +78,8 @@ def joined_table_factors(curves: Floats, runs: Sequence[Acquisition]) -> Floats:
             if not min(abs(missing), abs(missing - step)) < allowed:
                 raise NoResultError(
                     "the runs differ in unit or decay correction, and the table that combines "
-                    "them does not show whether that was put right. Give a table for each run, "
-                    "with --combine-runs."
+                    "them does not show whether that was put right.",
+                    "Give a table for each run, with --combine-runs.",
                 )
             wanted[first:] *= math.exp(step) if abs(missing - step) < abs(missing) else 1
     return wanted * own
@@ -104,8 +104,9 @@ def clock_offsets(runs: Sequence[Acquisition]) -> list[float]:
         if overlapping(start, duration).any():
             raise NoResultError(
                 f"run {number} starts {start[0] + duration[0] - start[1]:g} s before the run "
-                "before it ends, so they overlap or are separate injections. If they are one, "
-                "give each run its TimeZero, and its InjectionStart in seconds from that."
+                "before it ends, so they overlap or are separate injections.",
+                "If they are one, give each run its TimeZero, and its InjectionStart in seconds "
+                "from that.",
             )
         offsets.append(offset)
     return offsets
@@ -125,8 +126,8 @@ def _offset(first: Acquisition, run: Acquisition, number: int) -> float:
         return by_clock
     raise NoResultError(
         f"by their TimeZero and InjectionStart, run {number} was injected "
-        f"{by_clock - by_injection:g} s after the first, so they are separate injections. If they "
-        f"are one, that run's InjectionStart should be {first.injection - by_clock:g}."
+        f"{by_clock - by_injection:g} s after the first, so they are separate injections.",
+        f"If they are one, that run's InjectionStart should be {first.injection - by_clock:g}.",
     )
 
 

@@ -7,8 +7,6 @@ The local power ``d log P / d log A`` is ``power * A ** bend``, where A is the b
 value in the middle of the late frames. So every P is positive and rising.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 from scipy.special import exprel, ndtri, softmax
 
@@ -32,8 +30,21 @@ LEAST_MISFIT = 0.003
 # Trial times for which the brain holds tracer, in scan lengths. A scan shows no V_T for longer.
 RESIDENCE_TIMES = np.geomspace(0.005, 5, 80)
 
+DRAWS = 1000
+# Steps that fill a cube evenly, so that the bounds depend little on the seed.
+LATTICE = np.array([(5**0.5 - 1) / 2, 2**0.5 - 1])
+# The local power creeps up as tissue comes into step with plasma: a mean and a standard deviation.
+BEND = (0.3, 0.5)
+SCORES = np.linspace(-3, 3, 13)
+# Late parent plasma is a few counts times a small parent fraction. Each sample has an error of
+# its own, and all share that of the parent fraction's assay and the counter's calibration.
+SAMPLE_ERROR, SHARED_ERROR = 0.08, 0.07
 
-def power_weights(curves: Floats, timing: FrameTiming, volumes: Floats) -> Floats:
+# Samples closer than this ratio of times share most of their error, and are averaged.
+DISTINCT_TIMES = 1.2
+
+
+def _power_weights(curves: Floats, timing: FrameTiming, volumes: Floats) -> Floats:
     """The probability of each of ``POWERS``.
 
     Args:
@@ -91,24 +102,6 @@ def _seconds_after(share: float, timing: FrameTiming) -> Floats:
     return np.clip(timing.end - min(share * timing.end[-1], timing.start[-2]), 0, timing.duration)
 
 
-DRAWS = 1000
-# Steps that fill a cube evenly, so that the bounds depend little on the seed.
-LATTICE = np.array([(5**0.5 - 1) / 2, 2**0.5 - 1])
-# The local power creeps up as tissue comes into step with plasma: a mean and a standard deviation.
-BEND = (0.3, 0.5)
-SCORES = np.linspace(-3, 3, 13)
-# Late parent plasma is a few counts times a small parent fraction. Each sample has an error of
-# its own, and all share that of the parent fraction's assay and the counter's calibration.
-SAMPLE_ERROR, SHARED_ERROR = 0.08, 0.07
-
-
-class Areas(NamedTuple):
-    """The plasma's area up to each of some moments, in the curves' unit times seconds."""
-
-    values: Floats  # (1 + draws, moments): the estimate first. Their scale needs blood.
-    measured: bool  # whether the scan told the shape, or left it to the prior
-
-
 def plasma_areas(
     curves: Floats,
     timing: FrameTiming,
@@ -117,7 +110,7 @@ def plasma_areas(
     samples: Plasma | None,
     draws: int,
     rng: np.random.Generator,
-) -> Areas:
+) -> tuple[Floats, bool]:
     """The area at the posterior mean of power and bend, and at equally likely values of them.
 
     Args:
@@ -128,6 +121,10 @@ def plasma_areas(
         samples: Late parent plasma at distinct times. It weighs the shapes and sets the scale.
         draws: How many.
         rng: Sets the draws, but not the estimate.
+
+    Returns:
+        The areas (1 + draws, moments), with the estimate first, and whether the scan determined
+        their shape. With samples they are in the curves' unit times seconds, and else unscaled.
     """
     brain = _Brain(np.average(curves, 0, np.sqrt(volumes)), timing)
     bends = BEND[0] + BEND[1] * SCORES
@@ -137,7 +134,7 @@ def plasma_areas(
         misfit -= misfit.mean(-1, keepdims=True)
         # Student's t with four degrees of freedom, so that one bad sample does not decide.
         log_bends -= 2.5 * np.log1p((misfit / SAMPLE_ERROR) ** 2 / 4).sum(-1)
-    weights = power_weights(curves, timing, volumes) * softmax(log_bends).sum(1)
+    weights = _power_weights(curves, timing, volumes) * softmax(log_bends).sum(1)
     weights /= weights.sum()
     given_power = softmax(log_bends, 1)
     centres = given_power @ bends
@@ -154,7 +151,7 @@ def plasma_areas(
     if samples:
         assay = np.r_[0, errors] * np.hypot(SHARED_ERROR, SAMPLE_ERROR / len(samples.time) ** 0.5)
         log_areas += (brain.log_scales(power, bend, samples).mean(-1) + assay)[:, None]
-    return Areas(np.exp(log_areas), measured)
+    return np.exp(log_areas), measured
 
 
 class _Brain:
@@ -176,10 +173,6 @@ class _Brain:
         curve, area = (np.interp(samples.time, self.time, each) for each in (self.curve, self.area))
         rate = power[..., None] * (area / self.middle) ** bend[..., None] * curve / area
         return np.log(samples.activity / rate) - self.log_areas(power, bend, samples.time)
-
-
-# Samples closer than this ratio of times share most of their error, and are averaged.
-DISTINCT_TIMES = 1.2
 
 
 def late_samples(samples: Plasma, end: float, start: float = 0.0) -> Plasma:

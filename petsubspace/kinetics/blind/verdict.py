@@ -1,13 +1,17 @@
 """What an input's uncertainty does to V_T, signs that the subspace model fails, and the verdict."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from petsubspace.arrays import Floats
 from petsubspace.kinetics import tissues
 from petsubspace.kinetics.blind.input_estimate import InputEstimate, Shape
+from petsubspace.kinetics.curves import Curves
 from petsubspace.kinetics.fit import COVERAGE
-from petsubspace.kinetics.graphical import ma1_prediction, ma1_volumes
+from petsubspace.kinetics.graphical import ma1_volumes
 from petsubspace.kinetics.quality import limits
+from petsubspace.kinetics.solvers import multilinear
 from petsubspace.kinetics.timing import FrameTiming
 
 # A tracer's scans all lie at one end of the draws or the other, so a bound reaches the band's edge.
@@ -16,6 +20,9 @@ BOUND_QUANTILE = (1 + COVERAGE) / 2
 LEAST_BOUND, LEAST_RELATIVE_BOUND = 0.025, 0.01
 # One curve whose V_T runs away must not set the bound for all.
 MAX_CURVE_ERROR, MAX_RELATIVE_ERROR = 5.0, 0.5
+
+# A drug takes about this long to displace a tracer.
+DISPLACEMENT_SECONDS = 600.0
 
 
 def judge(
@@ -100,13 +107,9 @@ def _bound(ratios: Floats, weights: Floats, most: float, least: float) -> float:
     return float(np.hypot(np.quantile(errors, BOUND_QUANTILE), least))
 
 
-# A drug takes about this long to displace a tracer.
-DISPLACEMENT_SECONDS = 600.0
-
-
 def find_doubts(
     curves: Floats, timing: FrameTiming, volumes: Floats, integral: Floats, infusion: bool
-) -> list[str]:
+) -> Iterator[str]:
     """What speaks against V_T from these curves, whatever the input.
 
     Args:
@@ -117,20 +120,46 @@ def find_doubts(
         infusion: Whether a constant infusion followed the bolus.
     """
     extremes = tissues.extremes(curves, timing, volumes)
-    return [
-        *_change(extremes, timing),
-        *_not_decay_corrected(extremes[1], timing),
-        *_late_arrival(extremes[1], timing),
-        *([] if infusion else _still_gaining(curves, timing)),
-        *_misfit(extremes, timing, integral),
-    ]
+    brain = extremes[1]
+    if (moment := _time_of_change(extremes, timing)) is not None:
+        yield (
+            f"The curves leave their course near {moment / 60:.0f} min, as after a movement, a "
+            "drug or a fault in the reconstruction. V_T assumes that nothing changes."
+        )
+    decay_slope = tissues.log_slope(np.exp(-timing.decay_rate * timing.mid), timing, 0.5)
+    shows_decay = timing.end[-1] >= limits.HALF_LIVES_THAT_SHOW_DECAY * timing.half_life
+    if shows_decay and tissues.log_slope(brain, timing, 0.5) <= 0.9 * decay_slope:
+        yield (
+            "The input falls as fast as the nuclide decays. The data may not be corrected for "
+            "decay, whatever the sidecar says; V_T and its ratios would then be wrong."
+        )
+    arrival = timing.start[np.argmax(brain > limits.ARRIVED_SHARE * brain.max())]
+    if arrival > limits.LATEST_BRAIN_ARRIVAL_SECONDS:
+        yield (
+            f"The tracer reaches the brain {arrival / 60:.0f} min after the stated injection, "
+            "so the time of injection is probably wrong."
+        )
+    if not infusion and tissues.retention(curves, timing).max() >= 1:
+        yield (
+            "Some tissue is still gaining tracer late in the scan. Its V_T is extrapolated, and "
+            "has no meaning if the tracer is trapped there."
+        )
+    late = np.arange(len(timing)) >= len(timing) - len(integral)
+    fit = multilinear.fit(Curves.of(extremes, timing), integral, late, timing.duration[late])
+    misfit = np.sqrt((fit.residual**2 @ fit.weights) / (extremes[:, late] ** 2 @ fit.weights)).max()
+    if not misfit <= limits.MAX_MA1_MISFIT:  # or NaN, where MA1 has no fit
+        yield (
+            f"The model misses the curves after t* by up to {misfit:.0%}. Slow binding, "
+            "metabolites, noise or motion can do that, and V_T then depends on t* and on the "
+            "scan's length."
+        )
 
 
-def _change(extremes: Floats, timing: FrameTiming) -> list[str]:
+def _time_of_change(extremes: Floats, timing: FrameTiming) -> float | None:
     """A doubt if the brain's curve, or the contrast within it, leaves its course in mid-scan."""
     late = (timing.end > limits.EARLIEST_CHANGE_SHARE * timing.end[-1]) & (extremes > 0).all(0)
     if late.sum() < 6:  # a smooth curve and a change take four parameters
-        return []
+        return None
     timing, (fastest, mean, slowest) = timing[late], np.log(extremes[:, late])
     root = np.sqrt(timing.weights)
     time = timing.mid / timing.end[-1]  # smooth is a power of time times an exponential
@@ -151,52 +180,5 @@ def _change(extremes: Floats, timing: FrameTiming) -> list[str]:
         sizes = changes @ curve / lengths
         explained = np.where(sizes > least, sizes**2 * lengths, 0).max(0)
         if explained.max() > limits.MIN_CHANGE_EXPLAINS * (curve @ curve):
-            return [
-                f"The curves leave their course near {moments[explained.argmax()] / 60:.0f} min, "
-                "as after a movement, a drug or a fault in the reconstruction. V_T assumes that "
-                "nothing changes."
-            ]
-    return []
-
-
-def _not_decay_corrected(mean: Floats, timing: FrameTiming) -> list[str]:
-    nuclide = tissues.log_slope(np.exp(-timing.decay_rate * timing.mid), timing, 0.5)
-    too_short = timing.end[-1] < limits.HALF_LIVES_THAT_SHOW_DECAY * timing.half_life
-    if too_short or tissues.log_slope(mean, timing, 0.5) > 0.9 * nuclide:
-        return []
-    return [
-        "The input falls as fast as the nuclide decays. The data may not be corrected for decay, "
-        "whatever the sidecar says; V_T and its ratios would then be wrong."
-    ]
-
-
-def _late_arrival(mean: Floats, timing: FrameTiming) -> list[str]:
-    arrival = timing.start[np.argmax(mean > limits.ARRIVED_SHARE * mean.max())]
-    if arrival <= limits.LATEST_BRAIN_ARRIVAL_SECONDS:
-        return []
-    return [
-        f"The tracer reaches the brain {arrival / 60:.0f} min after the stated injection, "
-        "so the time of injection is probably wrong."
-    ]
-
-
-def _still_gaining(curves: Floats, timing: FrameTiming) -> list[str]:
-    if tissues.retention(curves, timing).max() < 1:
-        return []
-    return [
-        "Some tissue is still gaining tracer late in the scan. Its V_T is extrapolated, and has no "
-        "meaning if the tracer is trapped there."
-    ]
-
-
-def _misfit(extremes: Floats, timing: FrameTiming, integral: Floats) -> list[str]:
-    first = len(timing) - len(integral)
-    activity, weights = extremes[:, first:], timing.duration[first:]
-    residual = ma1_prediction(extremes, timing, integral, first) - activity
-    worst = np.sqrt((residual**2 @ weights) / (activity**2 @ weights)).max()
-    if worst <= limits.MAX_MA1_MISFIT:
-        return []
-    return [
-        f"The model misses the curves after t* by up to {worst:.0%}. Slow binding, metabolites, "
-        "noise or motion can do that, and V_T then depends on t* and on the scan's length."
-    ]
+            return float(moments[explained.argmax()])
+    return None

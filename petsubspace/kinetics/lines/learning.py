@@ -11,8 +11,8 @@ import numpy as np
 
 from petsubspace.arrays import Floats
 from petsubspace.kinetics.graphical import ma1_volumes
-from petsubspace.kinetics.lines import model, tail
-from petsubspace.kinetics.lines.model import InputModel
+from petsubspace.kinetics.lines import tail
+from petsubspace.kinetics.lines.model import NAMES, USUAL_NOISES, InputModel, of_plasma, of_scan
 from petsubspace.kinetics.lines.record import Line
 from petsubspace.kinetics.plasma import Plasma
 from petsubspace.kinetics.solvers import net_uptake
@@ -25,6 +25,9 @@ PRIOR_SCANS = 2  # as many as the usual spreads and noises count for
 # Predictors end at this share of the shortest line, so that a scan a little shorter has them too.
 HORIZON_SHARE = 0.9
 
+SAMPLE_SHARES = np.array([1, 2, 3]) / 3  # of the scan
+MAX_ERROR = 1.0  # also for a fit that fails
+
 
 def learn(lines: Sequence[Line], subjects: Sequence[str]) -> InputModel:
     """The model of ``lines``, which are scans of one tracer. ``subjects`` says whose each is."""
@@ -33,13 +36,10 @@ def learn(lines: Sequence[Line], subjects: Sequence[str]) -> InputModel:
     np.fill_diagonal(related, 1)
     horizon = HORIZON_SHARE * min(line.signs.end for line in lines)
     differences = np.array(
-        [
-            model.of_scan(line.signs, horizon)[0] - model.of_plasma(line.logs, horizon)
-            for line in lines
-        ]
+        [of_scan(line.signs, horizon)[0] - of_plasma(line.logs, horizon) for line in lines]
     )
-    offsets, noises = np.full((2, len(model.NAMES)), np.nan)
-    for index, usual in enumerate(model.USUAL_NOISES.values()):
+    offsets, noises = np.full((2, len(NAMES)), np.nan)
+    for index, usual in enumerate(USUAL_NOISES.values()):
         known = np.isfinite(differences[:, index])
         if len(set(names[known])) >= min(len(set(names)), MIN_SUBJECTS):
             values, among = differences[known, index], related[np.ix_(known, known)]
@@ -72,10 +72,6 @@ def _shares(related: Floats) -> Floats:
     """The weights of the best mean."""
     weights = np.linalg.solve(related, np.ones(len(related)))
     return weights / weights.sum()
-
-
-SAMPLE_SHARES = np.array([1, 2, 3]) / 3  # of the scan
-MAX_ERROR = 1.0  # also for a fit that fails
 
 
 def leave_one_subject_out(

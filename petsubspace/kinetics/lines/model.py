@@ -42,6 +42,19 @@ COARSE_WINDOW = np.array([300.0, 600.0])
 # is the root of the brain's. More binding keeps it up too, which offsets what uptake shrinks.
 LATE_POWER = 0.5
 
+SPREADS = ("Level", "Smooth", "Rough")
+SAMPLE_NOISE = 0.03  # beyond the roughness that the lines' own samples show
+# Spreads that few lines set are uncertain, and a drug may change K1: all errors are Student's t.
+FREEDOM = 6
+ROUNDS = 8
+UNKNOWN = 1e4  # the variance of a log about which nothing is assumed
+# Without lines: spreads that leave the tail to the image's curve and the samples,
+OPEN_SPREADS = np.array([1.0, 0.3, 0.03])
+# how much plasma over whole blood differs from the one ratio that is given for all,
+RATIO_SPREAD = 0.04
+# and the least error of the image's tail, where the brain outshines the blood many times over.
+IMAGE_TAIL_ERROR = 0.25
+
 
 def of_plasma(logs: Floats, horizon: float) -> Floats:
     """What each follows (..., predictors) of ``logs``, as in ``tail``, up to ``horizon`` s."""
@@ -99,20 +112,6 @@ def _log_areas(curve: Floats, timing: FrameTiming, windows: Floats) -> Floats:
     ends = np.maximum(np.r_[0, timing.end], 0)
     areas = np.diff(np.interp(windows, ends, np.r_[0, to_ends], right=np.nan))[:, 0]
     return np.log(np.where(areas > 0, areas, np.nan))
-
-
-SPREADS = ("Level", "Smooth", "Rough")
-SAMPLE_NOISE = 0.03  # beyond the roughness that the lines' own samples show
-# Spreads that few lines set are uncertain, and a drug may change K1: all errors are Student's t.
-FREEDOM = 6
-ROUNDS = 8
-UNKNOWN = 1e4  # the variance of a log about which nothing is assumed
-# Without lines: spreads that leave the tail to the image's curve and the samples,
-OPEN_SPREADS = np.array([1.0, 0.3, 0.03])
-# how much plasma over whole blood differs from the one ratio that is given for all,
-RATIO_SPREAD = 0.04
-# and the least error of the image's tail, where the brain outshines the blood many times over.
-IMAGE_TAIL_ERROR = 0.25
 
 
 class Prediction(NamedTuple):

@@ -7,9 +7,8 @@ from petsubspace.kinetics.curves import Curves
 from petsubspace.kinetics.fit import Fit
 from petsubspace.kinetics.models.base import BPND, DVR, K1, K2, VB, VT, Citation, Model
 from petsubspace.kinetics.models.shared import compartments
-from petsubspace.kinetics.models.shared.arterial_input import with_blood_errors
+from petsubspace.kinetics.models.shared.arterial_input import with_ratios_and_errors
 from petsubspace.kinetics.models.shared.compartments import CompartmentInput
-from petsubspace.kinetics.models.shared.ratios import with_ratios
 
 
 def _constants(amplitudes: Floats, rates: Floats) -> dict[str, Floats]:
@@ -33,5 +32,5 @@ MODEL = Model(
     "{start} to {end} min, with the arterial input.",
     maps=False,
     check=partial(compartments.compartment_input, False),
-    solve=with_blood_errors(with_ratios(_solve)),
+    solve=with_ratios_and_errors(_solve),
 )

@@ -9,7 +9,7 @@ from petsubspace.kinetics.models.shared.arterial_input import (
     ArterialInput,
     arterial_input,
     of_tissue,
-    with_blood_errors,
+    with_ratios_and_errors,
 )
 from petsubspace.kinetics.quality import limits
 from petsubspace.kinetics.solvers import net_uptake
@@ -31,8 +31,8 @@ def plausible_input(
     uptake = _solve(evidence.mean_curve, blood).measures["Ki"].value[0]
     if not limits.PLAUSIBLE_UPTAKE[0] < uptake < limits.PLAUSIBLE_UPTAKE[1]:
         raise NoResultError(
-            "The blood gives the whole brain no plausible Ki. Check that the tracer is trapped, "
-            "and the units of the blood and of the PET."
+            "The blood gives the whole brain no plausible Ki.",
+            "Check that the tracer is trapped, and the units of the blood and of the PET.",
         )
     return blood
 
@@ -56,5 +56,5 @@ MODEL = Model(
     "arterial input.",
     by_default=lambda evidence: evidence.trapped,
     check=_check,
-    solve=with_blood_errors(of_tissue(_solve)),
+    solve=with_ratios_and_errors(of_tissue(_solve)),
 )

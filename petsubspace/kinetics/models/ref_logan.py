@@ -4,10 +4,10 @@ from petsubspace.kinetics.curves import Curves
 from petsubspace.kinetics.evidence import Evidence
 from petsubspace.kinetics.fit import Fit
 from petsubspace.kinetics.models.base import BPND, Citation, Model
-from petsubspace.kinetics.models.shared.ratios import binding
 from petsubspace.kinetics.models.shared.reference_input import (
     K2PrimeOption,
     ReferenceInput,
+    binding,
     reference_input,
 )
 from petsubspace.kinetics.solvers import multilinear

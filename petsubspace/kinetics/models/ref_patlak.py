@@ -6,8 +6,7 @@ from petsubspace.kinetics.curves import Curves
 from petsubspace.kinetics.evidence import Evidence
 from petsubspace.kinetics.fit import Fit
 from petsubspace.kinetics.models.base import Citation, Model, Quantity
-from petsubspace.kinetics.models.shared.model_input import Input
-from petsubspace.kinetics.models.shared.ratios import exact_for_reference
+from petsubspace.kinetics.models.shared.model_input import Input, exact_for_reference
 from petsubspace.kinetics.solvers import net_uptake
 
 

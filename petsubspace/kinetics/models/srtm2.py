@@ -12,15 +12,16 @@ from petsubspace.kinetics.curves import Curves
 from petsubspace.kinetics.evidence import Evidence
 from petsubspace.kinetics.fit import Fit, Measure
 from petsubspace.kinetics.models.base import BPND, Citation, Model, Quantity
-from petsubspace.kinetics.models.shared.ratios import binding, exact_for_reference
+from petsubspace.kinetics.models.shared.model_input import exact_for_reference
 from petsubspace.kinetics.models.shared.reference_input import (
     K2PrimeOption,
     ReferenceInput,
+    binding,
     reference_input,
 )
 from petsubspace.kinetics.solvers import multilinear
 from petsubspace.kinetics.solvers.basis import RateTable, fed_by_tissue
-from petsubspace.kinetics.solvers.two_regressors import influence, regress
+from petsubspace.kinetics.solvers.least_squares import influence, regress
 
 # k2a per second, from a tissue that keeps its tracer for hours to one that clears in seconds.
 LOG_RATES = np.linspace(np.log(0.001 / 60), np.log(5 / 60), 80)

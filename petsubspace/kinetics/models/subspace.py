@@ -13,13 +13,21 @@ from petsubspace.kinetics.evidence import Evidence
 from petsubspace.kinetics.fit import Fit, Measure
 from petsubspace.kinetics.models.base import BPND, DVR, VT, Citation, Model, Quantity
 from petsubspace.kinetics.models.shared.arterial_input import require_plausible
-from petsubspace.kinetics.models.shared.model_input import TabulatedInput, reaching_back
-from petsubspace.kinetics.models.shared.ratios import exact_for_reference
+from petsubspace.kinetics.models.shared.model_input import (
+    TabulatedInput,
+    exact_for_reference,
+    reaching_back,
+)
 from petsubspace.kinetics.regional import fit_volumes
 from petsubspace.kinetics.solvers import multilinear
 
 VOXEL_DRAWS = 32  # gives the input's part of a voxel's error to about an eighth
 VOXEL_COVERAGE, VOXEL_COVERAGE_Z = 0.85, 1.44  # of a normal distribution
+
+BY_DOSE = (
+    "Values were scaled on the assumption that the input's area is in proportion to dose per "
+    "body weight."
+)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -99,10 +107,6 @@ def _check(evidence: Evidence, *, by_dose: bool = False) -> SubspaceInput:
     sampled = calibrated and "samples" in estimate.scaled_by
     calibration = estimate.calibration if calibrated else "dose" if by_dose else "none"
     used = {"blood": sampled, "reference": evidence.reference is not None, "dose": by_dose}
-    sentence = by_dose * (
-        "Values were scaled on the assumption that the input's area is in proportion to dose per "
-        "body weight."
-    )
     return replace(
         source,
         level=level,
@@ -112,7 +116,7 @@ def _check(evidence: Evidence, *, by_dose: bool = False) -> SubspaceInput:
         settings={"UnitIntegralScale": level, "Calibration": calibration},
         choices=estimate.choices,
         omissions=tuple(omissions),
-        description=f"{source.description} {sentence}".strip(),
+        description=f"{source.description} {BY_DOSE}".strip() if by_dose else source.description,
     )
 
 

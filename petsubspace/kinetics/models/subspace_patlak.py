@@ -43,13 +43,13 @@ class TrappedInput(TabulatedInput):
 
     Attributes:
         plasma: (fitted frames,).
-        doubt: (fitted frames, fitted frames): a quadratic form that gives, from a curve, the
-            variance of its relative Ki over all the plasma curves that the scan allows.
+        input_variance: (fitted frames, fitted frames): the matrix M for which ``c @ M @ c`` is
+            the variance of curve c's relative Ki over the plasma curves that the scan allows.
         brain_uptake: The brain's mean Ki per minute and its error, if the plasma has a scale.
     """
 
     plasma: Floats
-    doubt: Floats
+    input_variance: Floats
     brain_uptake: tuple[float, float] | None = None
 
 
@@ -86,7 +86,7 @@ def _check(evidence: Evidence) -> TrappedInput:
         scale="relative",
         area=area * (solver @ brain),
         plasma=plasma,
-        doubt=(others.T * shares[kept]) @ others,
+        input_variance=(others.T * shares[kept]) @ others,
     )
     estimate = evidence.estimate
     if estimate is None or estimate.plasma_logs is None or not estimate.scaled_by:
@@ -106,7 +106,7 @@ def _calibrated(source: TrappedInput, estimate: InputEstimate, uptakes: Floats) 
     return replace(
         source,
         brain_uptake=(uptakes[0], error),
-        uses=("blood",) * ("samples" in estimate.scaled_by),
+        uses=("blood",) if "samples" in estimate.scaled_by else (),
         settings={
             "Calibration": estimate.calibration,
             "InputModel": estimate.input_model,
@@ -137,7 +137,7 @@ def _solve(curves: Curves, source: TrappedInput) -> Fit:
     fit = net_uptake.fit(curves, source.area, source.plasma, window, source.frames.duration)
     late, uptake = curves.values[:, window], fit.measures["Ki"]
     with np.errstate(invalid="ignore"):
-        se = np.sqrt(uptake.se**2 + np.abs(np.vecdot(late @ source.doubt, late)))
+        se = np.sqrt(uptake.se**2 + np.abs(np.vecdot(late @ source.input_variance, late)))
     measures = {"Kirel": Measure(uptake.value, se)}
     if source.brain_uptake:
         measures["Ki"] = measures["Kirel"].times(*source.brain_uptake)

@@ -3,27 +3,19 @@
 import numpy as np
 
 from petsubspace.errors import NoResultError
-from petsubspace.kinetics.curves import Curves
 from petsubspace.kinetics.evidence import Evidence
-from petsubspace.kinetics.fit import Fit
 from petsubspace.kinetics.models.base import Citation, Model, Quantity
-from petsubspace.kinetics.models.shared.uptake_window import WindowInput, choose_window, ratio
+from petsubspace.kinetics.models.shared.uptake_window import WindowInput, mean_ratio, window_input
 
 
 def _check(evidence: Evidence, *, suv_window: tuple[float, float] | None = None) -> WindowInput:
     if not evidence.dose_per_weight:
         raise NoResultError(
-            "The dose per body weight is not known, or is in doubt. A reference region, named "
-            "with --ref-region, gives SUVR without it."
+            "The dose per body weight is not known, or is in doubt.",
+            "A reference region, named with --ref-region, gives SUVR without it.",
         )
     divisor = np.full(len(evidence.used.timing), evidence.dose_per_weight)
-    window = choose_window(evidence, suv_window)
-    return WindowInput(scale="absolute", uses=("dose",), divisor=divisor, **window)
-
-
-def _solve(curves: Curves, source: WindowInput) -> Fit:
-    fit = ratio(curves, source)
-    return fit.giving({"SUV": fit.measures["ratio"]})
+    return window_input(evidence, suv_window, divisor)
 
 
 MODEL = Model(
@@ -39,5 +31,5 @@ MODEL = Model(
     static=True,
     by_default=lambda _: True,
     check=_check,
-    solve=_solve,
+    solve=mean_ratio,
 )

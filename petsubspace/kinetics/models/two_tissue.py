@@ -10,9 +10,8 @@ from petsubspace.kinetics.fit import Fit
 from petsubspace.kinetics.models import one_tissue
 from petsubspace.kinetics.models.base import BPND, DVR, K1, K2, KI, VB, VT, Model, Quantity
 from petsubspace.kinetics.models.shared import compartments
-from petsubspace.kinetics.models.shared.arterial_input import with_blood_errors
+from petsubspace.kinetics.models.shared.arterial_input import with_ratios_and_errors
 from petsubspace.kinetics.models.shared.compartments import CompartmentInput
-from petsubspace.kinetics.models.shared.ratios import with_ratios
 
 
 def _reversible(amplitudes: Floats, rates: Floats) -> dict[str, Floats]:
@@ -54,5 +53,5 @@ MODEL = Model(
     "{start} to {end} min, with the arterial input, from several starts.",
     maps=False,
     check=partial(compartments.compartment_input, True),
-    solve=with_blood_errors(with_ratios(_solve)),
+    solve=with_ratios_and_errors(_solve),
 )

@@ -69,11 +69,13 @@ def describe_broken(broken: dict[int, str], starts: Floats) -> list[str]:
     sentences = []
     for why in dict.fromkeys(broken.values()):
         first, *others = (frame for frame in broken if broken[frame] == why)
-        more = ", ".join(str(frame + 1) for frame in others)
-        sentences.append(
+        sentence = (
             f"Frame {first + 1}, which starts at {starts[first]:g} s, was left out of every fit, "
-            f"because {why}." + (more and f" So {'were' if others[1:] else 'was'} {more}.")
+            f"because {why}."
         )
+        if more := ", ".join(str(frame + 1) for frame in others):
+            sentence += f" So {'were' if others[1:] else 'was'} {more}."
+        sentences.append(sentence)
     return sentences
 
 

@@ -7,6 +7,7 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from petsubspace.arrays import Bools, Floats
+from petsubspace.errors import NoResultError
 from petsubspace.kinetics import tissues
 from petsubspace.kinetics.curves import Curves
 from petsubspace.kinetics.fit import Fit
@@ -23,7 +24,7 @@ TRAPS = (
 )
 
 
-def infer_kinetics(extremes: Floats, timing: FrameTiming, infusion: bool) -> Kinetics:
+def _infer_kinetics(extremes: Floats, timing: FrameTiming, infusion: bool) -> Kinetics:
     """What kind of tracer the brain's curves show.
 
     Args:
@@ -126,9 +127,11 @@ class Screening:
             return False
         if first <= limits.LONG_FIRST_FRAME:
             stop = np.searchsorted(timing.start, timing.start[0] + limits.TREND_SECONDS)
-            return bool(np.abs(_off_trend(brain, timing, 2, max(stop, 5))).max() < limits.ON_TREND)
+            return bool(
+                np.abs(_distance_from_trend(brain, timing, 2, max(stop, 5))).max() < limits.ON_TREND
+            )
         hidden = first > limits.VERY_LONG_FIRST_FRAME and timing.end[-1] > limits.LONGEST_LATE_SCAN
-        off = _off_trend(brain, timing, 1, 4)[0]
+        off = _distance_from_trend(brain, timing, 1, 4)[0]
         on_trend = -limits.BELOW_TREND_AFTER_INJECTION < off < limits.ON_TREND
         return bool(on_trend and not hidden and self.given == "auto")
 
@@ -137,7 +140,7 @@ class Screening:
         """The kind of tracer, as the curves show it."""
         if not (self.dynamic and len(self.extremes)):
             return "unclear"
-        return infer_kinetics(self.extremes, self.timing, self.infusion)
+        return _infer_kinetics(self.extremes, self.timing, self.infusion)
 
     @property
     def kinetics(self) -> str:
@@ -153,24 +156,30 @@ class Screening:
         return order_faults(brain, timing) or twice
 
     @cached_property
-    def scan_faults(self) -> list[str]:
-        """What spoils every kinetic model."""
+    def scan_error(self) -> NoResultError | None:
+        """The fault that rules out every kinetic model, with its mend, or None."""
         if self.value_faults:
-            return self.value_faults
+            return NoResultError(self.value_faults[0])
         if self.mistimed:
-            unsure = bool(self.timing.duration[0] > limits.LONG_FIRST_FRAME)
-            return [
+            mend = "Check InjectionStart."
+            if self.timing.duration[0] > limits.LONG_FIRST_FRAME:
+                mend += " If it is right, say what kind of tracer this is with --kinetics."
+            return NoResultError(
                 "The first frames already hold as much tracer as those that follow, so the "
-                "injection came earlier than the timing says. Check InjectionStart."
-                + " If it is right, say what kind of tracer this is with --kinetics."
-                * unsure
-            ]
-        broken = broken_frames(Curves.of(self.extremes[1], self.timing))
-        return [
-            f"The frame that starts at {self.timing.start[frame] / 60:.0f} min must be left out, "
-            f"because {why}."
-            for frame, why in list(broken.items())[:1]
-        ]
+                "injection came earlier than the timing says.",
+                mend,
+            )
+        if not (broken := broken_frames(Curves.of(self.extremes[1], self.timing))):
+            return None
+        return NoResultError(
+            f"The frame that starts at {self.timing.start[min(broken)] / 60:.0f} min must be left "
+            f"out, because {broken[min(broken)]}."
+        )
+
+    @property
+    def scan_faults(self) -> list[str]:
+        """`scan_error` as text."""
+        return [str(self.scan_error)] if self.scan_error else []
 
     @cached_property
     def area_faults(self) -> list[str]:
@@ -207,7 +216,7 @@ class Screening:
         ]
 
 
-def _off_trend(mean: Floats, timing: FrameTiming, first: int, stop: int) -> Floats:
+def _distance_from_trend(mean: Floats, timing: FrameTiming, first: int, stop: int) -> Floats:
     """How far, in log activity, the frames before ``first`` lie from the trend up to ``stop``."""
     if (mean[:stop] <= 0).any():
         return np.full(first, -np.inf)

@@ -12,6 +12,12 @@ from petsubspace.kinetics.timing import FrameTiming
 # Under this much decay in one step, a series replaces a difference that would lose its digits.
 SMALL_DECAY = 1e-4
 
+# Per second: from a tracer that is all but trapped to one that clears in ten seconds.
+RATES = np.geomspace(1e-5, 1e-1, 20)
+
+_NODES = np.arange(-1, 3)
+_CUBIC = np.linalg.inv(np.vander(_NODES, increasing=True))
+
 
 def convolve(time: Floats, supply: Floats, rates: ArrayLike) -> Floats:
     """Solve ``level' = supply - rate * level``, from a level of zero at the first sample.
@@ -53,13 +59,6 @@ def _accumulate(gain: Floats, kept: Floats) -> Floats:
         gain[..., second] = _accumulate(joined, kept[..., first] * kept[..., second])
         gain[..., 2::2] += kept[..., 2::2] * gain[..., 1:-1:2]
     return gain
-
-
-# Per second: from a tracer that is all but trapped to one that clears in ten seconds.
-RATES = np.geomspace(1e-5, 1e-1, 20)
-
-_NODES = np.arange(-1, 3)
-_CUBIC = np.linalg.inv(np.vander(_NODES, increasing=True))
 
 
 def reference_basis(reference: Floats, timing: FrameTiming) -> Floats:

@@ -37,15 +37,6 @@ def basis_pursuit(
     return coefficients * sizes / lengths
 
 
-def phantom_losses(noisy: Floats, clean: Floats, basis: Floats, weights: Floats) -> Floats:
-    """For each of ``MU_GRID``, the fits' mean squared error against the noise-free curves.
-
-    ``noisy`` and ``clean`` are (curves, frames). The other arguments are as in `basis_pursuit`.
-    """
-    fits = (basis_pursuit(noisy, basis, weights, mu) @ basis.T for mu in MU_GRID)
-    return np.array([np.mean(weights * (fit - clean) ** 2) for fit in fits])
-
-
 def cross_validation_losses(curves: Floats, basis: Floats, weights: Floats) -> Floats:
     """For each of ``MU_GRID``, the mean squared error of predicting a frame from the others.
 

@@ -9,7 +9,7 @@ import numpy as np
 from petsubspace.arrays import Bools, Floats
 from petsubspace.kinetics.curves import Curves
 from petsubspace.kinetics.fit import UNPHYSICAL, Fit, Measure
-from petsubspace.kinetics.solvers.two_regressors import influence, regress, slopes_from_sums
+from petsubspace.kinetics.solvers.least_squares import influence, regress, slopes_from_sums
 from petsubspace.kinetics.timing import unseen_error
 
 # Relative errors of a voxel that no fit can see in its residuals. Blood in it gives the first.
@@ -24,7 +24,7 @@ NO_WASHOUT = "The curve shows too little washout to fit."
 NOT_POSITIVE = "Logan's plot needs a positive activity in every fitted frame."
 
 
-def solve(activity: Floats, area: Floats, integral: Floats) -> tuple[Floats, Floats]:
+def _solve(activity: Floats, area: Floats, integral: Floats) -> tuple[Floats, Floats]:
     """Uptake and washout (...), both in 1/s, by least squares.
 
     Args:
@@ -67,7 +67,7 @@ def fit(curves: Curves, integral: Floats, window: Bools, weights: Floats) -> Fit
     """
     activity, area = _activity_and_area(curves, window)
     root = np.sqrt(weights)
-    uptake, washout = solve(activity * root, area * root, integral * root)
+    uptake, washout = _solve(activity * root, area * root, integral * root)
     washout = np.where(washout == 0, np.nan, washout)
     result = Fit(curves, window, weights, np.outer(uptake, integral) - washout[:, None] * area, 2)
 
@@ -80,7 +80,7 @@ def fit(curves: Curves, integral: Floats, window: Bools, weights: Floats) -> Fit
     failures = {UNPHYSICAL: ~np.isfinite(volume + se)}
     if (typical := curves.noise.typical) is not None:
         brain = _activity_and_area(Curves.of(typical, curves.timing), window)
-        slowness = solve(brain[0] * root, brain[1] * root, integral * root)[1] / washout
+        slowness = _solve(brain[0] * root, brain[1] * root, integral * root)[1] / washout
         unseen = np.hypot(VOXEL_ERROR, MIXING_ERROR * np.fmax(slowness - 1, 0))
         se = np.hypot(se, unseen * volume)
         failures[NO_WASHOUT] = ~((washout > 0) & (se < MAX_RELATIVE_SE * np.abs(volume)))
@@ -117,7 +117,7 @@ def implied_integrals(tissue: Curves, integrals: Floats, window: Bools, weights:
     """
     root = np.sqrt(weights)
     activity, area = _activity_and_area(tissue, window)
-    uptake, washout = solve(activity[0] * root, area[0] * root, integrals * root)
+    uptake, washout = _solve(activity[0] * root, area[0] * root, integrals * root)
     return (tissue.values[0] + washout[..., None] * tissue.area[0]) / uptake[..., None]
 
 

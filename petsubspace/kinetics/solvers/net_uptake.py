@@ -5,7 +5,7 @@ import numpy as np
 from petsubspace.arrays import Bools, Floats
 from petsubspace.kinetics.curves import Curves
 from petsubspace.kinetics.fit import UNPHYSICAL, Fit, Measure
-from petsubspace.kinetics.solvers.two_regressors import influence
+from petsubspace.kinetics.solvers.least_squares import influence
 
 # Noise can take a small Ki below zero, and to drop those would bias means. Beyond this many
 # standard errors it is no longer noise.

@@ -17,15 +17,15 @@ from petsubspace.errors import NoResultError
 from petsubspace.kinetics.blood.delay import SPECTRUM
 from petsubspace.kinetics.curves import Curves
 from petsubspace.kinetics.evidence import Evidence
-from petsubspace.kinetics.fit import Fit, Measure
-from petsubspace.kinetics.models.shared.model_input import Input, reaching_back
+from petsubspace.kinetics.fit import Fit
+from petsubspace.kinetics.models.shared.model_input import Input, exact_for_reference, reaching_back
 from petsubspace.kinetics.plasma import Plasma, TimeActivity
 from petsubspace.kinetics.quality import limits
 from petsubspace.kinetics.solvers import multilinear
 from petsubspace.kinetics.solvers.basis import convolve, frame_means
 from petsubspace.kinetics.timing import FrameTiming
 
-_RATIOS = ("DVR", "BPND")  # in which the input's errors cancel
+NO_REFERENCE = "The reference region has no V_T to compare with."
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -36,6 +36,7 @@ class ArterialInput(Input):
         plasma: The parent tracer in it.
         whole_blood: All its activity, if that was measured.
         vb: The share of each curve that is blood, if the user fixed it.
+        delay_given: Whether the user gave the blood's delay, so that it was not fitted.
         reference: A reference tissue's curve over the usable frames, for ratios to it.
         brain: The brain's mean over those frames, if the input's errors are to be carried.
     """
@@ -43,6 +44,7 @@ class ArterialInput(Input):
     plasma: Plasma
     whole_blood: TimeActivity | None = None
     vb: float | None = None
+    delay_given: bool = False
     reference: Curves | None = None
     brain: Curves | None = None
 
@@ -53,13 +55,23 @@ class ArterialInput(Input):
 
     @cached_property
     def probes(self) -> Curves | None:
-        """The brain's curve, and then that curve as each error of the input would change it."""
+        """The brain's curve, then that curve less its response to each error of the plasma.
+
+        The brain's impulse response comes from spectral analysis. The result has 1 + modes rows,
+        and is None if the plasma's errors are not known.
+        """
+        from scipy.optimize import nnls  # slow to import
+
         if self.brain is None or self.plasma.errors is None:
             return None
-        timing = self.brain.timing
-        return Curves.of(
-            curves_of_errors(self.plasma, self.vessels, self.brain.values[0], timing), timing
-        )
+        curve, timing = self.brain.values[0], self.brain.timing
+        time, root = self.plasma.time, np.sqrt(timing.duration)
+        tissues = timing.average(time, convolve(time, self.plasma.activity, SPECTRUM))
+        design = np.vstack([tissues, frame_means(self.vessels, timing)]) * root
+        sizes = np.linalg.norm(design, axis=1)
+        amounts = (nnls(design.T / sizes, curve * root, maxiter=100 * len(sizes))[0] / sizes)[:-1]
+        responses = amounts[amounts > 0] @ convolve(time, self.plasma.errors, SPECTRUM[amounts > 0])
+        return Curves.of(np.vstack([curve, curve - timing.average(time, responses)]), timing)
 
     def integral(self, moments: Floats) -> Floats:
         """The plasma's area up to each of ``moments`` (s), in the curves' unit times seconds."""
@@ -79,7 +91,7 @@ class ArterialInput(Input):
     def described(self, *sentences: str) -> Self:
         """With the sentences on its delay and its blood volume, and these."""
         delay = self.settings["BloodDelay"]
-        how = "given" if "BloodDelay" in self.choices else "fitted"
+        how = "given" if self.delay_given else "fitted"
         timed = f"A {how} delay of {delay:+.0f} s was added to the blood's times."
         if np.isnan(delay):
             timed = "The frames did not determine the blood's delay, so none was applied."
@@ -115,6 +127,7 @@ def arterial_input(
         plasma=evidence.plasma,
         whole_blood=evidence.whole_blood,
         vb=vb,
+        delay_given=delay is not None,
         # The refits of a scan keep no errors.
         brain=None if evidence.whole else evidence.mean_curve,
     ).delayed(evidence.delay if delay is None else delay)
@@ -146,8 +159,8 @@ def require_plausible(volume: float) -> None:
     """Raise NoResultError for a whole-brain ``volume`` (mL/cm^3) that no tracer has."""
     if not limits.PLAUSIBLE_VOLUME[0] < volume < limits.PLAUSIBLE_VOLUME[1]:
         raise NoResultError(
-            f"The blood gives the whole brain a V_T of {volume:.3g}, which is not plausible. "
-            "Check the units of the blood and of the PET."
+            f"The blood gives the whole brain a V_T of {volume:.3g}, which is not plausible.",
+            "Check the units of the blood and of the PET.",
         )
 
 
@@ -167,45 +180,37 @@ def of_tissue(solve: Solver[Blood]) -> Solver[Blood]:
     return solve_tissue
 
 
-def with_blood_errors(solve: Solver[Blood]) -> Solver[Blood]:
-    """``solve``, with the share by which the input's errors move the brain's values added."""
+def with_ratios_and_errors(solve: Solver[Blood]) -> Solver[Blood]:
+    """Extend a solver by DVR and BP_ND, where there is a reference, and by the input's errors.
 
-    def solve_with_errors(curves: Curves, blood: Blood) -> Fit:
+    The input's errors cancel in a ratio, so they are added only to the model's own measures.
+    """
+
+    def solve_all(curves: Curves, blood: Blood) -> Fit:
         fit = solve(curves, blood)
+        if blood.reference is not None and "VT" in fit.measures:
+            volume, level = fit.measures["VT"], solve(blood.reference, blood).measures["VT"]
+            dvr = volume.times(1 / level.value[0], level.se[0] / level.value[0] ** 2)
+            dvr = exact_for_reference(dvr, curves, blood.reference).where(np.isfinite(dvr.value))
+            lacking = {NO_REFERENCE: np.isnan(level.value) & ~np.isnan(volume.value)}
+            fit = fit.adding({"DVR": dvr, "BPND": dvr.plus(-1)}, lacking)
         if blood.probes is None:
             return fit
         widened = {}
         for name, probed in solve(blood.probes, blood).measures.items():
-            if name not in _RATIOS and probed.value[0]:
+            if probed.value[0]:
                 share = np.sqrt(np.nansum((probed.value[1:] / probed.value[0] - 1) ** 2))
-                own = fit.measures[name]
-                widened[name] = Measure(own.value, np.hypot(own.se, share * own.value))
+                widened[name] = fit.measures[name].times(1, share)
         return fit.adding(widened)
 
-    return solve_with_errors
+    return solve_all
 
 
-def curves_of_errors(
-    plasma: Plasma, vessels: TimeActivity, curve: Floats, timing: FrameTiming
-) -> Floats:
-    """A tissue's curve, and then that curve less its response to each of the plasma's errors.
+def graphical_solver(method: Callable[..., Fit]) -> Solver[ArterialInput]:
+    """Make the solver of MA1 or Logan's plot from `multilinear.fit` or `multilinear.logan`."""
 
-    Args:
-        plasma: With errors, on the tissue's clock.
-        vessels: What its blood volume holds.
-        curve: (frames,), in their unit.
-        timing: The frames.
+    def solve(curves: Curves, blood: ArterialInput) -> Fit:
+        area = blood.integral(blood.frames.mid)
+        return multilinear.physical(method(curves, *blood.terms(curves, area)))
 
-    Returns:
-        (1 + modes, frames).
-    """
-    from scipy.optimize import nnls  # slow to import
-
-    assert plasma.errors is not None
-    time, root = plasma.time, np.sqrt(timing.duration)
-    tissues = timing.average(time, convolve(time, plasma.activity, SPECTRUM))
-    design = np.vstack([tissues, frame_means(vessels, timing)]) * root
-    sizes = np.linalg.norm(design, axis=1)
-    amounts = (nnls(design.T / sizes, curve * root, maxiter=100 * len(sizes))[0] / sizes)[:-1]
-    responses = amounts[amounts > 0] @ convolve(time, plasma.errors, SPECTRUM[amounts > 0])
-    return np.vstack([curve, curve - timing.average(time, responses)])
+    return with_ratios_and_errors(of_tissue(solve))

@@ -10,7 +10,7 @@ from itertools import combinations
 
 import numpy as np
 
-from petsubspace.arrays import Bools, Floats
+from petsubspace.arrays import Floats
 from petsubspace.kinetics.blood.delay import align
 from petsubspace.kinetics.curves import Curves
 from petsubspace.kinetics.evidence import Evidence
@@ -23,7 +23,7 @@ from petsubspace.kinetics.models.shared.arterial_input import (
 from petsubspace.kinetics.plasma import TimeActivity
 from petsubspace.kinetics.quality import limits
 from petsubspace.kinetics.solvers.basis import RateTable, fed_by, frame_means
-from petsubspace.kinetics.solvers.levenberg_marquardt import Minimum, minimise
+from petsubspace.kinetics.solvers.least_squares import Minimum, minimise
 from petsubspace.kinetics.timing import FrameTiming
 
 # Per minute. Tracer that leaves more slowly is trapped for the length of any scan, and tracer that
@@ -119,13 +119,14 @@ def compartment_input(
             curve.time, curve.activity + blur * np.gradient(curve.activity, curve.time)
         )
 
+    frame_weights = WEIGHTS[weights](frames)
     return CompartmentInput(
         **vars(blood),
         table=RateTable(
             LOG_RATES, fed_by(sharpened(blood.plasma), frames, np.exp(LOG_RATES) / 60) / 60
         ),
         vascular=frame_means(sharpened(blood.vessels), frames),
-        weights=WEIGHTS[weights](frames) / WEIGHTS[weights](frames).mean(),
+        weights=frame_weights / frame_weights.mean(),
         trapped=trapped,
     )
 
@@ -145,7 +146,7 @@ def fit(
         constants: Gives the model's own measures (n,), its outcome first, from amplitudes per
             volume of tissue and rates, each (tissues, n).
     """
-    root, count = np.sqrt(blood.weights), len(curves)
+    root = np.sqrt(blood.weights)
     values = np.where(np.isfinite(curves.values).all(1, keepdims=True), curves.values, 0)
     low, high = np.repeat(
         [[0, 0, np.log(SLOWEST)], [MOST_BLOOD, np.inf, np.log(FASTEST)]], [1, tissues, tissues], 1
@@ -180,17 +181,11 @@ def fit(
     amplitudes, log_rates = np.split(best.point[:, 1:], 2, 1)
     runaway = ((amplitudes > 0) & (log_rates <= low[-tissues:]) & (low < high)[-tissues:]).any(1)
     limited = ((low < high) & ((best.point <= low) | (best.point >= high))).any(1)
-    known: dict[str, Bools] = {
-        name: error < limits.UNDETERMINED_ERROR for name, error in errors.items()
-    }
+    known = {name: error < limits.UNDETERMINED_ERROR for name, error in errors.items()}
     known[outcome] &= ~runaway
-    failures = {
-        NO_UPTAKE: amplitudes.sum(1) <= 0,
-        NOT_CONVERGED: ~best.converged,
-    }
-    result = result.giving(
-        {name: found[name].where(known.get(name, np.ones(count, bool))) for name in found}, failures
-    )
+    failures = {NO_UPTAKE: amplitudes.sum(1) <= 0, NOT_CONVERGED: ~best.converged}
+    found |= {name: found[name].where(rows) for name, rows in known.items()}
+    result = result.giving(found, failures)
     sure = ~limited & (np.max(list(errors.values()), 0) < limits.IDENTIFIABLE_ERROR)
     flag = {"Identifiable": np.where(result.failed, np.nan, sure)}
     return replace(result.adding({}, {OPEN: ~result.failed}), diagnostics=flag)

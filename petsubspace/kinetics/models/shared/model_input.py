@@ -9,12 +9,15 @@ import numpy as np
 from petsubspace.arrays import Bools, Floats
 from petsubspace.kinetics.curves import Curves
 from petsubspace.kinetics.evidence import Evidence
+from petsubspace.kinetics.fit import Measure
 from petsubspace.kinetics.solvers import multilinear
 from petsubspace.kinetics.timing import FrameTiming, first_fitted_frame
 
 # Frames from t* on are too few for a voxel. They set the brain's V_T, and a voxel is then fitted
 # beside the brain's curve from this share of the scan on, since the two settle at much one pace.
 VOXEL_SHARE = 0.12
+# Curves that differ by less than this share of the peak are one curve, written twice.
+SAME_CURVE = 1e-6
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -110,3 +113,11 @@ def reaching_back(source: AnInput, evidence: Evidence) -> AnInput:
         "whole brain implies."
     )
     return replace(source, voxel_start=start, description=sentence)
+
+
+def exact_for_reference(ratio: Measure, curves: Curves, reference: Curves) -> Measure:
+    """A ``ratio`` (n,), made exactly 1 where one of the n ``curves`` is the ``reference``."""
+    if curves.noise.of_voxels:
+        return ratio
+    same = np.abs(curves.values - reference.values).max(1) <= SAME_CURVE * reference.values.max()
+    return Measure(np.where(same, 1.0, ratio.value), np.where(same, 0.0, ratio.se))

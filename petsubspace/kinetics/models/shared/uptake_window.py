@@ -1,7 +1,6 @@
 """Mean activity over a window of time, which is all that a static scan allows."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -12,9 +11,8 @@ from petsubspace.kinetics.evidence import Evidence
 from petsubspace.kinetics.fit import UNPHYSICAL, Fit, Measure
 from petsubspace.kinetics.models.shared.model_input import Input
 from petsubspace.kinetics.quality import limits
-from petsubspace.kinetics.quality.limits import FEWEST_DYNAMIC_FRAMES
 from petsubspace.kinetics.quality.screening import Screening
-from petsubspace.kinetics.solvers.two_regressors import regress
+from petsubspace.kinetics.solvers.least_squares import regress
 from petsubspace.kinetics.timing import ROUNDING, FrameTiming
 
 WINDOW_SECONDS = 20 * 60
@@ -56,24 +54,22 @@ def lacks_uptake(scan: Screening) -> bool:
     Args:
         scan: The brain's curves (n, frames), in any unit, with their times since injection.
     """
-    if len(scan.timing) >= FEWEST_DYNAMIC_FRAMES or not len(scan.extremes):
+    if len(scan.timing) >= limits.FEWEST_DYNAMIC_FRAMES or not len(scan.extremes):
         return scan.mistimed
-    brain, timed_from_zero = (
-        scan.extremes[1],
-        scan.timing.start[0] <= limits.EARLIEST_ARRIVAL_SECONDS,
-    )
+    brain = scan.extremes[1]
+    timed_from_zero = scan.timing.start[0] <= limits.EARLIEST_ARRIVAL_SECONDS
     return bool(timed_from_zero and brain[:2].max() < limits.LEAST_FIRST_RISE * brain[0])
 
 
-def choose_window(evidence: Evidence, asked: tuple[float, float] | None) -> dict[str, Any]:
+def window_input(
+    evidence: Evidence, asked: tuple[float, float] | None, divisor: Floats
+) -> WindowInput:
     """The window asked for; else all of a static or late scan, or its last frames over 20 min.
 
     Args:
         evidence: The scan.
         asked: Its start and end, in seconds since injection.
-
-    Returns:
-        The fields of a `WindowInput` that the window decides.
+        divisor: (usable frames,): the dose per body weight, or a reference region's curve.
     """
     timing, untimed = evidence.used.timing, lacks_uptake(evidence.screening)
     if evidence.dynamic and (faults := evidence.screening.value_faults):
@@ -87,16 +83,19 @@ def choose_window(evidence: Evidence, asked: tuple[float, float] | None) -> dict
     if asked and len(timing) > 1:  # one frame stands for all of its time, whatever is asked
         start, end = max(start, asked[0]), min(end, asked[1])
     when = f"from {max(start, 0) / 60:.3g} to {end / 60:.3g} min after the injection"
-    return {
-        "frames": timing,
-        "span": (start, end),
-        "description": f"Activity was averaged {'over the whole scan' if untimed else when}.",
-        "settings": {"TStar": None, "TEnd": None} if untimed else {},
-        "denoised": False,
-    }
+    return WindowInput(
+        frames=timing,
+        scale="absolute",
+        uses=("dose",),
+        span=(start, end),
+        divisor=divisor,
+        description=f"Activity was averaged {'over the whole scan' if untimed else when}.",
+        settings={"TStar": None, "TEnd": None} if untimed else {},
+        denoised=False,
+    )
 
 
-def ratio(curves: Curves, source: WindowInput) -> Fit:
+def mean_ratio(curves: Curves, source: WindowInput) -> Fit:
     """Each curve's mean over a window, divided by that of the source's ``divisor``.
 
     Args:
@@ -104,7 +103,7 @@ def ratio(curves: Curves, source: WindowInput) -> Fit:
         source: The window. A frame counts by its seconds within that.
 
     Returns:
-        A fit with the measure ``ratio`` (n,). Its error is NaN if the scan has under three frames.
+        A fit with the measure ``SUV`` (n,). Its error is NaN if the scan has under three frames.
     """
     timing, window = curves.timing, source.window(curves)
     weights, divisor = source.seconds, source.divisor
@@ -124,7 +123,7 @@ def ratio(curves: Curves, source: WindowInput) -> Fit:
         se = np.sqrt(np.vecdot(left, left) / (len(root) - 2) * gain) / total
     fit = Fit(curves, window, weights, np.outer(value, divisor[window]), 1)
     empty = np.isnan(value) | ~np.logical_or.reduce(values[:, window] != 0, 1)
-    return fit.giving({"ratio": Measure(value, se)}, {UNPHYSICAL: empty})
+    return fit.giving({"SUV": Measure(value, se)}, {UNPHYSICAL: empty})
 
 
 def _overlap(timing: FrameTiming, span: tuple[float, float]) -> Floats:
@@ -138,8 +137,8 @@ def _frames_within(timing: FrameTiming, asked: tuple[float, float], untimed: boo
     filled = seconds[inside].sum() >= limits.LEAST_WINDOW_COVER * (asked[1] - asked[0])
     if untimed and not (filled and inside.all()):
         raise NoResultError(
-            f"The scan's time after the injection is not known, so {window} cannot be placed. "
-            "Give InjectionStart and the frames' times, or leave out --suv-window."
+            f"The scan's time after the injection is not known, so {window} cannot be placed.",
+            "Give InjectionStart and the frames' times, or leave out --suv-window.",
         )
     if not filled:
         raise NoResultError(

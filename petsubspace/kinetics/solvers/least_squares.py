@@ -10,6 +10,9 @@ import numpy as np
 
 from petsubspace.arrays import Bools, Floats
 
+# Two regressors whose squared sine is smaller are one regressor, to rounding.
+COLLINEAR = 1e-12
+
 MAX_ROUNDS = 300
 # A search ends when the best step in sight would lower the sum of squares by under this share.
 TOLERANCE = 1e-9
@@ -18,6 +21,40 @@ PERFECT = 1e-14
 # Beyond this damping a step is lost in rounding, so the point is a minimum.
 MAX_DAMPING = 1e8
 RIDGE = 1e-12
+
+
+def regress(target: Floats, first: Floats, second: Floats) -> tuple[Floats, Floats]:
+    """The slopes of ``target`` on two regressors.
+
+    Args:
+        target: (..., frames), already multiplied by the root of any weights.
+        first: Likewise. The three broadcast against each other.
+        second: Likewise.
+
+    Returns:
+        The slope on each regressor, as (...).
+
+    >>> regress(np.array([2.0, 5.0, 8.0]), np.arange(3.0), np.ones(3))
+    (np.float64(3.0), np.float64(2.0))
+    """
+    pairs = (first, first), (first, second), (second, second), (first, target), (second, target)
+    return slopes_from_sums(*(np.vecdot(*pair) for pair in pairs))
+
+
+def slopes_from_sums(
+    ff: Floats, fs: Floats, ss: Floats, ft: Floats, st: Floats
+) -> tuple[Floats, Floats]:
+    """As `regress`, from the sums of products of the first, the second and the target."""
+    determinant = ff * ss - fs**2
+    determinant = np.where(determinant > COLLINEAR * ff * ss, determinant, np.nan)
+    return (ss * ft - fs * st) / determinant, (ff * st - fs * ft) / determinant
+
+
+def influence(regressor: Floats, other: Floats) -> Floats:
+    """How the slope on ``regressor`` moves with the target, beside ``other``; all (..., frames)."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        own = regressor - (np.vecdot(regressor, other) / np.vecdot(other, other))[..., None] * other
+        return own / np.vecdot(own, own)[..., None]
 
 
 class Minimum(NamedTuple):
