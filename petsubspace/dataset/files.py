@@ -16,12 +16,13 @@ import numpy as np
 import pandas as pd
 
 PARTIAL = ".part"
+# Text that a spreadsheet would run as a formula. A signed number is not.
 FORMULA = re.compile(r"(?![+-](\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$)[=+@-]")
 
 
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
-    """A hidden file to write, which takes ``path``'s place if the block ends well."""
+    """Yield a hidden file to write, which replaces ``path`` only if the block succeeds."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}{PARTIAL}")
     try:
@@ -34,14 +35,17 @@ def atomic(path: Path) -> Iterator[Path]:
 
 
 def remove_partials(path: Path) -> None:
-    """Remove what killed runs left of a file. Only its one writer may call this."""
+    """Remove the temporary copies of ``path`` that killed runs left.
+
+    No other process may be writing that file.
+    """
     for leftover in path.parent.glob(f".*{PARTIAL}"):
         if leftover.name.startswith(f".{path.name}."):
             leftover.unlink(missing_ok=True)
 
 
 def listing(folder: Path) -> dict[str, Path]:
-    """Every file below a folder, by its name from there."""
+    """Every file below a folder, keyed by its relative path."""
     found = (path for path in sorted(folder.rglob("*")) if path.is_file())
     return {path.relative_to(folder).as_posix(): path for path in found}
 

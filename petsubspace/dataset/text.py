@@ -22,6 +22,7 @@ MISSING = frozenset({"", "n/a", "na", "nan", "#n/a", "null"})
 
 
 def require_file(path: Path) -> None:
+    """Raise MissingInputError unless ``path`` is a file whose content is present."""
     if path.is_symlink() and not path.exists():
         raise MissingInputError(
             path,
@@ -33,6 +34,7 @@ def require_file(path: Path) -> None:
 
 
 def read_text(path: Path) -> str:
+    """Read a UTF-8 file of limited size, or raise BadInputError."""
     require_file(path)
     if path.stat().st_size > _MOST_MEGABYTES * 2**20:
         raise BadInputError(path, f"is larger than the limit of {_MOST_MEGABYTES} MB for text.")
@@ -45,6 +47,7 @@ def read_text(path: Path) -> str:
 
 
 def read_json(path: Path) -> dict[str, Any]:
+    """Read a file that holds one JSON object, or raise BadInputError."""
     try:
         content = json.loads(read_text(path))
     except (ValueError, RecursionError) as error:
@@ -61,11 +64,12 @@ def read_metadata(sidecars: Iterable[Path]) -> dict[str, Any]:
 
 
 def is_missing(value: Any) -> bool:
+    """Whether a value is None, or one of the usual spellings of "n/a"."""
     return value is None or (isinstance(value, str) and value.strip().lower() in MISSING)
 
 
 def unwrap(value: Any) -> Any:
-    """A value that may stand alone in a list, as R writes JSON."""
+    """Take a single value out of its list, since R writes JSON scalars as lists of one."""
     return value[0] if isinstance(value, list) and len(value) == 1 else value
 
 
@@ -80,6 +84,7 @@ def quantity(cell: object) -> tuple[float, str | None] | None:
 
 
 def column_unit(metadata: dict[str, Any], column: str) -> str | None:
+    """The Units that a table's sidecar gives for ``column``, or None."""
     entry = metadata.get(column)
     unit = unwrap(entry.get("Units")) if isinstance(entry, dict) else None
     return None if is_missing(unit) else str(unit)
@@ -127,6 +132,7 @@ def read_table(path: Path, required: Sequence[str] = ()) -> pd.DataFrame:
 
 
 def _header_line(lines: list[str], required: Sequence[str], path: Path) -> tuple[int, str]:
+    """Find the header's line number, counted from 0, and the separator that it uses."""
     wanted = set(map(_key, required))
     for number, line in enumerate(lines):
         for separator in "\t;," if required else "\t":
@@ -146,17 +152,18 @@ def _stray_quote(lines: list[str], path: Path) -> BadInputError:
 
 
 def _key(column: str) -> str:
+    """A column's name without case, spaces or punctuation."""
     return re.sub(r"[\W_]", "", column).lower()
 
 
 def _tidy(cell: str, separator: str) -> str:
-    """Spreadsheets part cells by semicolons where the comma is the decimal mark."""
+    """Undo a spreadsheet's formula guard, and its decimal comma if semicolons separate cells."""
     cell = unguarded(cell)
     return cell.replace(",", ".") if separator == ";" and _COMMA_NUMBER.fullmatch(cell) else cell
 
 
 def unguarded(cell: str) -> str:
-    """Without the apostrophe that keeps a spreadsheet from running text as a formula."""
+    """Remove the apostrophe that keeps a spreadsheet from running text as a formula."""
     return cell[1:] if cell.startswith("'") and FORMULA.match(cell, 1) else cell
 
 

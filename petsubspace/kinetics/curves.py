@@ -1,4 +1,4 @@
-"""Activity over time, of regions or voxels."""
+"""Time-activity curves of regions or voxels, with their frame times and what is known of noise."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ from petsubspace.kinetics.timing import ROUNDING, FrameTiming
 
 @dataclass(frozen=True, eq=False)
 class Noise:
-    """What is known of curves' noise. By default nothing is, and a fit reads it from its residuals.
+    """How to estimate the noise of curves. By default a fit estimates it from its residuals.
 
     Attributes:
         of_voxels: Whether the curves are a chunk of an image's voxels.
@@ -34,7 +34,8 @@ class Curves:
         values: (n, frames), in any unit. A row is a region or a voxel.
         timing: The frames, in seconds since injection.
         usable: (frames,). A frame that is False stays out of every fit, and integrals bridge it.
-        noise: It belongs to these rows and frames, so a selection from them goes without it.
+        noise: The noise model. It describes exactly these rows and frames, so `without`, `used`
+            and `rows` drop it.
 
     >>> curves = Curves.of([[1.0, 99.0, 1.0]], FrameTiming.from_durations([60, 60, 60]))
     >>> curves.without([False, True, False]).used().area
@@ -53,7 +54,10 @@ class Curves:
 
     @classmethod
     def of(cls, values: Floats, timing: FrameTiming) -> Self:
-        """From ``values`` (n, frames) or (frames,), usable once ``timing`` passes the injection."""
+        """Make curves from ``values`` (n, frames) or (frames,).
+
+        Frames that end before the injection are marked as not usable.
+        """
         return cls(np.atleast_2d(np.asarray(values, float)), timing, timing.end > 0)
 
     def __len__(self) -> int:
@@ -63,7 +67,7 @@ class Curves:
     def area(self) -> Floats:
         """The area under each curve from the injection to each mid-frame, as (n, frames).
 
-        Every frame counts, so take it of `used` curves.
+        Unusable frames are integrated too, so call `used` first to leave them out.
         """
         return self.timing.integrate(self.values)
 

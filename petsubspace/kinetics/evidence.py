@@ -1,4 +1,4 @@
-"""All that is known of one scan, and the findings that several models share."""
+"""The data of one scan that the kinetic models can use, and the checks that they share."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -22,7 +22,9 @@ if TYPE_CHECKING:  # it loads SciPy, which would slow --help
 
 @dataclass(frozen=True, eq=False)
 class Evidence:
-    """What the models may draw on. Times are seconds since injection, and all share one unit.
+    """One scan's curves, blood and dose, from which each model builds its input.
+
+    Times are seconds since injection, and all activities share one unit.
 
     Attributes:
         brain: Clusters or regions that make up the brain. Their timing and their usable frames
@@ -40,7 +42,8 @@ class Evidence:
         dose_per_weight: Injected activity per gram, in the curves' unit times mL.
         kinetics: "reversible" or "irreversible" overrules what the curves suggest.
         voxels: For an image, those of the brain.
-        whole: If this is the first part of a scan, that scan. Its delay and its faults hold.
+        whole: For a refit of a shortened scan, the full scan. Its blood delay and its screening
+            are then used, and not found anew.
     """
 
     brain: Curves
@@ -87,11 +90,12 @@ class Evidence:
 
     @property
     def sound_estimate(self) -> InputEstimate | None:
-        """The blood-free input, unless it failed."""
+        """The blood-free input, or None if there is none or its verdict is ``failed``."""
         return self.estimate if self.estimate and self.estimate.verdict != "failed" else None
 
     @property
     def reference_name(self) -> str:
+        """The reference region's name, for sentences."""
         return ", ".join(self.reference_names) or "the given curve"
 
     @cached_property
@@ -104,6 +108,7 @@ class Evidence:
 
     @property
     def dynamic(self) -> bool:
+        """Whether the scan follows the tracer from the injection on."""
         return self.screening.dynamic
 
     @property
@@ -113,16 +118,21 @@ class Evidence:
 
     @property
     def trapped(self) -> bool:
-        """Whether Ki is."""
+        """Whether the tracer is trapped, so that Ki is the scan's default outcome."""
         return self.screening.kinetics == "irreversible"
 
     @property
     def volume_faults(self) -> list[str]:
+        """Sentences on why V_T and BP_ND are not fitted by default; empty if they are."""
         return self.screening.volume_faults
 
     @cached_property
     def clearing(self) -> Floats | None:
-        """The tissue (usable frames,) that clears first, if part of the brain traps the tracer."""
+        """The curve (usable frames,) of the fastest-clearing tissue, if other tissue traps.
+
+        A tracer such as FDOPA washes out of most of the brain and is trapped in a part. Models
+        compare each curve with this one, to withhold V_T there. It is None for other tracers.
+        """
         if self.kinetics != "auto" or self.whole or not self.reversible:
             return None
         curves, sizes, clearing = self.used, self.sizes, self.screening.extremes[0]

@@ -1,4 +1,9 @@
-"""What a model makes of curves: its measures, its own curves, and why any row has none."""
+"""The result of fitting a model to many curves: values, standard errors, and reasons for failure.
+
+A `Measure` is one outcome, such as V_T, with its standard error. A `Fit` holds a model's measures
+and fitted curves. It also propagates the noise of the frames to any outcome whose gradient is
+known, so that all kinetic models share one noise model.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -12,7 +17,7 @@ from petsubspace.kinetics.curves import Curves
 # The share of a normal distribution within 1.96 standard errors.
 COVERAGE, COVERAGE_Z = 0.95, 1.96
 
-# Counts from elsewhere add noise to even an empty frame, like this share of the curve's mean.
+# Scatter and randoms add noise even to an empty frame, as this share of the curve's mean would.
 BACKGROUND_COUNTS = 0.1
 
 EMPTY = "The curve is empty, or outside the field of view."
@@ -32,7 +37,10 @@ class Measure:
 
     @property
     def percent_se(self) -> Floats:
-        """NaN for a value that is zero but for rounding, like the reference's own binding."""
+        """The standard error in percent of the value.
+
+        It is NaN where the value is zero to rounding, as for the reference region's own BP_ND.
+        """
         size = np.abs(self.value)
         return 100 * self.se / np.where(size > 1e-9, size, np.nan)
 
@@ -40,16 +48,16 @@ class Measure:
         return Measure(self.value[rows], self.se[rows])
 
     def times(self, factor: float, factor_se: float = 0.0) -> "Measure":
-        """The product with a ``factor``, whose error ``factor_se`` is independent of these."""
+        """Multiply by ``factor``, and add its independent error ``factor_se`` in quadrature."""
         factor, factor_se = float(factor), float(factor_se)
         return Measure(self.value * factor, np.hypot(self.se * factor, self.value * factor_se))
 
     def plus(self, offset: float) -> "Measure":
-        """The sum with an exact ``offset``, in the values' unit."""
+        """Add an exact ``offset``, in the values' unit."""
         return Measure(self.value + offset, self.se)
 
     def where(self, kept: Bools) -> "Measure":
-        """NaN wherever ``kept``, a mask of the values' shape, is False."""
+        """Keep the values where the mask ``kept`` is True, and set the others to NaN."""
         return Measure(np.where(kept, self.value, np.nan), np.where(kept, self.se, np.nan))
 
 
@@ -79,12 +87,12 @@ class Fit:
 
     @cached_property
     def residual(self) -> Floats:
-        """(n, window)."""
+        """The measured curves less the fitted ones, as (n, window)."""
         return self.curves.values[:, self.window] - self.fitted
 
     @cached_property
     def failed(self) -> Bools:
-        """(n,): the rows that have no value of any measure."""
+        """A mask (n,) of the curves for which every measure is NaN."""
         return np.logical_and.reduce([np.isnan(each.value) for each in self.measures.values()])
 
     @property
@@ -119,10 +127,12 @@ class Fit:
         return reasons
 
     def error(self, gradient: Floats) -> Floats:
-        """The standard error (n,) of a value, from its ``gradient`` (n, frames) in each curve.
+        """Propagate the frames' noise to an outcome, and return its standard error (n,).
 
-        Unless the curves bring their own, the noise follows Qiu's eq. 17, at the level that the
-        residuals show. It is NaN if no frame is to spare.
+        ``gradient`` (n, frames) is the derivative of the outcome with respect to each frame's
+        activity. A frame's variance is taken as proportional to its activity over its precision
+        (Qiu's eq. 17), and is scaled to match the residuals. Denoised voxels bring their own
+        variance. The error is NaN if there are no more frames than parameters.
         """
         if self.curves.noise.variance:
             return np.sqrt(self.curves.noise.variance(gradient))
@@ -138,7 +148,11 @@ class Fit:
     def giving(
         self, measures: Mapping[str, Measure], failures: Mapping[str, Bools] | None = None
     ) -> "Fit":
-        """The same fit with only ``measures`` (n,), which are NaN where any ``failures`` hold."""
+        """Return a copy whose measures are replaced by ``measures``.
+
+        ``failures`` maps reasons to masks (n,), and joins the earlier ones. A curve that has any
+        failure gets NaN in every measure.
+        """
         failed = self.adding({}, failures)
         sound = ~np.any([np.zeros(len(self.curves), bool), *failed.failures.values()], 0)
         return replace(failed, measures={name: measures[name].where(sound) for name in measures})
@@ -146,7 +160,10 @@ class Fit:
     def adding(
         self, measures: Mapping[str, Measure], failures: Mapping[str, Bools] | None = None
     ) -> "Fit":
-        """The same fit with ``measures`` (n,) too, and ``failures`` (n,) that explain NaNs."""
+        """Return a copy with ``measures`` added, or replaced by name.
+
+        Unlike in `giving`, ``failures`` only explain values that are NaN already.
+        """
         joined = {
             reason: rows | self.failures.get(reason, False)
             for reason, rows in (failures or {}).items()

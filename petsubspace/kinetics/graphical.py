@@ -83,7 +83,7 @@ def reference_washout(
 def _from_frame(
     curves: Floats, timing: FrameTiming, integral: Floats, first_frame: int
 ) -> tuple[Curves, Floats, Bools, Floats]:
-    """The arguments of the fits in `ma1`."""
+    """Convert plain arrays to the curves, integral, window and weights that `multilinear` takes."""
     window = np.zeros(len(timing), bool)
     window[first_frame:] = True
     return Curves.of(curves, timing), np.asarray(integral, float), window, timing.duration[window]

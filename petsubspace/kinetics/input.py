@@ -1,4 +1,9 @@
-"""The integrated plasma input from tissue curves, with a verdict on how far to trust it."""
+"""Estimate the integrated plasma input from tissue curves, and judge how far to trust it.
+
+The input's shape comes from the curves alone (`blind.shape`, or `blind.published` for the paper's
+estimator), or from a population input model (`lines.model`). Plasma samples or the image's vessels
+can give it a scale. `blind.verdict` then bounds the errors that it causes in V_T.
+"""
 
 from dataclasses import replace
 
@@ -22,7 +27,7 @@ from petsubspace.settings import ESTIMATORS
 
 PUBLISHED_T_STAR = 20 * 60.0
 # Before this share of the scan the bolus is still mixing, and no smooth curve describes its area.
-# One describes the plasma itself only from twice as late.
+# The plasma itself is smooth only from twice that time, so earlier samples need an input model.
 EARLIEST_SHARE = 0.05
 
 METHODS = {
@@ -71,10 +76,10 @@ def estimate_input(
         voxels: Curves (voxels, frames) on which ``published`` refines, in place of ``curves``.
         infusion: Whether a constant infusion followed the bolus.
         kinetics: "reversible" overrules curves that seem to show no washout.
-        model: What arterial lines in other scans of this tracer have taught.
+        model: A population input model, learnt from arterial lines in other scans of this tracer.
         image: Whole blood in the image's vessels, for ``model`` to set ``scale`` by.
         dose_per_weight: Injected activity per gram in the curves' unit times mL, for ``model``.
-        seed: Sets the draws.
+        seed: Seeds the random draws, which give the errors.
 
     Returns:
         The estimate. Curves that allow none give a ``failed`` verdict with its reasons.
@@ -119,9 +124,9 @@ def estimate_from(
     seed: int = 0,
     draws: int = DRAWS,
 ) -> InputEstimate:
-    """As `estimate_input`, over the usable frames of a scan, whose own screening it goes by.
+    """Estimate the input from a scan's usable frames. See `estimate_input` for the arguments.
 
-    The number of ``draws`` changes only the errors, so one will do where those are not needed.
+    The number of ``draws`` affects only the errors, so one is enough where those are not needed.
     """
     if estimator not in ESTIMATORS:
         raise ValueError(f"The estimator must be one of {ESTIMATORS}, not {estimator!r}.")
@@ -184,7 +189,7 @@ def estimate_from(
 
 
 def _t_star(estimator: str, asked: float | None, timing: FrameTiming) -> float:
-    """A given t* is kept, unless the estimate does not reach back so far."""
+    """Choose t* in seconds. The robust estimator postpones one that is before 5% of the scan."""
     if estimator == "published":
         return min(PUBLISHED_T_STAR, latest_t_star(timing)) if asked is None else asked
     if asked is None:

@@ -1,4 +1,8 @@
-"""Blood curves: activity over time, parent tracer in plasma, and whole blood from the image."""
+"""Blood curves: sampled activity, parent tracer in plasma, and whole blood from the image.
+
+Sampled curves have their own times and are linear between samples. The image-derived curve has one
+value for each PET frame.
+"""
 
 from dataclasses import dataclass, replace
 from typing import Self
@@ -28,7 +32,7 @@ class TimeActivity:
         return np.interp(moments, time, np.r_[0, np.cumsum(slices)])
 
     def delayed(self, seconds: float) -> Self:
-        """The same curve, so many ``seconds`` later."""
+        """Shift the curve later by ``seconds``."""
         return replace(self, time=self.time + seconds)
 
 
@@ -46,7 +50,9 @@ class Plasma(TimeActivity):
 
 @dataclass(frozen=True, eq=False)
 class ImageBlood:
-    """Arrays are (frames,), in the image's unit, and NaN where a frame did not see the vessels.
+    """Whole-blood activity, measured in the image's vessels.
+
+    Arrays are (frames,), in the image's unit, and NaN where a frame did not see the vessels.
 
     Attributes:
         activity: Each frame's mean, decay corrected. Noise can make it negative.
@@ -61,7 +67,11 @@ class ImageBlood:
     spill_in: Floats
 
     def area_error(self, duration: Floats) -> float:
-        """The relative SD of the curve's area, if frames count by ``duration`` (frames,), or 0."""
+        """The relative standard error of the area under the curve.
+
+        ``duration`` (frames,) is the number of seconds that each frame contributes, and 0 for a
+        frame that is left out.
+        """
         used = duration > 0
         seconds, area = duration[used], duration[used] @ self.activity[used]
         noise = (seconds * self.standard_error[used]) @ (seconds * self.standard_error[used])

@@ -1,4 +1,4 @@
-"""Regional V_T from a blood-free input, and the three ways to give it a scale."""
+"""Regional V_T from a blood-free input: relative, calibrated by blood, or scaled by the dose."""
 
 from dataclasses import dataclass
 
@@ -10,7 +10,7 @@ from petsubspace.kinetics.fit import COVERAGE, COVERAGE_Z, Measure
 from petsubspace.kinetics.graphical import fit_ma1, ma1_volumes
 from petsubspace.kinetics.timing import FrameTiming
 
-# What MA1 misses of one region's V_T beside the others', which its residuals do not show.
+# The relative error of MA1 in one region's V_T, compared with others'. Residuals do not show it.
 MODEL_ERROR = 0.04
 # The time up to which the plasma's area is taken to follow the dose. It lies within the fitted
 # frames of any scan of one to two hours.
@@ -23,10 +23,11 @@ SAME_CURVE = 1e-7
 
 @dataclass(frozen=True, eq=False)
 class Volumes:
-    """V_T of each curve against the unit-length integral, NaN where no fit exists.
+    """V_T of each curve, fitted with an input integral of unit length. NaN where no fit exists.
 
-    The input's uncertainty is in ``draws``, since it moves all curves together. What is each
-    curve's own, its noise and model error, is in ``own_se``.
+    The input's uncertainty moves all curves together, so it is kept as ``draws``, and partly
+    cancels in ratios. ``own_se`` is the part that is independent between curves: noise and model
+    error.
     """
 
     value: Floats  # (n,)
@@ -36,7 +37,11 @@ class Volumes:
     fitted_times: Floats  # the middle of each fitted frame
 
     def relative_to(self, weights: Floats) -> Measure:
-        """V_T over its mean by ``weights`` (n,) among the fitted rows. One-hot ones give DVR."""
+        """Divide V_T by its weighted mean over the curves that have a fit.
+
+        With the regions' volumes as ``weights`` (n,), that is V_T relative to the brain. With 1 for
+        a reference region and 0 for the others, it is DVR.
+        """
         fitted = np.isfinite(self.value)
         shares = np.where(fitted, np.nan_to_num(weights), 0)
         if not shares.any():
@@ -96,7 +101,7 @@ def fit_volumes(curves: Floats, timing: FrameTiming, estimate: InputEstimate) ->
 
 
 def _same_curves(value: Floats) -> Ints:
-    """For each row, a number that it shares with those of the same V_T."""
+    """Number the rows so that duplicates of a curve, which have the same V_T, share a number."""
     order = np.argsort(value)
     curve = np.empty(len(value), int)
     curve[order] = np.cumsum(np.r_[False, np.diff(value[order]) > SAME_CURVE * value[order][1:]])
@@ -104,7 +109,11 @@ def _same_curves(value: Floats) -> Ints:
 
 
 def _measure(value: Floats, draws: Floats, own_se: Floats) -> Measure:
-    """The draws' error is set by their 95% interval: a ratio's tails would swamp a variance."""
+    """Combine each curve's own error with the input's, which ``draws`` show.
+
+    The input's error is taken from the draws' 95% interval, because the long tails of a ratio would
+    dominate a variance.
+    """
     distance = np.nan_to_num(np.abs(draws - value), nan=np.inf)
     se = np.hypot(np.quantile(distance, COVERAGE, axis=0, method="higher") / COVERAGE_Z, own_se)
     fitted = np.isfinite(value) & np.isfinite(se)

@@ -77,10 +77,12 @@ def t_star_stability(
 
 
 def _steps(first: float, end: float) -> list[float]:
+    """Times in seconds, ten minutes apart, from ``first`` to before ``end``."""
     return np.arange(first, end, STEP_SECONDS).tolist()
 
 
 def _shorter(evidence: Evidence) -> Iterator[tuple[float, Evidence]]:
+    """Yield each shorter scan length in seconds, with the evidence cut to that length."""
     ends, brain = evidence.used.timing.end, evidence.brain
     for length in _steps(limits.SHORTEST_FOR_VOLUME, ends[-1] - SLACK_SECONDS):
         # A length at which no frame ends would be that of another.
@@ -96,8 +98,12 @@ def _refits(
     own: float,
     estimate: Estimator,
 ) -> Stability:
-    """Refits go without voxels, samples and an input model. What those add to a region's value in
-    the scan as it is, they are taken to add in every variant."""
+    """Refit the models to each variant of the scan, which is keyed by its time in seconds.
+
+    For speed, refits use no voxels, plasma samples or input model. The full scan is refitted in
+    that way too, and its difference from the reported value is added to every variant. ``own`` is
+    the time under which the reported values are listed.
+    """
     if not (evidence.dynamic and variants):
         return {}
 

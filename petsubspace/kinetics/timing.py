@@ -1,4 +1,9 @@
-"""When each frame was acquired, and what follows from that alone, such as t*."""
+"""The frame schedule, and all that follows from it alone.
+
+`FrameTiming` integrates curves, averages them over frames, and gives the frames' weights and decay
+factors. The functions choose t*, the time from which the graphical models fit, and estimate the
+error that a late start or a break in the scan adds to V_T.
+"""
 
 import math
 from collections.abc import Sequence
@@ -192,7 +197,10 @@ def first_fitted_frame(timing: FrameTiming, t_star: float | None = None) -> int:
 
 
 def unseen_error(curves: Floats, timing: FrameTiming) -> Floats:
-    """The relative standard error that the unseen times add to a distribution volume.
+    """The relative standard error of V_T that comes from a late start and from gaps in the scan.
+
+    The area under a curve is interpolated across the times that were not recorded. A share of the
+    interpolated area is counted as its error.
 
     Args:
         curves: (..., frames), decay corrected, in any unit.

@@ -1,4 +1,4 @@
-"""Which of a scan's curves are tissue, and how fast that tissue clears."""
+"""Select the curves that look like brain tissue, and summarise how fast they clear."""
 
 import numpy as np
 
@@ -13,7 +13,10 @@ EXTREME_SHARE = 0.2  # of the brain, for the tissue that clears first or last
 
 
 def usable(curves: Floats, timing: FrameTiming, volumes: Floats) -> tuple[Floats, Floats]:
-    """The distinct curves that were always seen and look like tissue, sorted, and their volumes.
+    """Select the distinct, complete curves that look like tissue, in a fixed order.
+
+    A curve is dropped if it is empty, has a missing frame, repeats another, or has a shape far from
+    the median curve's.
 
     Args:
         curves: (n, frames), decay corrected, in any unit.
@@ -61,7 +64,7 @@ def extremes(curves: Floats, timing: FrameTiming, volumes: Floats) -> Floats:
 
 
 def retention(curves: Floats, timing: FrameTiming) -> Floats:
-    """The late activity (n,) of ``curves`` (n, frames) over that in the middle of ``timing``."""
+    """The ratio (n,) of each curve's mean in the last 30% of the scan to that from 30% to 70%."""
     _, middle, late = _phase_means(curves, timing).T
     return late / np.maximum(middle, np.finfo(float).eps * np.abs(late))
 
@@ -81,6 +84,7 @@ def log_slope(curve: Floats, timing: FrameTiming, since: float, until: float = 1
 
 
 def _phase_means(curves: Floats, timing: FrameTiming) -> Floats:
+    """Each curve's mean over the early, middle and late parts of the scan, as (n, 3)."""
     moments = timing.end[-1] * np.linspace(PHASES[:-1], PHASES[1:], 20, axis=1)
     shares = [np.interp(moments, timing.mid, frame).mean(1) for frame in np.eye(len(timing))]
     return curves @ np.array(shares)

@@ -1,7 +1,7 @@
-"""Whether the data are decay corrected and to when, checked against all that a sidecar says.
+"""Find whether the data are decay corrected, and to what time, and check the sidecar's fields.
 
-Up to four fields speak of it: BIDS' flag and time, DICOM's DecayCorrection, and the factors that
-the scanner applied. Times are seconds from TimeZero.
+Up to four fields bear on it: BIDS' ImageDecayCorrected and ImageDecayCorrectionTime, DICOM's
+DecayCorrection, and the factors that the scanner applied. Times are seconds from TimeZero.
 """
 
 import math
@@ -27,7 +27,11 @@ _ANSWERS |= dict.fromkeys(("false", "0", "no", "none"), False)
 
 @dataclass(frozen=True)
 class Reference:
-    """The time to which the data are decay corrected, once we have read them."""
+    """The time to which the data are decay corrected, after any correction by this app.
+
+    ``time`` is None if it is not known. ``notes`` say what was assumed. ``fault`` describes a
+    contradiction that leaves the curves' shape sound, and their scale in doubt.
+    """
 
     time: float | None
     notes: tuple[str, ...] = ()
@@ -35,7 +39,7 @@ class Reference:
 
 
 def stated_flag(metadata: dict[str, Any]) -> bool | None:
-    """BIDS' flag, or else the DICOM field that dcm2niix passes on."""
+    """Whether the sidecar calls the data decay corrected, in BIDS' field or else in DICOM's."""
     field = "ImageDecayCorrected" if "ImageDecayCorrected" in metadata else "DecayCorrection"
     return _ANSWERS.get(_word(metadata, field))
 
@@ -62,7 +66,10 @@ def early_administration(metadata: dict[str, Any]) -> float | None:
 def find_reference(
     metadata: dict[str, Any], timing: FrameTiming, injection: float, corrected: bool
 ) -> Reference:
-    """Raises NoResultError for a contradiction that would change the shape of the curves."""
+    """Find the decay reference time, and check it against the scanner's own record.
+
+    Raises NoResultError for a contradiction that would change the shape of the curves.
+    """
     field, factors = _factors(metadata, len(timing))
     implied = None if factors is None else _implied_time(field, factors, timing)
     if not corrected:
@@ -75,7 +82,7 @@ def find_reference(
         note = "The data were not decay corrected; they were corrected to the injection."
         return Reference(injection, (note,))
 
-    # The scanner's own record: its factors, or else its word.
+    # The scanner's own record: its factors, or else DICOM's DecayCorrection.
     word, source = _word(metadata, "DecayCorrection"), f"its {field}"
     if implied is None:
         implied = {"admin": 0.0, "start": float(timing.start[0])}.get(word)
@@ -94,7 +101,10 @@ def find_reference(
 
 
 def reference_fields(time: float, timing: FrameTiming, injection: float) -> dict[str, Any]:
-    """Sidecar fields that state a reference. An unusual one needs the factors to be believed."""
+    """Make the sidecar fields that state a decay reference ``time``.
+
+    An unusual time gets the frames' factors too, since `find_reference` would doubt it otherwise.
+    """
     if not _is_remote(time, timing, injection):
         return {TIME: time}
     factors = timing.decay_factors() * math.exp(-timing.decay_rate * (time - injection))
@@ -102,11 +112,12 @@ def reference_fields(time: float, timing: FrameTiming, injection: float) -> dict
 
 
 def _word(metadata: dict[str, Any], field: str) -> str:
+    """A field's value as lower-case text, or "" if it is absent."""
     return str(unwrap(metadata.get(field, ""))).strip().lower()
 
 
 def _factors(metadata: dict[str, Any], count: int) -> tuple[str, Floats | None]:
-    """The field that has a factor for each frame, and those. Some scanners always write 1."""
+    """Find the frames' decay factors and their field. Factors that are all 1 are ignored."""
     for field in FACTOR_FIELDS:
         try:
             factors = as_seconds(metadata.get(field, []), field)
@@ -145,16 +156,19 @@ def _implied_time(field: str, factors: Floats, timing: FrameTiming) -> float | N
 
 
 def _shows_half_life(timing: FrameTiming) -> bool:
+    """Whether the scan is long enough for its decay factors to reveal the half-life."""
     return bool(timing.decay_rate * np.ptp(timing.mid) > limits.DECAY_THAT_SHOWS_HALF_LIFE)
 
 
 def _same_scale(one: float, other: float, timing: FrameTiming) -> bool:
+    """Whether two reference times give practically the same activity."""
     return timing.decay_rate * abs(one - other) <= limits.DECAY_RECORDS_AGREE
 
 
 def _contradiction(
     time: float, recorded: float | None, source: str, timing: FrameTiming, injection: float
 ) -> str | None:
+    """Describe how the stated ``time`` conflicts with the scanner's record, or lacks support."""
     stated = f"the PET sidecar's {TIME} is {time:g} s"
     if recorded is not None and not _same_scale(time, recorded, timing):
         return f"{stated}, but {source} corrects to {recorded:.0f} s. Correct the wrong one."
@@ -167,5 +181,6 @@ def _contradiction(
 
 
 def _is_remote(time: float, timing: FrameTiming, injection: float) -> bool:
+    """Whether ``time`` is far from TimeZero, the injection and the start of the scan."""
     usual = (0.0, injection, injection + timing.start[0])
     return max(min(usual) - time, time - max(usual)) > limits.REMOTEST_DECAY_REFERENCE_SECONDS

@@ -1,4 +1,4 @@
-"""Checks on a sidecar's frame times, each of which names a mistake that people make."""
+"""Read a sidecar's times, and check its frames for common mistakes, such as a wrong unit."""
 
 import math
 import re
@@ -107,6 +107,7 @@ def check_frames(start: Floats, duration: Floats, count: int, half_life: float) 
 
 
 def _check_spacing(start: Floats, duration: Floats) -> None:
+    """Refuse durations that are end times, are in another unit, or make frames overlap."""
     steps = np.diff(start)
     overlap = duration[:-1] - steps
     clash = overlapping(start, duration)
@@ -132,7 +133,7 @@ def _check_spacing(start: Floats, duration: Floats) -> None:
 
 
 def _check_gaps(steps: Floats, duration: Floats) -> None:
-    """A break leaves one gap. Gaps that follow a pattern come from the converter."""
+    """Refuse gaps that follow a pattern. A break leaves one gap; a pattern means wrong times."""
     gaps = steps - duration[:-1]
     if (gaps > 2 * ROUNDING).sum() > 1:
         for kind, share in (("middle", 0.5), ("end", 1.0)):

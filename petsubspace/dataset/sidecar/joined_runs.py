@@ -58,10 +58,11 @@ def join_acquisitions(runs: Sequence[Acquisition]) -> tuple[Acquisition, Floats]
 
 
 def joined_table_factors(curves: Floats, runs: Sequence[Acquisition]) -> Floats:
-    """The factor for each frame of curves (regions, frames) that another tool has joined.
+    """Find the factor for each frame that puts a table of joined runs on one scale.
 
-    Some versions of PETPrep put the runs on one scale and others do not, so the curves must tell:
-    they go on smoothly across a break. Raises NoResultError if they do that in neither way.
+    ``curves`` (regions, frames) were joined by another tool. Some versions of PETPrep put the runs
+    on one scale and others do not. The choice that makes the curves continuous across each break is
+    taken. Raises NoResultError if neither does.
     """
     joined, factors = join_acquisitions(runs)
     own = np.concatenate([run.decay_factors for run in runs])
@@ -113,6 +114,7 @@ def clock_offsets(runs: Sequence[Acquisition]) -> list[float]:
 
 
 def _offset(first: Acquisition, run: Acquisition, number: int) -> float:
+    """A run's TimeZero in seconds after the first run's, by clock time or by InjectionStart."""
     by_injection = first.injection - run.injection if _is_timed(run) else None
     apart = time_of_day(run.metadata) - time_of_day(first.metadata)
     if math.isnan(apart):
@@ -136,6 +138,7 @@ def _is_timed(run: Acquisition) -> bool:
 
 
 def _own_starts(run: Acquisition) -> Floats:
+    """A run's frame starts, in seconds from its own TimeZero."""
     return run.timing.start + run.injection
 
 
@@ -162,6 +165,7 @@ def _unit_factor(first: Acquisition, run: Acquisition, number: int) -> float:
 
 
 def _decay_factor(first: Acquisition, run: Acquisition, offset: float, number: int) -> float:
+    """The factor that moves a run's decay reference to the first run's."""
     if run.decay_reference is None or first.decay_reference is None:
         cause = run.fault or f"the PET sidecar lacks {decay.TIME}."
         raise NoResultError(f"run {number} cannot be put on one scale with the others: {cause}")

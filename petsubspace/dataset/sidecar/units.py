@@ -1,4 +1,4 @@
-"""Free-text units and radionuclides, as people spell them."""
+"""Parse units, radionuclides and tracer names, in the many ways that people spell them."""
 
 import math
 import re

@@ -1,1 +1,1 @@
-"""The parts of the blood-free input estimators. ``kinetics.input`` is the way in."""
+"""The parts of the blood-free input estimators. Use them through ``kinetics.input``."""

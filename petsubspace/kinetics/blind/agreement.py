@@ -1,4 +1,8 @@
-"""The blood-free estimate, scored against measured blood."""
+"""Compare the blood-free input with measured blood, in a scan that has both.
+
+The score is Qiu's PM: the mean relative difference between V_T by the two inputs, after each
+input's integral is scaled to unit length. So it judges the input's shape, and not its scale.
+"""
 
 from dataclasses import dataclass
 

@@ -9,7 +9,7 @@ import numpy as np
 from petsubspace.arrays import Floats
 
 Verdict: TypeAlias = Literal["reliable", "uncertain", "failed"]
-# Whether the input's shape is the prior's, was told by this scan, or comes from an input model.
+# Whether the input's shape comes from the prior, from this scan's data, or from an input model.
 Shape: TypeAlias = Literal["assumed", "measured", "learnt"]
 
 

@@ -19,7 +19,7 @@ MAX_VOXELS = 50_000
 def published_integral(
     curves: Floats, timing: FrameTiming, first_frame: int, volumes: Floats, voxels: Floats | None
 ) -> Floats:
-    """The plasma's area (fitted frames,), of unit length.
+    """Estimate the plasma's area (fitted frames,) as in the paper, scaled to unit length.
 
     Args:
         curves: (n, frames): clusters or regions, in any unit.

@@ -1,10 +1,13 @@
-"""The plasma's area as a power of the brain's own, with draws of what else it could be.
+"""The robust estimator: the plasma's area as a power of the area under the brain's mean curve.
 
-A power of 0 is a plasma that is gone, and a power of 1 is one that the brain follows without lag.
-Every tracer lies between the two, so all powers are equally likely until the curves say more.
+A power of 0 is a plasma that has cleared completely, and a power of 1 is one that the brain follows
+without lag. Every tracer lies between the two, so the prior on the power is flat. The tissue
+curves, and any late plasma samples, turn it into a posterior. Its mean is the estimate, and its
+draws give the errors.
 
-The local power ``d log P / d log A`` is ``power * A ** bend``, where A is the brain's area over its
-value in the middle of the late frames. So every P is positive and rising.
+The power may drift during the scan. With P the plasma's area, and A the brain's area over its value
+in the middle of the late frames, ``d log P / d log A = power * A ** bend``. So every P is positive
+and rising.
 """
 
 import numpy as np
@@ -18,7 +21,7 @@ from petsubspace.kinetics.quality import limits
 from petsubspace.kinetics.timing import FrameTiming
 
 POWERS = (np.arange(80) + 0.5) / 80
-# A power is that of the frames from this share of the scan on, which are the ones usually fitted.
+# The power is defined over the frames from this share of the scan on, which are usually fitted.
 LATE = 0.4
 # The subspaces are compared from this share on. Later they hardly differ, and earlier the tracer
 # that tissue releases slowly has not yet shown, which makes the plasma seem to linger.
@@ -27,14 +30,16 @@ COMPARED_FROM = 0.2
 RESIDUALS = 4
 # No tissue obeys MA1 more closely than this share of its activity.
 LEAST_MISFIT = 0.003
-# Trial times for which the brain holds tracer, in scan lengths. A scan shows no V_T for longer.
+# Trial values of the tracer's mean residence time in the brain, in scan lengths. A scan cannot
+# measure V_T if it is longer.
 RESIDENCE_TIMES = np.geomspace(0.005, 5, 80)
 
 DRAWS = 1000
-# Steps that fill a cube evenly, so that the bounds depend little on the seed.
+# The steps of a low-discrepancy sequence, with which the bounds depend little on the seed.
 LATTICE = np.array([(5**0.5 - 1) / 2, 2**0.5 - 1])
 # The local power creeps up as tissue comes into step with plasma: a mean and a standard deviation.
 BEND = (0.3, 0.5)
+# The standard scores at which the bend's posterior is evaluated.
 SCORES = np.linspace(-3, 3, 13)
 # Late parent plasma is a few counts times a small parent fraction. Each sample has an error of
 # its own, and all share that of the parent fraction's assay and the counter's calibration.
@@ -45,7 +50,9 @@ DISTINCT_TIMES = 1.2
 
 
 def _power_weights(curves: Floats, timing: FrameTiming, volumes: Floats) -> Floats:
-    """The probability of each of ``POWERS``.
+    """The posterior probability of each of ``POWERS``, given the tissue curves.
+
+    A power gains weight where MA1 fits all curves better with the input that it implies.
 
     Args:
         curves: (n, frames): usable curves, in any unit.
@@ -111,7 +118,7 @@ def plasma_areas(
     draws: int,
     rng: np.random.Generator,
 ) -> tuple[Floats, bool]:
-    """The area at the posterior mean of power and bend, and at equally likely values of them.
+    """Compute the plasma's area at the posterior mean of power and bend, and at draws of them.
 
     Args:
         curves: (n, frames): usable curves, in any unit.
@@ -119,8 +126,8 @@ def plasma_areas(
         volumes: (n,): their sizes.
         moments: Seconds since injection.
         samples: Late parent plasma at distinct times. It weighs the shapes and sets the scale.
-        draws: How many.
-        rng: Sets the draws, but not the estimate.
+        draws: The number of draws.
+        rng: Affects the draws, but not the estimate.
 
     Returns:
         The areas (1 + draws, moments), with the estimate first, and whether the scan determined
@@ -164,19 +171,19 @@ class _Brain:
         self.middle = np.interp((1 + LATE) / 2 * timing.end[-1], self.time, self.area)
 
     def log_areas(self, power: Floats, bend: Floats, moments: Floats) -> Floats:
-        """(..., moments), for a ``power`` and ``bend`` that broadcast to (...)."""
+        """The log of the plasma's area (..., moments), for ``power`` and ``bend`` (...)."""
         log_area = np.log(np.interp(moments, self.time, self.area) / self.middle)
         return power[..., None] * log_area * exprel(bend[..., None] * log_area)
 
     def log_scales(self, power: Floats, bend: Floats, samples: Plasma) -> Floats:
-        """The log of each sample over the slope of each area, as (..., samples)."""
+        """The log of the factor (..., samples) that scales each plasma curve to each sample."""
         curve, area = (np.interp(samples.time, self.time, each) for each in (self.curve, self.area))
         rate = power[..., None] * (area / self.middle) ** bend[..., None] * curve / area
         return np.log(samples.activity / rate) - self.log_areas(power, bend, samples.time)
 
 
 def late_samples(samples: Plasma, end: float, start: float = 0.0) -> Plasma:
-    """The samples that describe the plasma's tail, with close ones averaged.
+    """Select the samples that describe the plasma's tail, and average those close in time.
 
     Args:
         samples: Parent plasma, in any unit.

@@ -1,4 +1,9 @@
-"""What an input's uncertainty does to V_T, signs that the subspace model fails, and the verdict."""
+"""Judge a blood-free input: bound the errors that it causes in V_T, and give a verdict.
+
+`judge` refits V_T with each draw of the input, and takes bounds from the differences. `find_doubts`
+looks in the curves for signs that MA1's assumptions fail, which no draw would show. An estimate is
+reliable if ratios of V_T are closely bounded and there is no such doubt.
+"""
 
 from collections.abc import Iterator
 
@@ -14,7 +19,7 @@ from petsubspace.kinetics.quality import limits
 from petsubspace.kinetics.solvers import multilinear
 from petsubspace.kinetics.timing import FrameTiming
 
-# A tracer's scans all lie at one end of the draws or the other, so a bound reaches the band's edge.
+# All scans of one tracer err in the same direction, so a bound must reach the 95% band's edge.
 BOUND_QUANTILE = (1 + COVERAGE) / 2
 # Measured plasma is less smooth than any draw. That alone can move V_T, and its ratios, this much.
 LEAST_BOUND, LEAST_RELATIVE_BOUND = 0.025, 0.01
@@ -102,7 +107,14 @@ def judge(
 
 
 def _bound(ratios: Floats, weights: Floats, most: float, least: float) -> float:
-    """The mean distance from 1 of ``ratios`` (draws, n) that nearly all draws stay under."""
+    """An upper bound on the weighted mean of ``
+
+    ratios - 1
+
+    ``, over the draws (draws, n).
+
+    Each curve's error is capped at ``most``, and ``least`` is added in quadrature.
+    """
     errors = np.average(np.fmin(np.abs(ratios - 1), most), 1, weights)
     return float(np.hypot(np.quantile(errors, BOUND_QUANTILE), least))
 
@@ -110,7 +122,7 @@ def _bound(ratios: Floats, weights: Floats, most: float, least: float) -> float:
 def find_doubts(
     curves: Floats, timing: FrameTiming, volumes: Floats, integral: Floats, infusion: bool
 ) -> Iterator[str]:
-    """What speaks against V_T from these curves, whatever the input.
+    """Yield a sentence for each sign in the curves that V_T may be wrong, whatever the input.
 
     Args:
         curves: (n, frames): usable curves, in any unit.
@@ -156,7 +168,11 @@ def find_doubts(
 
 
 def _time_of_change(extremes: Floats, timing: FrameTiming) -> float | None:
-    """A doubt if the brain's curve, or the contrast within it, leaves its course in mid-scan."""
+    """The time in seconds at which the curves leave their smooth course, or None.
+
+    A step up, a step down and a displacement are tried at each frame, on the brain's mean curve and
+    on the contrast between its slowest and fastest tissue.
+    """
     late = (timing.end > limits.EARLIEST_CHANGE_SHARE * timing.end[-1]) & (extremes > 0).all(0)
     if late.sum() < 6:  # a smooth curve and a change take four parameters
         return None

@@ -1,1 +1,1 @@
-"""The input model: what a few arterial lines teach about the other scans of their tracer."""
+"""The population input model, learnt from the few scans of a study that have an arterial line."""

@@ -1,7 +1,8 @@
-"""Learning an input model from a few arterial lines, and testing it on subjects left out.
+"""Learn a population input model from scans with arterial lines, and cross-validate it.
 
-Three subjects can set a mean, but a spread only roughly and a slope not at all. So the model learns
-no slope, and each spread starts from a value that is the same for every tracer.
+Three subjects determine a mean, a standard deviation only roughly, and a regression slope not at
+all. So the model learns no slopes, and shrinks each standard deviation towards a prior value that
+is the same for every tracer. Scans of one subject count as correlated.
 """
 
 from collections.abc import Sequence
@@ -21,19 +22,22 @@ from petsubspace.kinetics.timing import first_fitted_frame
 MIN_SUBJECTS = 3
 SAME_SUBJECT = 0.5  # the correlation between two scans of one person
 USUAL_SPREADS = np.array([0.13, 0.18, 0.07])  # in the order of ``model.SPREADS``
-PRIOR_SCANS = 2  # as many as the usual spreads and noises count for
-# Predictors end at this share of the shortest line, so that a scan a little shorter has them too.
+PRIOR_SCANS = 2  # the prior standard deviations weigh as much as this many scans
+# Covariates end at this share of the shortest line, so that a scan a little shorter has them too.
 HORIZON_SHARE = 0.9
 
 SAMPLE_SHARES = np.array([1, 2, 3]) / 3  # of the scan
-MAX_ERROR = 1.0  # also for a fit that fails
+MAX_ERROR = 1.0  # errors are capped at this fraction, which a failed fit gets too
 
 
 def learn(lines: Sequence[Line], subjects: Sequence[str]) -> InputModel:
-    """The model of ``lines``, which are scans of one tracer. ``subjects`` says whose each is."""
+    """Learn the population input model of one tracer from ``lines``.
+
+    ``subjects`` names the subject of each line.
+    """
     names = np.array(subjects)
-    related = np.where(names[:, None] == names, SAME_SUBJECT, 0)
-    np.fill_diagonal(related, 1)
+    correlation = np.where(names[:, None] == names, SAME_SUBJECT, 0)
+    np.fill_diagonal(correlation, 1)
     horizon = HORIZON_SHARE * min(line.signs.end for line in lines)
     differences = np.array(
         [of_scan(line.signs, horizon)[0] - of_plasma(line.logs, horizon) for line in lines]
@@ -42,35 +46,35 @@ def learn(lines: Sequence[Line], subjects: Sequence[str]) -> InputModel:
     for index, usual in enumerate(USUAL_NOISES.values()):
         known = np.isfinite(differences[:, index])
         if len(set(names[known])) >= min(len(set(names)), MIN_SUBJECTS):
-            values, among = differences[known, index], related[np.ix_(known, known)]
-            offsets[index] = _shares(among) @ values
-            noises[index] = usual * _spread(values[:, None] / usual, among)
+            values, among = differences[known, index], correlation[np.ix_(known, known)]
+            offsets[index] = _mean_weights(among) @ values
+            noises[index] = usual * _shrunk_sd(values[:, None] / usual, among)
 
     times = np.geomspace(tail.EARLY_SECONDS, horizon, 8)
     tails = np.log([tail.activity(np.r_[0, line.logs[1:]], times) for line in lines])
-    spreads = USUAL_SPREADS * _spread(tails / np.linalg.norm(USUAL_SPREADS), related)
-    mean_tail = _mean_tail(lines, _shares(related))
+    spreads = USUAL_SPREADS * _shrunk_sd(tails / np.linalg.norm(USUAL_SPREADS), correlation)
+    mean_tail = _mean_tail(lines, _mean_weights(correlation))
     return InputModel(mean_tail, spreads, offsets, noises, horizon, len(set(names)))
 
 
 def _mean_tail(lines: Sequence[Line], shares: Floats) -> Floats:
-    """The mean of each minute's change, so that it takes no step where a shorter scan ends."""
+    """Average the lines' tails through their increments, so no step arises where one ends."""
     changes = np.full((len(lines), max(len(line.logs) for line in lines) - 1), np.nan)
     for row, line in zip(changes, lines, strict=True):
         row[: len(line.logs) - 1] = np.diff(line.logs[1:], prepend=0)
     return np.cumsum(shares @ np.nan_to_num(changes) / (shares @ np.isfinite(changes)))
 
 
-def _spread(values: Floats, related: Floats) -> float:
-    """The standard deviation between rows of ``values`` (scans, any), from a prior of 1."""
-    apart = values - _shares(related) @ values
-    squares = (apart * np.linalg.solve(related, apart)).sum(0).mean()
+def _shrunk_sd(values: Floats, correlation: Floats) -> float:
+    """The standard deviation between scans of ``values`` (scans, k), shrunk towards 1."""
+    apart = values - _mean_weights(correlation) @ values
+    squares = (apart * np.linalg.solve(correlation, apart)).sum(0).mean()
     return float(np.sqrt((PRIOR_SCANS + squares) / (PRIOR_SCANS + len(values) - 1)))
 
 
-def _shares(related: Floats) -> Floats:
-    """The weights of the best mean."""
-    weights = np.linalg.solve(related, np.ones(len(related)))
+def _mean_weights(correlation: Floats) -> Floats:
+    """The weights of the generalised least-squares mean, given the scans' correlation matrix."""
+    weights = np.linalg.solve(correlation, np.ones(len(correlation)))
     return weights / weights.sum()
 
 
@@ -105,7 +109,10 @@ def leave_one_subject_out(
 
 
 def _inputs(line: Line, model: InputModel, known: list[Line]) -> dict[str, dict[str, Floats]]:
-    """The plasma that each method gives the line's scan, as in ``tail``."""
+    """Predict one scan's plasma by each method, keyed by kind of error and then by method.
+
+    ``model`` was learnt from the ``known`` lines. Each plasma is a ``logs`` array, as in `tail`.
+    """
     times, rng = SAMPLE_SHARES * line.signs.end, np.random.default_rng(0)
     samples = Plasma(times, tail.activity(line.logs, times))
     shape, sampled, imaged, both = (
@@ -115,7 +122,7 @@ def _inputs(line: Line, model: InputModel, known: list[Line]) -> dict[str, dict[
     )
     others = np.array([np.r_[0, tail.extended(one.logs[1:], len(line.logs) - 1)] for one in known])
     early = np.exp(np.log(samples.activity / tail.activity(others, times)).mean(1))
-    usual = np.log(np.r_[early.mean(), early @ np.exp(others[:, 1:]) / early.sum()])
+    population = np.log(np.r_[early.mean(), early @ np.exp(others[:, 1:]) / early.sum()])
 
     def area_per_dose(logs: Floats, one: Line) -> float:
         area = tail.area(logs, np.array([model.horizon]))[0]
@@ -130,13 +137,14 @@ def _inputs(line: Line, model: InputModel, known: list[Line]) -> dict[str, dict[
     if imaged.read_image:
         calibrated |= {"Image": imaged.logs[0], "ImageAndSamples": both.logs[0]}
     return {
-        "ShapeError": {"Model": shape.logs[0], "Population": usual},
-        "VolumeError": {"Model": sampled.logs[0], "Population": usual},
+        "ShapeError": {"Model": shape.logs[0], "Population": population},
+        "VolumeError": {"Model": sampled.logs[0], "Population": population},
         "CalibrationError": calibrated,
     }
 
 
 def _outcomes(line: Line, inputs: list[Floats], unit_length: bool) -> Floats:
+    """The whole brain's V_T, or its Ki for a trapped tracer, with each of ``inputs``."""
     brain, timing = line.signs.brain, line.signs.timing
     first = first_fitted_frame(timing)
     areas, plasmas = (

@@ -1,11 +1,14 @@
-"""The input model, and the plasma that it gives a scan without an arterial line.
+"""The population input model, which predicts the plasma of a scan without an arterial line.
 
-Each predictor is a log, and equals the same of the plasma (`of_plasma`) plus an offset and noise,
-which the lines set. Its window is fixed in seconds, up to the model's horizon, so it means the same
-in every frame schedule that can show it. In any other it is NaN, and is not read.
+The plasma is described by its early area and its tail (see `tail`). The prior on a scan's tail is
+the population's mean tail plus a Gaussian process. The early area, and so V_T, has no prior. Any
+plasma samples, and the scan's covariates, are observations that update both.
 
-A scan's tail is the tracer's mean tail plus a Gaussian process. Samples read that tail, and the
-``predictors`` say more. Nothing is assumed of the early area itself, nor of V_T.
+The covariates, called predictors in the model's file, come from the brain's curve, the dose and the
+image's blood. Each is a logarithm (`of_scan`), and equals a function of the plasma (`of_plasma`)
+plus an offset and noise, which are learnt from the arterial lines. Their time windows are fixed in
+seconds, so they do not depend on the frame schedule. A covariate that a scan cannot give is NaN,
+and is not used.
 """
 
 from dataclasses import dataclass, replace
@@ -21,7 +24,7 @@ from petsubspace.kinetics.plasma import ImageBlood, Plasma
 from petsubspace.kinetics.quality import limits
 from petsubspace.kinetics.timing import FrameTiming
 
-# Each one's noise for a tracer whose lines say nothing else.
+# The prior standard deviation of each covariate about the plasma's value.
 USUAL_NOISES = {
     "Uptake": 0.14,  # K1 varies this much between people
     "CoarseUptake": 0.2,  # for long frames; by then it holds some binding too
@@ -29,8 +32,8 @@ USUAL_NOISES = {
     "LateShare": 0.06,
     "ImageEarly": 0.12,
 }
-# The image's tail is read only for a tracer without metabolites. Learnt from real lines, it gave no
-# smaller errors, and intervals that were too narrow.
+# The image's late blood is used only for a tracer without metabolites. When it was learnt from real
+# arterial lines, the errors were no smaller and the intervals were too narrow.
 NAMES = np.array([*USUAL_NOISES, "ImageMiddle", "ImageLate"])
 OF_BRAIN = np.isin(NAMES, ["Uptake", "CoarseUptake", "LateShare"])
 OF_IMAGE = np.char.startswith(NAMES, "Image")
@@ -38,17 +41,18 @@ OF_IMAGE = np.char.startswith(NAMES, "Image")
 # arrived, and little has washed out, so the activity is K1 times the plasma's early area.
 UPTAKE_WINDOW = np.array([60.0, 150.0])
 COARSE_WINDOW = np.array([300.0, 600.0])
-# The brain's late activity over its area follows the plasma's by this power, as for an area that
-# is the root of the brain's. More binding keeps it up too, which offsets what uptake shrinks.
+# The brain's ratio of late activity to area is taken to go as this power of the plasma's ratio.
 LATE_POWER = 0.5
 
+# The parts of the tail's Gaussian process; see `tail.covariance`.
 SPREADS = ("Level", "Smooth", "Rough")
 SAMPLE_NOISE = 0.03  # beyond the roughness that the lines' own samples show
-# Spreads that few lines set are uncertain, and a drug may change K1: all errors are Student's t.
+# Standard deviations from few scans are uncertain, and a drug may change K1. So all errors follow
+# Student's t, with this many degrees of freedom.
 FREEDOM = 6
-ROUNDS = 8
+ROUNDS = 8  # of linearising the observations and reweighting outliers
 UNKNOWN = 1e4  # the variance of a log about which nothing is assumed
-# Without lines: spreads that leave the tail to the image's curve and the samples,
+# For a model without arterial lines: spreads so wide that the image and the samples set the tail,
 OPEN_SPREADS = np.array([1.0, 0.3, 0.03])
 # how much plasma over whole blood differs from the one ratio that is given for all,
 RATIO_SPREAD = 0.04
@@ -57,7 +61,10 @@ IMAGE_TAIL_ERROR = 0.25
 
 
 def of_plasma(logs: Floats, horizon: float) -> Floats:
-    """What each follows (..., predictors) of ``logs``, as in ``tail``, up to ``horizon`` s."""
+    """The value (..., covariates) that each covariate would have without offset or noise.
+
+    ``logs`` is the plasma, as in `tail`, and ``horizon`` is the last time used, in seconds.
+    """
     early, middle, late, last, whole = np.moveaxis(
         np.log(np.diff(tail.area(logs, _windows(horizon).ravel()))[..., ::2]), -1, 0
     )
@@ -66,7 +73,10 @@ def of_plasma(logs: Floats, horizon: float) -> Floats:
 
 
 def of_scan(scan: ScanSigns, horizon: float) -> tuple[Floats, Floats]:
-    """The values (predictors,) of ``scan`` up to ``horizon`` seconds, and their stated errors."""
+    """Measure a scan's covariates up to ``horizon`` seconds, and return them with their errors.
+
+    Only those from the image's blood have an error of their own. The others' is 0.
+    """
     timing, windows = scan.timing, _windows(horizon)
     uptake = _uptake(scan.brain, timing)
     coarse = _log_areas(scan.brain, timing, COARSE_WINDOW[None])[0]
@@ -88,13 +98,17 @@ def of_scan(scan: ScanSigns, horizon: float) -> tuple[Floats, Floats]:
 
 
 def _windows(horizon: float) -> Floats:
-    """Starts and ends (5, 2): early, middle and late, and the two of the late share."""
+    """The covariates' time windows (5, 2), as start and end in seconds.
+
+    The first three are early, middle and late. LateShare is the fourth's area over the fifth's.
+    """
     early, split = tail.EARLY_SECONDS, np.sqrt(tail.EARLY_SECONDS * horizon)
     share = [[0.6 * horizon, horizon], [0, 0.75 * horizon]]
     return np.array([[0, early], [early, split], [split, horizon], *share])
 
 
 def _uptake(brain: Floats, timing: FrameTiming) -> float:
+    """The log of the brain's mean activity in `UPTAKE_WINDOW`; NaN if the frames are too long."""
     early = np.maximum.accumulate(brain)[timing.start < max(tail.EARLY_SECONDS, timing.end[0])]
     arrival = np.interp(early[-1] / 2, early, timing.mid[: len(early)])
     window = arrival + UPTAKE_WINDOW
@@ -115,23 +129,23 @@ def _log_areas(curve: Floats, timing: FrameTiming, windows: Floats) -> Floats:
 
 
 class Prediction(NamedTuple):
-    """A scan's plasma, and how unlike the lines the scan is."""
+    """A scan's predicted plasma, with a sentence for each way in which the scan is an outlier."""
 
     logs: Floats  # (1 + draws, 1 + minutes), as in ``tail``: the estimate first
-    read_image: bool  # that, or samples, makes the scale absolute
+    read_image: bool  # whether the image's blood was used, which gives an absolute scale
     doubts: list[str]
 
 
 @dataclass(frozen=True, eq=False)
 class InputModel:
-    """One tracer's input, as `lines.learning.learn` finds it.
+    """The population input of one tracer, as `lines.learning.learn` finds it.
 
     Attributes:
         mean_tail: (minutes,): see ``tail``.
         spreads: (3,): the standard deviations of ``SPREADS`` between scans.
-        offsets: (predictors,). NaN marks one that is not read.
-        noises: (predictors,): their standard deviations.
-        horizon: Seconds up to which the predictors read a scan.
+        offsets: (covariates,). NaN marks one that is not used.
+        noises: (covariates,): their standard deviations.
+        horizon: Seconds up to which the covariates are measured.
         subjects: How many had a line.
     """
 
@@ -144,7 +158,9 @@ class InputModel:
 
     @classmethod
     def of_ratio(cls, plasma_ratio: float, image: ImageBlood, timing: FrameTiming) -> Self:
-        """For one scan of a tracer without metabolites, whose plasma is a multiple of its blood.
+        """Make a model for one scan of a tracer without metabolites, with no arterial line.
+
+        The plasma is then a fixed multiple of the whole blood in the image.
 
         Args:
             plasma_ratio: Plasma over whole blood.
@@ -178,19 +194,25 @@ class InputModel:
         )
 
     def without_brain(self) -> Self:
-        """For curves of another kind than the lines' were, whose offsets would not hold."""
+        """Drop the covariates that come from the brain's curve.
+
+        Their offsets do not hold for a scan whose area under the curve is uncertain.
+        """
         return replace(self, offsets=np.where(OF_BRAIN, np.nan, self.offsets))
 
     def predict(
         self, scan: ScanSigns, samples: Plasma | None, draws: int, rng: np.random.Generator
     ) -> Prediction:
-        """The scan's parent plasma, and ``draws`` that are as likely.
+        """Predict the scan's parent plasma, with draws from its posterior.
+
+        The observations are linearised about the current estimate, and outliers among them are
+        given less weight, in turn for `ROUNDS` rounds.
 
         Args:
-            scan: What is known without blood.
+            scan: The scan's covariates.
             samples: Parent plasma from after the early area, in the unit of the brain's curve.
-            draws: How many.
-            rng: Sets the draws, but not the estimate.
+            draws: The number of draws.
+            rng: Affects the draws, but not the estimate.
         """
         samples = samples or Plasma(np.empty(0), np.empty(0))
         times = tail.tail_times(max([scan.end, self.horizon, *samples.time]))
@@ -217,32 +239,40 @@ class InputModel:
         logs, variances, step = mean, noise**2, 1e-4
         for _ in range(ROUNDS):
             design = (expected(logs + step * np.eye(len(logs))) - expected(logs)).T / step
-            surprise = seen - expected(logs) + design @ (logs - mean)
+            residual = seen - expected(logs) + design @ (logs - mean)
             inverse = np.linalg.inv(design @ prior @ design.T + np.diag(variances))
             gain = prior @ design.T @ inverse
-            logs = mean + gain @ surprise
+            logs = mean + gain @ residual
             # An observation that the others contradict counts for less.
-            squares = variances + variances**2 * ((inverse @ surprise) ** 2 - inverse.diagonal())
+            squares = variances + variances**2 * ((inverse @ residual) ** 2 - inverse.diagonal())
             variances = (FREEDOM * noise**2 + squares) / (FREEDOM + 1)
 
-        # What the same gain would miss of scans drawn from the model. The early area drops out.
-        others = np.zeros((draws, len(logs)))
-        others[:, 1:] = rng.normal(size=(draws, len(times))) @ np.linalg.cholesky(prior[1:, 1:]).T
-        others_seen = others @ design.T + rng.normal(0, np.sqrt(variances), (draws, len(seen)))
-        # The mean of few lines errs too, like one more scan.
-        unsure = 1 + 1 / self.subjects if self.subjects else 1
+        # Simulate scans from the prior, and take this estimator's errors on them as the draws.
+        # Those errors do not depend on the early area.
+        simulated = np.zeros((draws, len(logs)))
+        simulated[:, 1:] = (
+            rng.normal(size=(draws, len(times))) @ np.linalg.cholesky(prior[1:, 1:]).T
+        )
+        simulated_seen = simulated @ design.T + rng.normal(
+            0, np.sqrt(variances), (draws, len(seen))
+        )
+        # The population's mean is uncertain too, since few subjects gave it.
+        inflation = 1 + 1 / self.subjects if self.subjects else 1
         spare = max(len(seen) - 1, 0)
-        widths = (FREEDOM * unsure + surprise @ inverse @ surprise) / rng.chisquare(
+        widths = (FREEDOM * inflation + residual @ inverse @ residual) / rng.chisquare(
             FREEDOM + spare, (draws, 1)
         )
-        found = np.vstack([logs, logs + np.sqrt(widths) * (others - others_seen @ gain.T)])
-        covariance = unsure * (design @ prior @ design.T + np.diag(noise**2))
-        return Prediction(found, bool(read[OF_IMAGE][0]), self._doubts(surprise, covariance, scan))
+        found = np.vstack([logs, logs + np.sqrt(widths) * (simulated - simulated_seen @ gain.T)])
+        covariance = inflation * (design @ prior @ design.T + np.diag(noise**2))
+        return Prediction(
+            found, bool(read[OF_IMAGE][0]), self._outlier_warnings(residual, covariance, scan)
+        )
 
-    def _doubts(self, surprise: Floats, covariance: Floats, scan: ScanSigns) -> list[str]:
+    def _outlier_warnings(self, residual: Floats, covariance: Floats, scan: ScanSigns) -> list[str]:
+        """Say if the scan is an outlier from the population, or outlasts the arterial lines."""
         inverse, doubts = np.linalg.inv(covariance), []
         # Each observation against what the others predict of it, in standard deviations.
-        if (np.abs(inverse @ surprise) > limits.FAR_FROM_LINES * inverse.diagonal() ** 0.5).any():
+        if (np.abs(inverse @ residual) > limits.FAR_FROM_LINES * inverse.diagonal() ** 0.5).any():
             doubts.append(
                 "The scan's curves, dose or samples lie far from those of the scans that the input "
                 "model was learnt from. Check them, and that the protocol was the same."
@@ -274,7 +304,7 @@ class InputModel:
 
     @classmethod
     def from_fields(cls, fields: dict[str, Any]) -> Self:
-        """From the ``fields`` of `to_fields`."""
+        """Rebuild a model from the ``fields`` that `to_fields` wrote."""
         offsets, noises = (
             np.array([fields["Predictors"].get(name, {}).get(key, np.nan) for name in NAMES])
             for key in ("Offset", "Noise")

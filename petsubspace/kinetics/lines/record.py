@@ -1,4 +1,4 @@
-"""What the input model needs of a scan, with or without an arterial line."""
+"""The data of one scan that the population input model learns from, or predicts from."""
 
 from dataclasses import dataclass
 from typing import Any, Self
@@ -16,7 +16,7 @@ from petsubspace.kinetics.timing import FrameTiming
 
 @dataclass(frozen=True, eq=False)
 class ScanSigns:
-    """What is known of a scan without drawing blood.
+    """A scan's covariates: what is known of it without drawing blood.
 
     Attributes:
         brain: (frames,): the brain's mean curve.
@@ -40,7 +40,7 @@ class ScanSigns:
         dose_per_weight: float | None = None,
         image: ImageBlood | None = None,
     ) -> Self:
-        """From the brain's regions or clusters.
+        """Build the covariates from the curves of the brain's regions or clusters.
 
         Args:
             curves: (n, frames), decay corrected.
@@ -59,10 +59,10 @@ class ScanSigns:
 
 @dataclass(frozen=True, eq=False)
 class Line:
-    """A scan with an arterial line.
+    """A scan with an arterial line, from which the population input is learnt.
 
     Attributes:
-        signs: What would be known of it without the line.
+        signs: Its covariates.
         logs: (1 + minutes,): its parent plasma as in ``tail``, up to the scan's end.
         trapped: Whether its outcome is Ki, and not V_T.
     """
@@ -73,10 +73,10 @@ class Line:
 
     @classmethod
     def of(cls, signs: ScanSigns, plasma: Plasma, trapped: bool = False) -> Self:
-        """From measured blood.
+        """Build the record from a scan's covariates and its measured plasma.
 
         Args:
-            signs: The scan.
+            signs: The scan's covariates.
             plasma: Parent plasma that covers it, in the unit of the brain's curve.
             trapped: Whether the tracer is trapped.
 
@@ -109,7 +109,11 @@ class Line:
 
     @classmethod
     def from_fields(cls, fields: dict[str, Any]) -> Self:
-        """From the ``fields`` of `to_fields`. The image's errors are the lines' to show."""
+        """Rebuild a line from the ``fields`` that `to_fields` wrote.
+
+        The errors of the image's blood are not stored, and are set to zero. The model learns that
+        error from the scatter between the image's blood and the arterial plasma.
+        """
         timing = FrameTiming(fields["FrameTimesStart"], fields["FrameDuration"])
         image, none = fields.get("ImageBlood"), np.zeros(len(timing))
         blood = ImageBlood(np.array(image, float), none, 0.0, none) if image else None

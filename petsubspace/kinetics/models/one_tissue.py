@@ -12,6 +12,7 @@ from petsubspace.kinetics.models.shared.compartments import CompartmentInput
 
 
 def _constants(amplitudes: Floats, rates: Floats) -> dict[str, Floats]:
+    """Convert the exponential's amplitude and rate, each (1, n), to V_T, K1 and k2."""
     return {"VT": amplitudes[0] / rates[0], "K1": amplitudes[0], "k2": rates[0]}
 
 

@@ -26,7 +26,7 @@ def _check(
 def plausible_input(
     evidence: Evidence, vb: float | None = None, delay: float | None = None
 ) -> ArterialInput:
-    """As `arterial_input` from t* on, if it gives the whole brain a plausible Ki."""
+    """Build the arterial input from t* on, and refuse it if the brain's Ki is implausible."""
     blood = arterial_input(evidence, evidence.late_frames, vb, delay)
     uptake = _solve(evidence.mean_curve, blood).measures["Ki"].value[0]
     if not limits.PLAUSIBLE_UPTAKE[0] < uptake < limits.PLAUSIBLE_UPTAKE[1]:

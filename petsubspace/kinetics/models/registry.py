@@ -1,4 +1,7 @@
-"""Every model, in the order in which results are shown, and which of them suit a scan."""
+"""The list of kinetic models, and the rules for which of them are fitted to a scan.
+
+A new model needs a file of its own and an entry here. Results are shown in this list's order.
+"""
 
 from collections.abc import Collection
 
@@ -41,10 +44,10 @@ MODELS = {model.name: model for model in _ALL}
 
 
 def choose_models(evidence: Evidence, requested: Collection[str] = ()) -> list[Model]:
-    """The models that suit a scan's ``evidence``, and those that are ``requested`` by name.
+    """Choose the models that suit a scan, and add those that are ``requested`` by name.
 
-    The `check` of any of them may still refuse, with a reason that the user should hear. A
-    static scan that suits none gets SUV, whose refusal says what it lacks.
+    A chosen model's `check` may still refuse the scan, with a reason for the user. A static scan
+    that suits no model gets SUV, so that its refusal can say what is missing.
     """
     held = {
         "estimate": evidence.estimate,
@@ -62,7 +65,10 @@ def choose_models(evidence: Evidence, requested: Collection[str] = ()) -> list[M
 
 
 def objection_to(model: Model, source: Input, evidence: Evidence) -> str:
-    """What speaks against fitting a scan's ``evidence`` by ``model`` with ``source``, or ""."""
+    """Say why ``model``, with the input ``source``, does not suit a scan; "" if it does.
+
+    A model with an objection is fitted only if the user asked for it by name.
+    """
     if source.objection:
         return source.objection
     # A jump that all of the brain shares cancels from a ratio.

@@ -46,6 +46,7 @@ def _check(evidence: Evidence, *, k2prime: K2PrimeOption = None) -> Srtm2Input:
 
 
 def _solve(curves: Curves, tissue: Srtm2Input) -> Fit:
+    """Pick each curve's best k2a from the table, and refine it by Gauss-Newton steps."""
     table, values = tissue.table, np.where(np.isfinite(curves.values), curves.values, np.nan)
     likeness = values @ table.curves.T / np.linalg.norm(table.curves, axis=1)
     log_rate = np.clip(table.log_rates[likeness.argmax(1)], *table.limits)

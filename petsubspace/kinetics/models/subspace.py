@@ -1,4 +1,8 @@
-"""V_T without blood: MA1 with the estimated input, on each scale that the scan allows."""
+"""V_T without blood: MA1 with the estimated input.
+
+The input has no scale of its own, so V_T is given relative to the brain's mean. A reference region
+adds DVR and BP_ND, blood adds absolute V_T, and the dose can give a scale within a study.
+"""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -37,8 +41,8 @@ class SubspaceInput(TabulatedInput):
     Attributes:
         estimate: With its draws, and any scale that blood gave it.
         evidence: The scan that it was made from.
-        level: The brain's mean V_T against ``area``: of the map, where there is one.
-        calibrated: Whether that scale may be used.
+        level: The brain's mean V_T against ``area``: over voxels if there are any, else regions.
+        calibrated: Whether blood gave the estimate a plausible scale, and so absolute V_T.
         by_dose: Whether to scale V_T by the dose per body weight.
     """
 
@@ -68,6 +72,7 @@ class SubspaceInput(TabulatedInput):
 
     @cached_property
     def whole_brain(self) -> dict[str, Measure]:
+        """Every measure of the brain's mean curve."""
         return self.measures(self.evidence.mean_curve.values)
 
     def fit(self, curves: Curves) -> Fit:
@@ -130,8 +135,11 @@ def _solve(curves: Curves, source: SubspaceInput) -> Fit:
 
 
 def _of_voxels(fit: Fit, source: SubspaceInput) -> dict[str, Measure]:
-    """All the draws would be slow here. A few tell what the input does to a voxel beside the
-    whole brain, and the whole brain's own errors do the rest."""
+    """Compute the voxels' measures, with errors from a subset of the input's draws.
+
+    All draws would be too slow for an image. The subset gives the error of a voxel's ratio to the
+    whole brain. The whole brain's own error, from all draws, is then added for each scale.
+    """
     draws = source.estimate.draws
     few = np.linspace(0, len(draws) - 1, min(VOXEL_DRAWS, len(draws))).astype(int)
     areas = np.vstack([source.area, draws[few]])
@@ -154,11 +162,12 @@ def _of_voxels(fit: Fit, source: SubspaceInput) -> dict[str, Measure]:
 
 
 def _determined(volumes: Measure) -> Bools:
-    """A curve with no washout to fit can have any V_T, and must not move the brain's mean."""
+    """Which V_T are precise enough for the brain's mean. Without washout, V_T can be anything."""
     return volumes.se < multilinear.MAX_RELATIVE_SE * volumes.value
 
 
 def _mean(volumes: Floats, weights: Floats) -> float:
+    """The weighted mean of the V_T that exist. Raises NoResultError if none does."""
     fitted = np.isfinite(volumes) & (weights > 0)
     if not fitted.any():
         raise NoResultError("No curve of the brain can be fitted with the estimated input.")

@@ -54,6 +54,7 @@ class TrappedInput(TabulatedInput):
 
 
 def _check(evidence: Evidence) -> TrappedInput:
+    """Average the candidate plasma curves, weighted by how well each fits the brain's curves."""
     evidence.require_sound()
     frames = evidence.late_frames
     window, weights = slice(-len(frames), None), frames.duration
@@ -98,7 +99,10 @@ def _check(evidence: Evidence) -> TrappedInput:
 
 
 def _calibrated(source: TrappedInput, estimate: InputEstimate, uptakes: Floats) -> TrappedInput:
-    """``uptakes`` (1 + draws,) are the brain's Ki per minute, by the estimate and its draws."""
+    """Give ``source`` an absolute scale, if the brain's Ki is plausible.
+
+    ``uptakes`` (1 + draws,) are the brain's Ki per minute, by the estimate and by its draws.
+    """
     if not PLAUSIBLE_UPTAKE[0] < uptakes[0] < PLAUSIBLE_UPTAKE[1]:
         refusal = "No calibrated Ki, since the brain's is not plausible. Check the blood's unit."
         return replace(source, omissions=(refusal,))

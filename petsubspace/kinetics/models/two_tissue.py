@@ -15,6 +15,7 @@ from petsubspace.kinetics.models.shared.compartments import CompartmentInput
 
 
 def _reversible(amplitudes: Floats, rates: Floats) -> dict[str, Floats]:
+    """Convert the two exponentials' amplitudes and rates, each (2, n), to V_T and K1 to k4."""
     k1 = amplitudes.sum(0)
     k2 = (amplitudes * rates).sum(0) / k1
     k4 = rates.prod(0) / k2
@@ -25,6 +26,7 @@ def _reversible(amplitudes: Floats, rates: Floats) -> dict[str, Floats]:
 
 
 def _trapped(amplitudes: Floats, rates: Floats) -> dict[str, Floats]:
+    """Convert amplitudes and rates (2, n), whose first rate is zero, to Ki and K1 to k3."""
     k1 = amplitudes.sum(0)
     k3, k2 = amplitudes * rates[1] / k1
     return {"Ki": amplitudes[0], "K1": k1, "k2": k2, "k3": k3}

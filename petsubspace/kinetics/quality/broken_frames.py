@@ -1,4 +1,9 @@
-"""Frames that are plainly broken or stored out of order, told from the brain's mean curve."""
+"""Find broken frames, and frames stored out of order, from the brain's mean curve.
+
+After the first pass that curve is smooth, whatever the tracer. A frame is broken if it is empty, a
+copy of the one before, an outlier from its neighbours' trend, or on another scale after a break in
+the scan. Broken frames are left out of every fit. Frames out of order rule out the whole scan.
+"""
 
 import numpy as np
 
@@ -9,9 +14,10 @@ from petsubspace.kinetics.timing import ROUNDING, FrameTiming
 
 
 def mean_where_seen(curves: Floats, sizes: Floats) -> Floats:
-    """The mean (frames,) of ``curves`` (n, frames) by ``sizes`` (n,); NaN where most lack one.
+    """Average ``curves`` (n, frames), weighted by ``sizes`` (n,), into one curve (frames,).
 
-    Curves that lack any other frame are left out, since they would put steps in the mean.
+    A frame in which most of the brain has no value is NaN. Curves that lack any other frame are
+    left out, since they would put steps in the mean.
     """
     known = np.isfinite(curves)
     share = sizes @ known
@@ -80,7 +86,10 @@ def describe_broken(broken: dict[int, str], starts: Floats) -> list[str]:
 
 
 def find_jump(brain: Curves) -> tuple[int, int, float] | None:
-    """The usable frames before and after a lasting jump in the ``brain`` row, and its factor."""
+    """Find a lasting step in the brain's mean curve, which is the one row of ``brain``.
+
+    Return the usable frames before and after it and the step's factor, or None.
+    """
     curve, time = brain.values[0], brain.timing.mid
     frames = np.flatnonzero(brain.usable & (curve > 0) & (time > limits.STEADY_SECONDS))
     spans = np.diff(time[frames])
@@ -111,6 +120,10 @@ def _on_another_scale(brain: Curves) -> dict[int, str]:
 
 
 def _off_trend(curve: Floats, time: Floats, sound: Bools) -> dict[int, str]:
+    """Find outliers among the ``sound`` frames, worst first, by log-linear interpolation.
+
+    If there are many, the curve is just noisy, and none is returned.
+    """
     sound, found = sound.copy(), {}
     most = max(limits.MOST_ODD_FRAMES * len(curve), 1)
     while sound.sum() >= 4:
@@ -140,9 +153,9 @@ def _off_trend(curve: Floats, time: Floats, sound: Bools) -> dict[int, str]:
 
 
 def order_faults(mean: Floats, timing: FrameTiming) -> list[str]:
-    """A fault if the brain's ``mean`` curve (frames,) is in another order than its ``timing``.
+    """Return a sentence if the brain's ``mean`` curve (frames,) shows frames out of order.
 
-    One broken frame, or several empty ones, does not count. So ask this before leaving any out.
+    One broken frame, or several empty ones, does not trigger it. Call it before leaving any out.
     """
     if len(mean) < limits.FEWEST_DYNAMIC_FRAMES:
         return []

@@ -1,4 +1,9 @@
-"""What the brain's curves rule out before any fit is tried, in plain words."""
+"""Screen the brain's curves before any fit: is the scan sound, and is the tracer trapped?
+
+Faults come in levels, and each level includes the ones before. Value faults rule out even SUV. Scan
+faults rule out every kinetic model. Area faults rule out models that integrate the curves. Volume
+faults keep V_T and BP_ND from being fitted by default.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -17,7 +22,7 @@ from petsubspace.kinetics.timing import FrameTiming, unseen_error
 
 Kinetics: TypeAlias = Literal["reversible", "irreversible", "unclear"]
 
-SETTLED = 0.25  # of the scan: free tracer is then in step across tissues
+SETTLED = 0.25  # the share of the scan after which free tracer is in equilibrium between tissues
 TRAPS = (
     "The region does not wash out, so it has no V_T or BP_ND. Use --models Patlak or refPatlak, or "
     "--kinetics reversible to fit it anyway."
@@ -25,7 +30,7 @@ TRAPS = (
 
 
 def _infer_kinetics(extremes: Floats, timing: FrameTiming, infusion: bool) -> Kinetics:
-    """What kind of tracer the brain's curves show.
+    """Infer from the brain's late curves whether the tracer is reversible or trapped.
 
     Args:
         extremes: (3, frames), from `tissues.extremes`.
@@ -144,11 +149,12 @@ class Screening:
 
     @property
     def kinetics(self) -> str:
+        """The kind of tracer: as the user gave it, or else as inferred."""
         return self.inferred if self.given == "auto" else self.given
 
     @cached_property
     def value_faults(self) -> list[str]:
-        """What spoils even a late mean."""
+        """Faults that rule out every outcome, even SUV."""
         if not len(self.extremes):
             return ["No curve holds a signal and has a value in every frame."]
         brain, timing = self.extremes[1], self.timing
@@ -183,7 +189,7 @@ class Screening:
 
     @cached_property
     def area_faults(self) -> list[str]:
-        """What spoils every model that needs the area under the curves."""
+        """Faults that rule out every model that needs the area under the curves."""
         timing = self.timing
         if self.scan_faults or unseen_error(self.extremes[1], timing) < limits.LARGEST_UNSEEN_ERROR:
             return self.scan_faults
@@ -226,6 +232,7 @@ def _distance_from_trend(mean: Floats, timing: FrameTiming, first: int, stop: in
 
 
 def _corrected_twice(mean: Floats, timing: FrameTiming, infusion: bool) -> list[str]:
+    """Return a sentence if the late curve rises as a second decay correction would make it."""
     middle, late = (tissues.log_slope(mean, timing, *part) for part in ((0.15, 0.5), (0.5, 1)))
     from_decay = timing.decay_rate * timing.end[-1] * 0.75
     steeper = middle + limits.STEEPER_IF_CORRECTED_TWICE

@@ -1,4 +1,9 @@
-"""Kinetic bases: an input curve convolved with exponentials, and averaged over frames."""
+"""Convolve an input with decaying exponentials, and average the result over frames.
+
+Any compartment model's tissue curve is a sum of such convolutions. They are the basis functions of
+spectral analysis and of Jiao's basis pursuit, and the tables from which the compartment models and
+SRTM2 read their curves.
+"""
 
 from dataclasses import dataclass
 
@@ -15,6 +20,7 @@ SMALL_DECAY = 1e-4
 # Per second: from a tracer that is all but trapped to one that clears in ten seconds.
 RATES = np.geomspace(1e-5, 1e-1, 20)
 
+# Cubic interpolation through four neighbouring rates of a `RateTable`.
 _NODES = np.arange(-1, 3)
 _CUBIC = np.linalg.inv(np.vander(_NODES, increasing=True))
 
@@ -80,7 +86,7 @@ def frame_means(curve: TimeActivity, timing: FrameTiming) -> Floats:
 
 
 def fed_by(curve: TimeActivity, timing: FrameTiming, rates: Floats) -> Floats:
-    """A curve convolved with ``exp(-rate * t)``, and averaged over frames.
+    """Convolve a sampled curve with ``exp(-rate * t)``, and average it over each frame.
 
     Args:
         curve: Sampled at seconds since injection.

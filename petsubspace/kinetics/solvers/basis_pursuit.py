@@ -57,6 +57,7 @@ def cross_validation_losses(curves: Floats, basis: Floats, weights: Floats) -> F
 def _solve_all(
     curves: Floats, design: Floats, shared_gram: Floats, mu: float, positive: bool, out: Floats
 ) -> None:
+    """Solve for each curve, taking its NaN frames out of the Gram matrix. Fills ``out``."""
     frames, functions = design.shape
     gram, projection = np.empty((functions, functions)), np.empty(functions)
     for row in range(len(curves)):

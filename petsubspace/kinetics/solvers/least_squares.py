@@ -1,6 +1,8 @@
-"""Bounded least squares by Levenberg and Marquardt's method, for many small problems at once.
+"""Least squares for many small problems at once.
 
-SciPy solves one problem a call, and its overhead would be nearly all of a regional table's time.
+Linear fits on two regressors have a closed form, which gives NaN where the two are collinear.
+Nonlinear fits with bounds use Levenberg and Marquardt's method. SciPy solves one problem in each
+call, and its overhead would be nearly all of a regional table's time.
 """
 
 from collections.abc import Callable
@@ -51,13 +53,19 @@ def slopes_from_sums(
 
 
 def influence(regressor: Floats, other: Floats) -> Floats:
-    """How the slope on ``regressor`` moves with the target, beside ``other``; all (..., frames)."""
+    """The derivative of the slope on ``regressor`` with respect to each frame of the target.
+
+    ``other`` is the fit's second regressor, and all arrays are (..., frames). The product of the
+    result with a target is that slope.
+    """
     with np.errstate(divide="ignore", invalid="ignore"):
         own = regressor - (np.vecdot(regressor, other) / np.vecdot(other, other))[..., None] * other
         return own / np.vecdot(own, own)[..., None]
 
 
 class Minimum(NamedTuple):
+    """The solutions of n nonlinear least-squares problems."""
+
     point: Floats  # (n, parameters)
     converged: Bools  # (n,)
     influence: Floats  # (n, parameters, frames): how the point moves with the target
@@ -70,7 +78,7 @@ def minimise(
     low: Floats,
     high: Floats,
 ) -> Minimum:
-    """The best of the minima that are reached from each problem's starts.
+    """Fit ``model`` to each target from several starting points, and keep each one's best fit.
 
     Args:
         targets: (n, frames), finite.

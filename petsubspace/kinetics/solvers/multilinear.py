@@ -12,7 +12,7 @@ from petsubspace.kinetics.fit import UNPHYSICAL, Fit, Measure
 from petsubspace.kinetics.solvers.least_squares import influence, regress, slopes_from_sums
 from petsubspace.kinetics.timing import unseen_error
 
-# Relative errors of a voxel that no fit can see in its residuals. Blood in it gives the first.
+# A voxel's V_T has two relative errors that its residuals do not show. The first is from blood.
 VOXEL_ERROR = 0.015
 # The second is that blur mixes a slow tissue with its faster neighbours, and one washout time
 # then underestimates V_T. It is this much for each multiple by which that time passes the brain's.
@@ -108,12 +108,11 @@ def logan(curves: Curves, integral: Floats, window: Bools, weights: Floats) -> F
 
 
 def implied_integrals(tissue: Curves, integrals: Floats, window: Bools, weights: Floats) -> Floats:
-    """The input's area at every frame (..., frames) that one tissue's curve implies.
+    """Derive the input's area at every frame (..., frames) from one tissue's curve.
 
-    ``tissue`` has one row. The other arguments are as in `fit`.
-
-    The tissue is fitted with each of ``integrals`` (..., window), and the equation is then solved
-    for the input. With the result, the tissue has that fit's V_T over any window.
+    The ``tissue``, which has one row, is fitted with each of ``integrals`` (..., window), and the
+    equation is then solved for the input. With the result, the tissue has that fit's V_T over any
+    window. The other arguments are as in `fit`.
     """
     root = np.sqrt(weights)
     activity, area = _activity_and_area(tissue, window)
@@ -122,11 +121,12 @@ def implied_integrals(tissue: Curves, integrals: Floats, window: Bools, weights:
 
 
 def physical(result: Fit) -> Fit:
-    """The ``result`` of a fit without its rows whose V_T is not positive."""
+    """Mark the curves whose V_T is not positive as failed."""
     return result.giving(result.measures, {UNPHYSICAL: result.measures["VT"].value <= 0})
 
 
 def _activity_and_area(curves: Curves, window: Bools) -> tuple[Floats, Floats]:
+    """The curves and their areas within ``window``; NaN for a curve whose area is not known."""
     with np.errstate(invalid="ignore"):
         area = curves.values @ curves.timing.integration_matrix[window].T
     whole = np.isfinite(area[:, -1:])

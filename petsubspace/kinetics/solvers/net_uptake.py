@@ -15,7 +15,7 @@ WASHES_OUT = "The curve falls faster than the plasma, so it shows no trapping."
 
 
 def solvers(integral: Floats, plasma: Floats, weights: Floats) -> tuple[Floats, Floats]:
-    """The rows (..., window) whose products with a curve are its Ki and its volume.
+    """The linear weights (..., window) that give a curve's Ki and its volume as dot products.
 
     The arguments are as in `fit`, but may have leading axes.
     """
@@ -28,7 +28,7 @@ def fit(curves: Curves, integral: Floats, plasma: Floats, window: Bools, weights
     """Fit by least squares in the activity, which puts no noisy plasma under a fraction.
 
     Args:
-        curves: Any.
+        curves: Regions or voxels.
         integral: (window,): the plasma's area up to each mid-frame.
         plasma: (window,): its mean over each frame.
         window: (frames,): the frames to follow.

@@ -1,8 +1,10 @@
-"""Measured blood as the input of a model.
+"""Measured arterial blood as a model's input, and the propagation of its errors.
 
-Tissue responds linearly to its input. So to fit a curve with too much input is, to first order,
-to fit with the right input a curve that lacks the response to the excess. One fit of a few such
-curves then carries the input's errors through any model.
+The input is shifted by the blood's delay, and refused if it gives the brain an implausible V_T.
+
+Tissue responds linearly to its input. So, to first order, fitting a curve with too high an input
+equals fitting, with the right input, that curve less its response to the excess. Fitting a few such
+curves (`ArterialInput.probes`) carries the input's errors through any model.
 """
 
 from collections.abc import Callable
@@ -30,7 +32,7 @@ NO_REFERENCE = "The reference region has no V_T to compare with."
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class ArterialInput(Input):
-    """Measured blood, on the brain's clock.
+    """Measured blood, corrected for its delay relative to the brain.
 
     Attributes:
         plasma: The parent tracer in it.
@@ -50,7 +52,7 @@ class ArterialInput(Input):
 
     @property
     def vessels(self) -> TimeActivity:
-        """What the blood volume holds."""
+        """The activity in the brain's vessels: whole blood, or plasma if that is all there is."""
         return self.whole_blood or self.plasma
 
     @cached_property
@@ -78,7 +80,10 @@ class ArterialInput(Input):
         return self.plasma.integral(moments)
 
     def delayed(self, seconds: float) -> Self:
-        """With ``seconds`` more added to the blood's times. NaN, for not known, adds none."""
+        """Add ``seconds`` to the blood's times, and record the total delay.
+
+        NaN stands for a delay that is not known. It is recorded, and shifts nothing.
+        """
         shift, blood = np.nan_to_num(seconds), self.whole_blood
         total = np.nan_to_num(self.settings.get("BloodDelay", 0)) + seconds
         return replace(
@@ -89,7 +94,7 @@ class ArterialInput(Input):
         )
 
     def described(self, *sentences: str) -> Self:
-        """With the sentences on its delay and its blood volume, and these."""
+        """Add sentences on the delay and the blood volume, and ``sentences``, to the methods."""
         delay = self.settings["BloodDelay"]
         how = "given" if self.delay_given else "fitted"
         timed = f"A {how} delay of {delay:+.0f} s was added to the blood's times."
@@ -108,7 +113,7 @@ Solver = Callable[[Curves, Blood], Fit]
 def arterial_input(
     evidence: Evidence, frames: FrameTiming, vb: float | None = None, delay: float | None = None
 ) -> ArterialInput:
-    """Measured blood, brought to the brain's clock.
+    """Build a model's input from the scan's measured blood, corrected for its delay.
 
     Args:
         evidence: Of the scan.
@@ -136,7 +141,10 @@ def arterial_input(
 def volume_input(
     evidence: Evidence, frames: FrameTiming, vb: float | None = None, delay: float | None = None
 ) -> ArterialInput:
-    """As `arterial_input`, once it is sure to give the whole brain a plausible V_T."""
+    """Build the arterial input for a V_T model, and refuse it if the brain's V_T is implausible.
+
+    The arguments are as in `arterial_input`.
+    """
     evidence.require_volume()
     blood = replace(arterial_input(evidence, frames, vb, delay), clearing=evidence.clearing)
     area, window = blood.integral(frames.mid), blood.window(evidence.used)
@@ -149,9 +157,9 @@ def volume_input(
 def late_input(
     evidence: Evidence, *, vb: float | None = None, blood_delay: float | None = None
 ) -> ArterialInput:
-    """As `volume_input`, for the frames from t* on."""
+    """Build the arterial input of MA1 and Logan's plot, which fit the frames from t* on."""
     blood = volume_input(evidence, evidence.late_frames, vb, blood_delay)
-    # Near equilibrium the late frames hardly tell the brain's washout, on which earlier ones rest.
+    # An earlier start for voxels needs the brain's washout rate, which an infusion hides.
     return (blood if evidence.infusion else reaching_back(blood, evidence)).described()
 
 
@@ -165,7 +173,10 @@ def require_plausible(volume: float) -> None:
 
 
 def of_tissue(solve: Solver[Blood]) -> Solver[Blood]:
-    """``solve``, which knows no blood volume, made to take a fixed one out of the curves."""
+    """Extend a solver that has no blood volume, so that it honours a fixed one.
+
+    The blood's share is subtracted from the curves, and the measures are divided by 1 - vb.
+    """
 
     def solve_tissue(curves: Curves, blood: Blood) -> Fit:
         if not (vb := blood.vb):

@@ -36,7 +36,7 @@ STARTS = 4
 # Brain is about a twentieth blood. Left free, VB would take up errors in the input, and bend V_T.
 MOST_BLOOD = 0.1
 WEIGHTS: dict[str, Callable[[FrameTiming], Floats]] = {
-    # Midway between equal weights, which heed the first pass too much, and precision.
+    # Midway between equal weights, which give the first pass too much weight, and precision.
     "balanced": lambda frames: np.sqrt(frames.weights),
     "uniform": lambda frames: np.ones(len(frames)),
     "duration": lambda frames: frames.duration,
@@ -177,7 +177,7 @@ def fit(
     found = _with_errors(result, best, measure, root)
     outcome, *rates, _ = found
     errors = {name: np.abs(found[name].percent_se) / 100 for name in (outcome, *rates)}
-    # A rate at a limit would have gone further. Only at the slow end does the outcome go with it.
+    # A rate at a bound is not determined. That spoils the outcome only at the slow bound.
     amplitudes, log_rates = np.split(best.point[:, 1:], 2, 1)
     runaway = ((amplitudes > 0) & (log_rates <= low[-tissues:]) & (low < high)[-tissues:]).any(1)
     limited = ((low < high) & ((best.point <= low) | (best.point >= high))).any(1)
@@ -209,7 +209,7 @@ def _starts(
 def _with_errors(
     result: Fit, best: Minimum, measure: Callable[[Floats], dict[str, Floats]], root: Floats
 ) -> dict[str, Measure]:
-    """Carry the noise through the fit, and then by differences through ``measure``."""
+    """Propagate the frames' noise to the parameters, and by finite differences to each measure."""
     step, centre = 1e-7, measure(best.point)
     moved = [measure(best.point + shift) for shift in step * np.eye(best.point.shape[1])]
     found = {}

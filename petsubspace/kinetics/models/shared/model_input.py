@@ -13,8 +13,9 @@ from petsubspace.kinetics.fit import Measure
 from petsubspace.kinetics.solvers import multilinear
 from petsubspace.kinetics.timing import FrameTiming, first_fitted_frame
 
-# Frames from t* on are too few for a voxel. They set the brain's V_T, and a voxel is then fitted
-# beside the brain's curve from this share of the scan on, since the two settle at much one pace.
+# The frames from t* on are too few for a noisy voxel, so voxels are fitted from this share of the
+# scan on, with the input that the whole brain's fit implies. Voxel and brain approach equilibrium
+# at a similar pace, so the early start adds little bias.
 VOXEL_SHARE = 0.12
 # Curves that differ by less than this share of the peak are one curve, written twice.
 SAME_CURVE = 1e-6
@@ -36,8 +37,8 @@ class Input:
         objection: Why the curves do not suit the model, which then runs only if it is asked for.
         denoised: Whether voxels are denoised before they are fitted.
         voxel_start: Seconds from which `terms` lets denoised voxels be fitted, if that is earlier.
-        clearing: (usable frames,): a tissue that washes out. Curves that do not, beside it, get no
-            V_T or ratio of it.
+        clearing: (usable frames,): the fastest-clearing tissue, if part of the brain traps the
+            tracer. Curves that trap, compared with it, get no V_T, DVR or BP_ND.
     """
 
     frames: FrameTiming
@@ -102,7 +103,10 @@ class TabulatedInput(Input):
 
 
 def reaching_back(source: AnInput, evidence: Evidence) -> AnInput:
-    """The ``source`` with a start for denoised voxels, unless ``evidence`` has the user's t*."""
+    """Let denoised voxels be fitted from before t*, as `VOXEL_SHARE` explains.
+
+    ``source`` is returned unchanged if the user's t* differs from the automatic one.
+    """
     timing = evidence.used.timing
     start = float(timing.start[np.abs(timing.start - VOXEL_SHARE * timing.end[-1]).argmin()])
     automatic = source.start == timing.start[first_fitted_frame(timing)]
@@ -116,7 +120,7 @@ def reaching_back(source: AnInput, evidence: Evidence) -> AnInput:
 
 
 def exact_for_reference(ratio: Measure, curves: Curves, reference: Curves) -> Measure:
-    """A ``ratio`` (n,), made exactly 1 where one of the n ``curves`` is the ``reference``."""
+    """Set ``ratio`` (n,) to exactly 1, without error, for a curve that is the reference itself."""
     if curves.noise.of_voxels:
         return ratio
     same = np.abs(curves.values - reference.values).max(1) <= SAME_CURVE * reference.values.max()

@@ -1,4 +1,12 @@
-"""A reference tissue as the input of a model."""
+"""A reference tissue as a model's input: its washout rate k2', and BP_ND with its errors.
+
+If the reference has one compartment, its curve and k2' give the plasma's area up to a factor.
+Fitting V_T with that area then gives DVR, which is 1 + BP_ND.
+
+MRTM gives k2' from any one curve. But a curve that resembles the reference's can give a rate that
+looks precise and is many times too small ("collapsed"), which inflates BP_ND. So `estimate_washout`
+compares the rates of many curves.
+"""
 
 from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
@@ -51,6 +59,8 @@ class ReferenceInput(TabulatedInput):
 
 
 class Washout(NamedTuple):
+    """The reference's k2', its error, and how it was found."""
+
     rate: float  # 1/s
     error: float  # relative
     source: str  # the end of a sentence on where it came from
@@ -69,7 +79,7 @@ K2PrimeOption: TypeAlias = float | Floats | K2Prime | None
 def reference_input(
     evidence: Evidence, frames: FrameTiming, k2prime: K2PrimeOption = None
 ) -> ReferenceInput:
-    """The reference tissue with its k2', for a fit over the last ``frames`` of the scan.
+    """Build a model's input from the reference tissue's curve and its k2'.
 
     Args:
         evidence: The scan.
@@ -122,7 +132,9 @@ def reference_integral(reference_curve: Floats, timing: FrameTiming, washout: fl
 
 
 def binding(fit: Fit, ratio: Measure, tissue: ReferenceInput) -> Fit:
-    """A reference model's fit with ``BPND``, and the errors of what the model assumes.
+    """Turn a reference model's DVR into ``BPND``, and add the errors of the model's assumptions.
+
+    These are the error of k2', and the bias from assuming one compartment.
 
     Args:
         fit: Of n curves.
@@ -143,10 +155,11 @@ def binding(fit: Fit, ratio: Measure, tissue: ReferenceInput) -> Fit:
 
 
 def _one_tissue_bias(fit: Fit, ratio: Floats, tissue: ReferenceInput) -> Floats | float:
-    """A fit of the whole scan assumes one tissue. This is the error that a second one adds.
+    """Estimate the bias of DVR in a fit of the whole scan, which assumes one compartment.
 
-    The late frames need no such assumption, so the distance from their DVR estimates the bias. As
-    in Akaike's criterion, twice its variance goes to noise. A voxel is too noisy to tell.
+    A fit of the late frames does not assume that, so the difference between the two estimates the
+    bias. As in Akaike's criterion, twice the late fit's variance is put down to noise. The result
+    is 0 for voxels, which are too noisy to show it.
     """
     if fit.curves.noise.of_voxels or not fit.window.all():
         return 0.0
@@ -161,7 +174,7 @@ def _late_dvr(curves: Curves, area: Floats) -> Measure:
 
 
 def _one_tissue_holds(evidence: Evidence, area: Floats) -> bool:
-    """Whether all frames give the binding that the late ones do, which assume no one tissue."""
+    """Whether a fit of all frames, which assumes one compartment, agrees with the late frames'."""
     timing = evidence.used.timing
     curves = Curves.of(evidence.screening.extremes[1:, : len(timing)], timing)
     whole = multilinear.volumes(curves, area, curves.usable, timing.weights)
@@ -171,7 +184,7 @@ def _one_tissue_holds(evidence: Evidence, area: Floats) -> bool:
 
 
 def find_washout(evidence: Evidence, k2prime: K2PrimeOption = None) -> Washout:
-    """The reference's k2'.
+    """Find the reference's k2': as given, from named regions, or from all regions.
 
     Args:
         evidence: The scan.
@@ -203,11 +216,11 @@ def _washout_rule(k2prime: K2PrimeOption) -> str:
 
 
 def estimate_washout(curves: Curves, sizes: Floats, reference: Floats) -> Washout:
-    """k2' by MRTM on the highest-binding curves, if the others bear it out.
+    """Estimate k2' by MRTM on the highest-binding curves, and check it against the others.
 
     Curves are pooled from the highest binding down until the rate is precise. If it is slow enough
-    to have collapsed, and disagrees with the weighted median of all curves' rates, that median
-    stands.
+    to have collapsed, and disagrees with the weighted median of all curves' rates, that median is
+    used instead.
 
     Args:
         curves: n tissues, over usable frames only.
@@ -246,7 +259,7 @@ def estimate_washout(curves: Curves, sizes: Floats, reference: Floats) -> Washou
 
 
 def _fastest_fall(reference: Floats, timing: FrameTiming) -> float:
-    """Per second, over any doubling of the time once the bolus has passed."""
+    """The reference's fastest rate of decline in 1/s, over any doubling of time after the bolus."""
     times = np.geomspace(limits.BOLUS_SECONDS, max(timing.mid[-1] / 2, limits.BOLUS_SECONDS), 8)
     before, after = np.interp([times, 2 * times], timing.mid, reference)
     with np.errstate(divide="ignore", invalid="ignore"):
@@ -254,10 +267,11 @@ def _fastest_fall(reference: Floats, timing: FrameTiming) -> float:
 
 
 def _median(rates: Floats, errors: Floats, ratio: Floats) -> Washout | None:
-    """Of the washout times, in which the reference models are linear.
+    """The weighted median of the curves' k2', or None if no curve gives one.
 
-    A collapsed rate is a long time with a wide error, and so counts for little. Binding counts for
-    much, since a tissue without it tells the rate only through blood volume and other flaws.
+    It is taken over 1/k2', in which the reference models are linear. A collapsed rate is then a
+    long time with a wide error, and gets little weight. High binding (``ratio``) gets much weight,
+    since a tissue without binding differs from the reference only by blood volume and other flaws.
     """
     sound = np.isfinite(errors)
     if not sound.any():

@@ -1,4 +1,4 @@
-"""Mean activity over a window of time, which is all that a static scan allows."""
+"""Mean activity over a window of time, for SUV and SUVR. A static scan allows nothing else."""
 
 from dataclasses import dataclass
 
@@ -22,7 +22,7 @@ SCATTER_FRAMES = 4
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class WindowInput(Input):
-    """What a mean over a window is divided by.
+    """The time window of SUV or SUVR, and the curve by which the mean activity is divided.
 
     Attributes:
         span: The start and end of the time that the mean stands for, in seconds since injection.
@@ -64,7 +64,10 @@ def lacks_uptake(scan: Screening) -> bool:
 def window_input(
     evidence: Evidence, asked: tuple[float, float] | None, divisor: Floats
 ) -> WindowInput:
-    """The window asked for; else all of a static or late scan, or its last frames over 20 min.
+    """Choose the window of SUV or SUVR, and build SUV's input.
+
+    Unless one is asked for, it is all of a static or late scan, or the last 20 min of a dynamic
+    one.
 
     Args:
         evidence: The scan.
@@ -96,7 +99,7 @@ def window_input(
 
 
 def mean_ratio(curves: Curves, source: WindowInput) -> Fit:
-    """Each curve's mean over a window, divided by that of the source's ``divisor``.
+    """Divide each curve's mean over the window by the mean of the source's ``divisor``.
 
     Args:
         curves: (n, usable frames), in the divisor's unit.
@@ -127,10 +130,12 @@ def mean_ratio(curves: Curves, source: WindowInput) -> Fit:
 
 
 def _overlap(timing: FrameTiming, span: tuple[float, float]) -> Floats:
+    """The seconds (frames,) of each frame that lie within ``span``."""
     return np.clip(timing.end, *span) - np.clip(timing.start, *span)
 
 
 def _frames_within(timing: FrameTiming, asked: tuple[float, float], untimed: bool) -> FrameTiming:
+    """Select the frames in the window, or raise NoResultError if they cannot stand for it."""
     seconds = _overlap(timing, asked)
     inside = seconds > np.minimum(ROUNDING, timing.duration / 2)
     window = f"the window from {asked[0] / 60:g} to {asked[1] / 60:g} min"
