@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 
 from petsubspace.errors import NoResultError
+from petsubspace.kinetics.curves import Curves
+from petsubspace.kinetics.evidence import Evidence
 from petsubspace.kinetics.quality.broken_frames import order_faults
 from petsubspace.kinetics.quality.screening import Screening
 from petsubspace.kinetics.timing import FrameTiming, auto_t_star, first_fitted_frame
@@ -125,3 +127,13 @@ def test_schedules_that_differ_by_seconds_share_their_t_star():
 def test_a_window_of_too_few_frames_is_refused():
     with pytest.raises(NoResultError, match="has 2"):
         first_fitted_frame(JIAO_FRAMES, 4200)
+
+
+@pytest.mark.parametrize("requirement", [Evidence.require_sound, Evidence.require_volume])
+def test_a_late_scan_timed_from_zero_is_refused_with_a_mend(requirement):
+    timing = FrameTiming.from_durations([60] * 30)
+    washing_out = np.exp(-np.outer([1e-4, 2e-4], timing.mid))
+    with pytest.raises(NoResultError) as caught:
+        requirement(Evidence(Curves.of(washing_out, timing), np.ones(2)))
+    assert caught.value.sentence.endswith("the injection came earlier than the timing says.")
+    assert caught.value.mend == "Check InjectionStart."

@@ -250,12 +250,10 @@ class InputModel:
         # Simulate scans from the prior, and take this estimator's errors on them as the draws.
         # Those errors do not depend on the early area.
         simulated = np.zeros((draws, len(logs)))
-        simulated[:, 1:] = (
-            rng.normal(size=(draws, len(times))) @ np.linalg.cholesky(prior[1:, 1:]).T
-        )
-        simulated_seen = simulated @ design.T + rng.normal(
-            0, np.sqrt(variances), (draws, len(seen))
-        )
+        root = np.linalg.cholesky(prior[1:, 1:])
+        simulated[:, 1:] = rng.normal(size=(draws, len(times))) @ root.T
+        scatter = rng.normal(0, np.sqrt(variances), (draws, len(seen)))
+        simulated_seen = simulated @ design.T + scatter
         # The population's mean is uncertain too, since few subjects gave it.
         inflation = 1 + 1 / self.subjects if self.subjects else 1
         spare = max(len(seen) - 1, 0)
