@@ -7,7 +7,7 @@ from scipy.stats import linregress
 from kinetic_truth import ONE_TISSUE, PLASMA, TIME, TIMING, curves_of, evidence_of, fit, values_of
 from petsubspace.errors import NoResultError
 from petsubspace.kinetics.models.registry import MODELS
-from petsubspace.kinetics.models.shared.reference_input import find_washout
+from petsubspace.kinetics.models.shared.reference_input import K2Prime, find_washout
 from petsubspace.kinetics.timing import FrameTiming
 from petsubspace.simulate.curves import Tissue, add_noise
 
@@ -17,7 +17,7 @@ NOISY = add_noise(CURVES, TIMING, 0.03, np.random.default_rng(0))
 
 
 @pytest.mark.parametrize("name", ["MRTM2", "SRTM2", "refLogan"])
-@pytest.mark.parametrize("k2prime", [None, WASHOUT, CURVES[2]])
+@pytest.mark.parametrize("k2prime", [None, WASHOUT, K2Prime(("high",), CURVES[2])])
 def test_noise_free_curves_give_the_true_binding(name, k2prime):
     evidence = evidence_of(CURVES, reference=CURVES[0])
     found = values_of(fit(name, evidence, k2prime=k2prime))
@@ -74,7 +74,7 @@ def test_a_top_region_with_the_references_shape_does_not_collapse_the_washout(se
     tissues = [ONE_TISSUE[0], lookalike, Tissue(0.3, 0.06), Tissue(0.2, 0.045), Tissue(0.6, 0.13)]
     curves = add_noise(curves_of(tissues), TIMING, 0.003, np.random.default_rng(seed))
     alone = evidence_of(curves, reference=curves[0])
-    assert find_washout(alone, curves[1]).rate < WASHOUT / 2
+    assert find_washout(alone, K2Prime(("alike",), curves[1])).rate < WASHOUT / 2
     assert find_washout(alone).rate == pytest.approx(WASHOUT, rel=0.2)
 
 

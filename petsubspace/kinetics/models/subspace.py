@@ -88,7 +88,6 @@ def _check(evidence: Evidence, *, by_dose: bool = False) -> SubspaceInput:
         scale="relative",
         denoised=estimate.estimator != "published",
         area=estimate.integral,
-        draws=estimate.draws,
         estimate=estimate,
         evidence=evidence,
         clearing=evidence.clearing,

@@ -91,11 +91,9 @@ class TabulatedInput(Input):
 
     Attributes:
         area: (fitted frames,).
-        draws: (draws, fitted frames): equally likely areas, if its uncertainty is known.
     """
 
     area: Floats
-    draws: Floats | None = None
 
     def integral(self, moments: Floats) -> Floats:
         """The area up to ``moments`` (m,), in seconds, by lines between mid-frames; else NaN."""

@@ -47,15 +47,15 @@ _TWO_TISSUES = (
 class ReferenceInput(TabulatedInput):
     """A tissue without specific binding, and the plasma's area that its curve implies.
 
-    Its two draws are the areas for a k2' that is one standard error higher and lower.
-
     Attributes:
         reference: Its curve over the usable frames.
         washout: Its rate k2', in 1/s.
+        area_bounds: (2, fitted frames): the area for a k2' one standard error higher, and lower.
     """
 
     reference: Curves
     washout: float
+    area_bounds: Floats
 
 
 class Washout(NamedTuple):
@@ -73,7 +73,7 @@ class K2Prime(NamedTuple):
     curve: Floats | None
 
 
-K2PrimeOption: TypeAlias = float | Floats | K2Prime | None
+K2PrimeOption: TypeAlias = float | K2Prime | None
 
 
 def reference_input(
@@ -110,7 +110,7 @@ def reference_input(
         description=f"The reference was {evidence.reference_name}, with k2' fixed at "
         f"{60 * rate:.3g}/min, {source}.",
         area=areas[0, -len(frames) :],
-        draws=areas[1:, -len(frames) :],
+        area_bounds=areas[1:, -len(frames) :],
         reference=reference,
         clearing=evidence.clearing,
         washout=rate,
@@ -141,8 +141,7 @@ def binding(fit: Fit, ratio: Measure, tissue: ReferenceInput) -> Fit:
         ratio: (n,): their DVR, with the error of their noise alone.
         tissue: The reference that they were fitted with.
     """
-    assert tissue.draws is not None
-    low, high = multilinear.volumes(fit.curves, tissue.draws, fit.window, fit.weights)
+    low, high = multilinear.volumes(fit.curves, tissue.area_bounds, fit.window, fit.weights)
     se = np.hypot(ratio.se, (high - low) / 2)
     ratio = Measure(ratio.value, np.hypot(se, _one_tissue_bias(fit, ratio.value, tissue)))
     failures = {
@@ -188,14 +187,13 @@ def find_washout(evidence: Evidence, k2prime: K2PrimeOption = None) -> Washout:
 
     Args:
         evidence: The scan.
-        k2prime: The rate in 1/s, or the curve (frames,) to take it from. None takes it from
-            all regions.
+        k2prime: The rate in 1/s, or the regions to take it from. None takes it from all regions.
     """
     reference, timing = evidence.require_reference().values[0], evidence.used.timing
     if isinstance(k2prime, float):
         return Washout(k2prime, 0.0, "as given")
     if k2prime is not None:
-        names, curve = k2prime if isinstance(k2prime, K2Prime) else (("the given curve",), k2prime)
+        names, curve = k2prime
         if curve is None:
             raise NoResultError("The regions that were to give k2' have no curve.")
         named = Curves.of(curve[evidence.brain.usable], timing)
@@ -211,8 +209,7 @@ def _washout_rule(k2prime: K2PrimeOption) -> str:
     """A text that is equal for scans whose k2' was found alike."""
     if isinstance(k2prime, float):
         return f"fixed at {60 * k2prime:.4g}/min"
-    named = "+".join(sorted(k2prime.names)) if isinstance(k2prime, K2Prime) else "a given curve"
-    return "estimated" if k2prime is None else f"from {named}"
+    return "estimated" if k2prime is None else f"from {'+'.join(sorted(k2prime.names))}"
 
 
 def estimate_washout(curves: Curves, sizes: Floats, reference: Floats) -> Washout:
