@@ -35,7 +35,9 @@ class NothingMatchedError(AppError):
     exit_code = 18
 
 
-class UsageError(AppError):
+class UsageError(AppError, ValueError):
+    """An option is outside its range, or contradicts another."""
+
     exit_code = 64
 
 

@@ -18,7 +18,8 @@ class Finding:
         kind: Assumptions are listed on the scan's page. The other two reach the console too.
         scope: The results that it bears on. "scan" is all of them. "blood", "dose", "reference" and
             "estimate" are those of the models that need this input, and "anatomy", "regions",
-            "maps" and "pvc" are those parts. A model's name stands for that model alone.
+            "maps" and "pvc" are those parts. A model's name stands for that model alone, and
+            "models" for several that were refused for one reason.
         sentence: What was found.
         mend: What the user can do about it, if anything.
     """

@@ -12,6 +12,7 @@ from inspect import signature
 from numbers import Real
 from pathlib import Path
 from typing import Any
+from unicodedata import normalize
 
 from petsubspace.errors import UsageError
 
@@ -35,6 +36,13 @@ class Text:
     def parsing(self) -> dict[str, Any]:
         """What argparse must know to collect the option's words."""
         return {"metavar": self.metavar}
+
+
+class RegionName(Text):
+    """The name of a region. Its accents are composed, as they are when a table is read."""
+
+    def read(self, value: Any) -> str:
+        return normalize("NFC", super().read(value))
 
 
 class Switch(Text):
@@ -127,7 +135,7 @@ class Several(Text):
     They are sorted unless their order has a meaning, so that equal requests give equal settings.
     """
 
-    each: Text = Text()
+    each: Text = field(default_factory=RegionName)
     count: int | None = None
     ordered: bool = False
 

@@ -17,6 +17,7 @@ from petsubspace.options import (
     Number,
     NumberOrNames,
     Options,
+    RegionName,
     Several,
     Switch,
     Text,
@@ -172,7 +173,7 @@ class Analysis(Options):
     )
     k2prime: float | tuple[str, ...] | None = option(
         NumberOrNames(
-            each=Text("RATE_OR_NAME"),
+            each=RegionName("RATE_OR_NAME"),
             number=Number(low=0.001, high=5, units=_RATES, example="0.1/min"),
         ),
         "the reference's washout rate, as in 0.1/min, or the regions to estimate it from",

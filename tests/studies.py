@@ -19,6 +19,7 @@ from petsubspace.dataset import files
 from petsubspace.dataset.discovery import discover
 from petsubspace.dataset.names import ScanName
 from petsubspace.dataset.scan import prepare_scan
+from petsubspace.dataset.user_tables import read_user_tables
 from petsubspace.kinetics.plasma import Plasma
 from petsubspace.simulate import study
 from petsubspace.simulate.curves import JIAO_FRAMES, FengInput, Tissue, add_noise, fine_time
@@ -101,7 +102,8 @@ class Study:
 
     def prepare(self, *options, scan="sub-01"):
         name = ScanName(scan)
-        return prepare_scan(name, [self.discover().scans[name]], self.settings(*options))
+        settings, runs = self.settings(*options), [self.discover().scans[name]]
+        return prepare_scan(name, runs, settings, read_user_tables(settings), {})
 
 
 def run_stage(stage, root):

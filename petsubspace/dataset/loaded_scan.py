@@ -1,34 +1,37 @@
-"""Loading one scan's curves and blood from BIDS, for use in Python."""
+"""A scan's curves, blood and dose in memory, from which the stages and Python fit alike."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from os import PathLike
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from petsubspace.anatomy.composites import Composites
 from petsubspace.anatomy.parcellation import Parcellation
+from petsubspace.arrays import Floats
 from petsubspace.dataset.blood.measured import MeasuredBlood, read_blood
+from petsubspace.dataset.curves.frame_choice import choose_frames
 from petsubspace.dataset.curves.regional_curves import Regions, import_regions
-from petsubspace.dataset.discovery import discover
-from petsubspace.dataset.names import ScanName
-from petsubspace.dataset.scan import Scan, prepare_scan
-from petsubspace.dataset.starting_data import group_runs
-from petsubspace.dataset.user_tables import read_user_tables, require_regions
-from petsubspace.errors import NothingMatchedError
+from petsubspace.dataset.scan import find_scan
+from petsubspace.dataset.sidecar.dose import Dose
+from petsubspace.dataset.user_tables import require_regions
+from petsubspace.errors import NoResultError, UsageError
+from petsubspace.findings import Finding
 from petsubspace.kinetics.curves import Curves
 from petsubspace.kinetics.evidence import Evidence
 from petsubspace.kinetics.fit import Fit
 from petsubspace.kinetics.input import estimate_from
+from petsubspace.kinetics.models.base import Model
 from petsubspace.kinetics.models.registry import MODELS
-from petsubspace.kinetics.quality.broken_frames import (
-    broken_frames,
-    describe_broken,
-    mean_where_seen,
-)
-from petsubspace.settings import Analysis, Selection, Settings
+from petsubspace.kinetics.models.shared.reference_input import K2Prime
+from petsubspace.options import keywords_of
+from petsubspace.settings import OPTIONS, Analysis
+
+EVIDENCE_OPTIONS = ("t_star", "kinetics")
+# What only the stages of the command and of `init_scan_wf` can do.
+_NOT_LOADED = {"source", "calibrate", "input_model", "models", "plasma_ratio"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,22 +39,54 @@ class LoadedScan:
     """A scan's regional curves and its blood, on one scale and in seconds since injection.
 
     Attributes:
-        curves: (regions, frames), decay corrected. Broken frames are marked as not usable.
-        regions: The name and volume of each row.
+        mean: The brain's mean curve. Broken and excluded frames are marked as not usable.
+        table: The regions with their curves. See also `curves` and `regions`.
         composites: The lobes and nuclei that FreeSurfer's labels among them make up.
         blood: Its ``parent`` is the input, or None; then its ``refusal`` says why.
         infusion: Whether a constant infusion followed the bolus.
-        dose_per_weight: Injected activity per gram, if the dataset gives it.
-        notes: What was assumed or left out.
+        dose: What SUV divides by.
+        options: The values that `evidence` and `fit` take unless they are given others.
+        clusters: For an image, tissues of different kinetics, which then stand for the brain.
+        findings: What was assumed or left out.
     """
 
-    curves: Curves
-    regions: Parcellation
+    mean: Curves
+    table: Regions | None
     composites: Composites
     blood: MeasuredBlood
     infusion: bool
-    dose_per_weight: float | None
-    notes: tuple[str, ...]
+    dose: Dose
+    options: Mapping[str, Any] = field(default_factory=dict)
+    clusters: Regions | None = None
+    findings: Sequence[Finding] = ()
+
+    @property
+    def curves(self) -> Curves:
+        """(regions, frames), decay corrected."""
+        return self.curves_of(self._table)
+
+    @property
+    def regions(self) -> Parcellation:
+        """The name and volume of each row of `curves`."""
+        return self._table.parcellation
+
+    @property
+    def dose_per_weight(self) -> float | None:
+        """Injected activity per gram, if the dataset gives it."""
+        return self.dose.per_weight
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """The findings as sentences."""
+        return tuple(map(str, self.findings))
+
+    def curves_of(self, regions: Regions) -> Curves:
+        """These regions' curves, with the scan's usable frames."""
+        return Curves(regions.curves, self.mean.timing, self.mean.usable)
+
+    def members(self, names: Sequence[str]) -> tuple[str, ...]:
+        """The labels in some regions. An analysis is known by them, whatever they are called."""
+        return tuple(sorted({label for n in names for label in self.composites.get(n, [n])}))
 
     def evidence(self, reference: Sequence[str] = (), **options: Any) -> Evidence:
         """All that a model's ``check`` may draw on, but for a blood-free estimate.
@@ -60,38 +95,79 @@ class LoadedScan:
             reference: The labels or composites that form the reference tissue.
             **options: Other fields of `Evidence`, such as ``t_star`` or ``kinetics``.
         """
-        require_regions(reference, [*self.composites, *self.regions.names], "reference", "The scan")
-        brain, table = self.regions.brain, Regions(self.regions, self.curves.values)
+        given: dict[str, Any] = {
+            name: self.options.get(name) for name in EVIDENCE_OPTIONS
+        } | options
+        given |= {name: OPTIONS[name].read(given[name]) for name in EVIDENCE_OPTIONS}
+        regions, sizes = self._brain(self.table) if self.table else (None, None)
+        reference = OPTIONS["ref_region"].read(reference)
+        brain, weights = self._brain(self.clusters or self.table)
         return Evidence(
-            self.curves.rows(brain),
-            self.regions.brain_sizes[brain],
+            brain,
+            weights,
             infusion=self.infusion,
             plasma=self.blood.parent,
             whole_blood=self.blood.whole_blood,
-            reference=table.curve_of(reference, self.composites) if reference else None,
+            reference=self._curve_of(reference, "reference") if reference else None,
             reference_names=tuple(reference),
+            regions=regions,
+            region_sizes=sizes,
             dose_per_weight=self.dose_per_weight,
-            **options,
+            **given,
         )
+
+    def prepared(self, model: Model, **options: Any) -> Model:
+        """A model with its share of the scan's options, and with these."""
+        by_dose = self.options.get("calibrate") == "dose"
+        offered = {**self.options, "by_dose": by_dose}
+        own = {name: offered[name] for name in model.options if name in offered} | options
+        rate = own.get("k2prime")
+        if isinstance(rate, str | list | tuple) and not isinstance(rate, K2Prime):
+            own["k2prime"] = rate = OPTIONS["k2prime"].read(rate)
+        if isinstance(rate, tuple) and not isinstance(rate, K2Prime):
+            own["k2prime"] = K2Prime(self.members(rate), None)
+            with suppress(NoResultError):  # the models that need it give the reason
+                own["k2prime"] = K2Prime(self.members(rate), self._curve_of(rate, "k2prime"))
+        return model.with_options(**own)
 
     def fit(self, model: str, reference: Sequence[str] = (), **options: Any) -> Fit:
         """Fit every region by one of `MODELS`, with its options and the arguments of `evidence`.
 
-        Raises NoResultError, with the reason, if this scan cannot serve that model.
+        Raises:
+            NoResultError: With the reason, if this scan cannot serve that model.
+            AppError: For an option that the command would refuse.
         """
-        own = {name: options.pop(name) for name in MODELS[model].options if name in options}
-        chosen, evidence = MODELS[model].with_options(**own), self.evidence(reference, **options)
+        chosen = MODELS[OPTIONS["models"].read(model)[0]]
+        own = {name: options.pop(name) for name in chosen.options if name in options}
+        chosen = self.prepared(chosen, **own)
+        evidence = self.evidence(reference or self.options.get("ref_region", ()), **options)
         if "estimate" in chosen.needs:
-            evidence = replace(evidence, estimate=estimate_from(evidence))
+            estimator, seed = (
+                OPTIONS[name].read(self.options.get(name)) for name in ("estimator", "random_seed")
+            )
+            estimate = estimate_from(evidence, estimator=estimator, seed=seed)
+            evidence = replace(evidence, estimate=estimate)
         return chosen.fit(self.curves, chosen.check(evidence))
+
+    @property
+    def _table(self) -> Regions:
+        if self.table is None:
+            raise NoResultError("The scan has no regions.")
+        return self.table
+
+    def _curve_of(self, names: Sequence[str], purpose: str) -> Floats:
+        require_regions(names, [*self.composites, *self.regions.names], purpose, "The scan")
+        return self._table.curve_of(names, self.composites)
+
+    def _brain(self, regions: Regions | None) -> tuple[Curves, Floats]:
+        """The curves and volumes of the regions that are brain, or else the mean curve."""
+        if regions is None or not (brain := regions.parcellation.brain).any():
+            return self.mean, np.ones(1)
+        return self.curves_of(regions).rows(brain), regions.parcellation.brain_sizes[brain]
 
 
 def load_scan(
-    bids_dir: str | PathLike[str],
-    scan: str,
-    *derivatives: str | PathLike[str],
-    seg: str | None = None,
-    no_metabolites: bool = False,
+    bids_dir: str | PathLike[str], scan: str, *derivatives: str | PathLike[str], **options: Any
 ) -> LoadedScan:
     """Read a scan as ``--source tacs`` does, with the same checks.
 
@@ -100,83 +176,28 @@ def load_scan(
         scan: Its entities, such as ``sub-01_ses-test``. Without ``run``, its runs are combined.
         *derivatives: Datasets with its ``_tacs.tsv``, such as this app's output folder, and any
             with processed blood.
-        seg: Which table, if there are several.
-        no_metabolites: Whether the blood needs no parent fraction.
+        **options: Fields of `settings.Analysis`, which are named as the command's options are, such
+            as ``seg``, ``no_metabolites`` or ``t_end``. Times are in seconds.
 
     Raises:
-        AppError: If the scan is not there or its files cannot be used. It names the cause.
+        AppError: For options or files that the command would refuse. It names the cause.
     """
-    found = find_scan(bids_dir, scan, derivatives, Analysis(source="tacs", seg=seg))
-    regions, notes = _regions(found)
-    timing, parcellation = found.acquisition.timing, regions.parcellation
-    mean = Curves.of(mean_where_seen(regions.curves, parcellation.brain_sizes), timing)
-    broken = broken_frames(mean)
-    notes += describe_broken(broken, found.acquisition.frame_columns(timing)["frame_start"])
-    mean = mean.without(np.isin(np.arange(len(timing)), list(broken)))
-    blood = _blood(found, mean.used(), no_metabolites)
-    dose = found.dose.checked_against(mean.used())
+    if unused := options.keys() & _NOT_LOADED:
+        raise UsageError(f"load_scan cannot apply {min(unused)}. Use init_scan_wf for that.")
+    analysis = Analysis(source="tacs", **options)
+    found, chosen = find_scan(bids_dir, scan, derivatives, analysis), vars(analysis)
+    table, findings = import_regions(factors=found.data.factors, **found.data.curve_inputs)
+    frames = choose_frames(table.brain_mean, found.acquisition, found.excluded, analysis.t_end)
+    blood = MeasuredBlood(refusal="The scan has no blood.")
+    if files := found.blood:
+        own = {name: chosen[name] for name in keywords_of(read_blood)}
+        given = files.tables, files.metadata, found.acquisition, frames.brain, files.excluded
+        blood = read_blood(*given, **own)
+    dose = found.dose.checked_against(frames.brain.used())
+    findings += [*found.findings, *frames.findings, *blood.findings]
+    if dose.refusal:
+        findings.append(Finding("withheld", "dose", f"No SUV. {dose.refusal}"))
+    infusion = found.acquisition.bolus_and_infusion
     return LoadedScan(
-        Curves(regions.curves, timing, mean.usable),
-        parcellation,
-        found.composites,
-        blood,
-        found.acquisition.bolus_and_infusion,
-        dose.per_weight,
-        (
-            *[f"No SUV. {dose.refusal}"] * bool(dose.refusal),
-            *found.omissions,
-            *found.notes,
-            *notes,
-            *blood.warnings,
-            *blood.notes,
-        ),
+        frames.brain, table, found.composites, blood, infusion, dose, chosen, findings=findings
     )
-
-
-def find_scan(
-    bids_dir: str | PathLike[str],
-    scan: str,
-    derivatives: Sequence[str | PathLike[str]],
-    analysis: Analysis,
-) -> Scan:
-    """One scan by its name, checked as the command would with these options."""
-    name, root = ScanName(scan), Path(bids_dir).resolve()
-    settings = Settings(
-        root,
-        root,
-        derivatives={str(n): Path(path).resolve() for n, path in enumerate(derivatives)},
-        selection=Selection({"subject": (name.subject.removeprefix("sub-"),)}),
-        analysis=replace(analysis, combine_runs="run" not in name.entities),
-    )
-    scans = group_runs(discover(root, settings.selection).scans, settings)
-    if name not in scans:
-        raise NothingMatchedError(f"{root} has no {name}. It has {', '.join(map(str, scans))}.")
-    return prepare_scan(name, scans[name], settings, read_user_tables(settings))
-
-
-def _regions(scan: Scan) -> tuple[Regions, list[str]]:
-    tables = scan.data.tables
-    runs = scan.data.runs.values() if len(tables) > 1 else [scan.acquisition]
-    regions, read = import_regions(
-        tables[0].source.seg,
-        {table.source.path: run for table, run in zip(tables, runs, strict=True)},
-        scan.data.factors,
-        tables[0].morph,
-        [path for table in tables for path in table.references],
-        tables[0].reference_morphs,
-    )
-    return regions, [line for table in read for line in (*table.warnings, *table.notes)]
-
-
-def _blood(scan: Scan, brain: Curves, no_metabolites: bool) -> MeasuredBlood:
-    if scan.blood is None:
-        return MeasuredBlood(refusal="The scan has no blood.")
-    tables, sidecars = scan.blood.tables, scan.blood.metadata
-    blood = read_blood(
-        tables,
-        sidecars,
-        scan.acquisition,
-        no_metabolites=no_metabolites,
-        parent_fraction=scan.blood.parent_fraction,
-    )
-    return blood.checked_against(brain, scan.blood.usual)

@@ -1,13 +1,15 @@
 """One scan with everything that its analysis needs, checked before any long work starts."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
 from petsubspace.anatomy.composites import Composites, drawable
-from petsubspace.dataset.blood.blood_files import BloodFiles
-from petsubspace.dataset.blood.survey import BloodSurvey
+from petsubspace.dataset import names
+from petsubspace.dataset.blood.blood_files import BloodFiles, find_blood
+from petsubspace.dataset.discovery import discover
 from petsubspace.dataset.images import Grid
 from petsubspace.dataset.labels.atlas import atlas_names
 from petsubspace.dataset.labels.label_files import (
@@ -19,30 +21,52 @@ from petsubspace.dataset.labels.label_files import (
     find_mask,
 )
 from petsubspace.dataset.labels.t1w_files import find_t1w
-from petsubspace.dataset.names import ScanName, bids_uris
+from petsubspace.dataset.names import ScanName
 from petsubspace.dataset.participants import listed_weight
 from petsubspace.dataset.sidecar.acquisition import Acquisition
 from petsubspace.dataset.sidecar.dose import Dose, read_dose
-from petsubspace.dataset.starting_data import Source, find_source
-from petsubspace.dataset.user_tables import UserTables, composites_for
-from petsubspace.errors import BadInputError, MissingInputError, NoResultError, NotApplicableError
+from petsubspace.dataset.starting_data import Source, find_source, group_runs
+from petsubspace.dataset.user_tables import UserTables, composites_for, read_user_tables
+from petsubspace.dataset.writing.input_state import lost_inputs
+from petsubspace.errors import (
+    BadInputError,
+    MissingInputError,
+    NoResultError,
+    NotApplicableError,
+    NothingMatchedError,
+)
+from petsubspace.findings import Finding
 from petsubspace.kinetics.timing import ROUNDING
-from petsubspace.settings import ATLAS, Settings
+from petsubspace.settings import ATLAS, Analysis, Selection, Settings
+
+_CHOOSING_INPUTS = ("source", "space", "seg", "brain_mask", "anatomy")
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Scan:
+    """A scan's files, and what their headers and sidecars say.
+
+    Attributes:
+        data: The series or curve tables that the analysis starts from.
+        inputs: Its files by BIDS URI, in the roles "pet", "t1w", "labels", "mask" and "blood".
+        findings: What was assumed, and which results cannot be made.
+        excluded: The starts of the frames that the user left out, in seconds from TimeZero.
+        labels: The user's.
+        with_atlas: Whether the built-in atlas stands in for those.
+        mask: The user's.
+        t1w: The one that gives the anatomy.
+    """
+
     name: ScanName
     data: Source
-    inputs: dict[str, dict[str, Path]]  # "pet", "labels", "mask" and "blood" files by BIDS URI
-    notes: tuple[str, ...]  # what was assumed
-    omissions: tuple[str, ...]  # which outputs cannot be made, and why
-    excluded: tuple[float, ...] = ()  # the starts of the frames that the user left out
-    labels: Labels | None = None  # the user's
-    with_atlas: bool = False  # whether the built-in atlas stands in for those
+    inputs: dict[str, dict[str, Path]] = field(default_factory=dict)
+    findings: list[Finding] = field(default_factory=list)
+    excluded: tuple[float, ...] = ()
+    labels: Labels | None = None
+    with_atlas: bool = False
     composites: Composites = field(default_factory=dict)
     mask: Mask | None = None
-    t1w: Path | None = None  # the one that gives the anatomy
+    t1w: Path | None = None
     blood: BloodFiles | None = None
     dose: Dose = field(default_factory=Dose)
 
@@ -63,56 +87,76 @@ class Scan:
     def files(self) -> dict[str, Path]:
         return {uri: path for role in self.inputs.values() for uri, path in role.items()}
 
-    def omitting(self, sentence: str) -> "Scan":
-        return replace(self, omissions=(*self.omissions, sentence))
+    def use(
+        self, role: str, paths: Iterable[Path], settings: Settings, notes: Iterable[str] = ()
+    ) -> None:
+        """Record the files of a role, and what was assumed in choosing them."""
+        self.inputs[role] = names.bids_uris(paths, settings.datasets)
+        self.findings += [Finding("assumed", "scan", note) for note in notes]
 
-    def using(self, role: str, paths: Iterable[Path], settings: Settings) -> "Scan":
-        return replace(self, inputs=self.inputs | {role: bids_uris(paths, settings.datasets)})
+
+def find_scan(
+    bids_dir: str | PathLike[str],
+    scan: str,
+    derivatives: Sequence[str | PathLike[str]],
+    analysis: Analysis,
+) -> Scan:
+    """One scan by its name, checked as the command would with these options."""
+    name, root = ScanName(scan), Path(bids_dir).resolve()
+    settings = Settings(
+        root,
+        root,
+        derivatives={str(n): Path(path).resolve() for n, path in enumerate(derivatives)},
+        selection=Selection({"subject": (name.subject.removeprefix("sub-"),)}),
+        analysis=replace(analysis, combine_runs="run" not in name.entities),
+    )
+    scans = group_runs(discover(root, settings.selection).scans, settings)
+    if name not in scans:
+        raise NothingMatchedError(f"{root} has no {name}. It has {', '.join(map(str, scans))}.")
+    return prepare_scan(name, scans[name], settings, read_user_tables(settings), {})
 
 
 def prepare_scan(
     name: ScanName,
     runs: list[Path],
     settings: Settings,
-    tables: UserTables | None = None,
-    earlier: Mapping[str, Any] | None = None,
-    survey: BloodSurvey | None = None,
+    tables: UserTables,
+    earlier: Mapping[str, Any],
 ) -> Scan:
-    """Read and check all but the voxels and the scan's own blood.
+    """Find and check a scan's files, but for its voxels and its blood's values.
+
+    An input that served the earlier results and is lost never gives way to a lesser one. It keeps
+    its place, so that finished stages can stand in for it, or else the scan is refused.
 
     Args:
         name: The scan's entities, without ``run`` if its runs are combined.
         runs: The raw image of each run, or else its sidecar.
         settings: The datasets and options.
         tables: What the files that options name hold.
-        earlier: The scan's record, by which finished stages stand in for dropped inputs.
-        survey: Of the dataset's blood, if other scans are to share it.
+        earlier: The scan's record, which is empty if it has none.
     """
     if name.entities.get("rec", "").lower().startswith("nac"):
         raise NotApplicableError(
             runs[0], "is not attenuation corrected, so it is not quantitative."
         )
-    tables, earlier = tables or UserTables(), earlier or {}
-    data = find_source(name, runs, settings, earlier)
-    scan = Scan(name, data, {}, data.notes, ())
-    if fault := data.acquisition.fault:
-        scan = scan.omitting(f"No absolute values: {fault}")
-    scan = _with_excluded(scan.using("pet", data.inputs, settings), tables, settings)
-    if data.grid:
-        scan = _with_mask(_with_labels(scan, data.grid, settings, earlier), data.grid, settings)
-        scan = _with_t1w(scan, data.grid, settings, earlier)
-    scan = _with_composites(scan, tables, settings)
-    survey = survey or BloodSurvey(settings, tables.samples)
-    return _with_dose(_with_blood(scan, survey, earlier), settings)
+    lost = lost_inputs(earlier, settings.datasets)
+    scan = Scan(name, find_source(name, runs, settings, earlier))
+    scan.use("pet", scan.data.inputs, settings, scan.data.notes)
+    if fault := scan.acquisition.fault:
+        scan.findings.append(Finding("withheld", "scan", f"No absolute values: {fault}"))
+    scan.excluded = _excluded_frames(scan, tables, settings)
+    if scan.grid:
+        _add_labels(scan, scan.grid, settings)
+        _add_mask(scan, scan.grid, settings)
+        _add_t1w(scan, scan.grid, settings, lost)
+    _add_blood(scan, tables, settings)
+    _require_no_loss(scan, lost, settings, earlier)
+    scan.composites = _composites(scan, tables, settings.analysis)
+    scan.dose = _dose(scan, settings)
+    return scan
 
 
-def _was_dropped(error: BadInputError, settings: Settings, earlier: Mapping[str, Any]) -> bool:
-    """Whether the file that is missing served the earlier results, which must then stay."""
-    missing = [Path(error.path)] if isinstance(error, MissingInputError) else []
-    return any(map(earlier.get("Inputs", {}).get, bids_uris(missing, settings.datasets)))
-
-
-def _with_excluded(scan: Scan, tables: UserTables, settings: Settings) -> Scan:
+def _excluded_frames(scan: Scan, tables: UserTables, settings: Settings) -> tuple[float, ...]:
     """A row for one run is on that run's own clock, and one for the scan on the scan's."""
     starts = scan.acquisition.frame_columns(scan.acquisition.timing)["frame_start"]
     clocks, first = [(tables.frames.of(scan.name), starts, 0)], 0
@@ -131,89 +175,113 @@ def _with_excluded(scan: Scan, tables: UserTables, settings: Settings) -> Scan:
                     f"{clock[nearest]:g} s.",
                 )
             excluded.add(float(starts[first + nearest]))
-    return replace(scan, excluded=tuple(sorted(excluded)))
+    return tuple(sorted(excluded))
 
 
-def _with_labels(scan: Scan, grid: Grid, settings: Settings, earlier: Mapping[str, Any]) -> Scan:
+def _add_labels(scan: Scan, grid: Grid, settings: Settings) -> None:
     if not settings.derivatives or settings.analysis.seg == ATLAS:
-        return replace(scan, with_atlas=True)
+        scan.with_atlas = True
+        return
     try:
-        labels = find_labels(scan.name, scan.data.files[0], grid, settings)
-    except NoLabelsError as error:
+        scan.labels = find_labels(scan.name, scan.data.files[0], grid, settings)
+    except MissingInputError as error:
+        if not isinstance(error, NoLabelsError):
+            scan.findings.append(Finding.from_error("regions", "No regional results.", error))
+            return
         if settings.analysis.seg:
             raise
-        note = f"The built-in atlas gives the regions. {error.brief}"
+        scan.with_atlas, note = True, "The built-in atlas gives the regions."
         if isinstance(error, ForeignSpaceError):
-            return replace(scan.omitting(f"Your labels were not used. {note}"), with_atlas=True)
-        return replace(scan, with_atlas=True, notes=(*scan.notes, note))
-    except MissingInputError as error:
-        if _was_dropped(error, settings, earlier):
-            raise
-        return scan.omitting(f"No regional results. {error.brief}")
-    scan = replace(scan, labels=labels, notes=scan.notes + labels.notes)
-    return scan.using("labels", labels.files, settings)
+            finding = Finding.from_error("regions", f"Your labels were not used. {note}", error)
+        else:
+            finding = Finding("assumed", "regions", f"{note} {error.brief}")
+        scan.findings.append(finding)
+    else:
+        scan.use("labels", scan.labels.files, settings, scan.labels.notes)
 
 
-def _with_mask(scan: Scan, grid: Grid, settings: Settings) -> Scan:
-    if settings.analysis.brain_mask == "pet":
-        return scan
-    if (mask := find_mask(scan.name, scan.data.files[0], grid, settings)) is None:
-        raise MissingInputError(scan.source, "has no desc-brain_mask in --derivatives.")
-    scan = replace(scan, mask=mask, notes=scan.notes + mask.notes)
-    return scan.using("mask", mask.files, settings)
+def _add_mask(scan: Scan, grid: Grid, settings: Settings) -> None:
+    if settings.analysis.brain_mask == "derivatives":
+        scan.mask = find_mask(scan.name, scan.data.files[0], grid, settings)
+        if scan.mask is None:
+            raise MissingInputError(scan.source, "has no desc-brain_mask in --derivatives.")
+        scan.use("mask", scan.mask.files, settings, scan.mask.notes)
 
 
-def _with_t1w(scan: Scan, grid: Grid, settings: Settings, earlier: Mapping[str, Any]) -> Scan:
+def _add_t1w(scan: Scan, grid: Grid, settings: Settings, lost: list[Path]) -> None:
+    anatomy = settings.analysis.anatomy
+    gone = [path for path in lost if names.suffix(path) == "T1w" and anatomy != "pet"]
     try:
-        t1w, notes = find_t1w(scan.name, scan.data.files[0], grid, scan.labels, settings)
+        scan.t1w, notes = find_t1w(scan.name, scan.data.files[0], grid, scan.labels, settings)
     except BadInputError as error:
-        if settings.analysis.anatomy == "t1w" or _was_dropped(error, settings, earlier):
+        if anatomy == "t1w" and not gone:
             raise
-        return scan.omitting(f"No anatomy from a T1w, so the PET alone gives it. {error.brief}")
-    scan = replace(scan, t1w=t1w, notes=scan.notes + notes)
-    return scan.using("t1w", [t1w], settings) if t1w else scan
+        notes = ()
+        if not gone:
+            what = "No anatomy from a T1w, so the PET alone gives it."
+            scan.findings.append(Finding.from_error("anatomy", what, error))
+    if t1w := scan.t1w or next(iter(gone), None):
+        scan.t1w = t1w
+        scan.use("t1w", [t1w], settings, notes)
 
 
-def _with_composites(scan: Scan, tables: UserTables, settings: Settings) -> Scan:
+def _require_no_loss(
+    scan: Scan, lost: list[Path], settings: Settings, earlier: Mapping[str, Any]
+) -> None:
+    """Refuse to go without a lost input, unless an option or a new file of its kind asks that."""
+    options = earlier.get("Settings", {})
+    if any(options.get(name) != getattr(settings.analysis, name) for name in _CHOOSING_INPUTS):
+        return
+    new = {names.suffix(path) for uri, path in scan.files.items() if uri not in earlier["Inputs"]}
+    for path in lost:
+        if path not in scan.files.values() and names.suffix(path) not in new:
+            mend = (
+                f"Put it back, or remove {scan.name.subject} from there to start anew without it."
+            )
+            cause = "is gone, and the results in the output folder rest on it."
+            raise MissingInputError(path, cause, mend)
+
+
+def _composites(scan: Scan, tables: UserTables, analysis: Analysis) -> Composites:
     where: Path | str
     if scan.data.tables:
         known, where = scan.data.tables[0].names, scan.source
     elif scan.labels:
         known, where = tuple(scan.labels.regions.values()), scan.labels.table
-        named = (settings.analysis.ref_region, settings.analysis.k2prime_regions)
-        known += drawable(known, set().union(*named, *tables.composites.values()))
+        named = (analysis.ref_region, analysis.k2prime_regions, *tables.composites.values())
+        known += drawable(known, set().union(*named))
     elif scan.with_atlas and scan.grid:
         known, where = tuple(atlas_names(scan.grid.sides_known).values()), "The built-in atlas"
         known += drawable(known)
     else:
-        return scan
-    composites = composites_for(known, tables.composites, settings.analysis, where)
-    return replace(scan, composites=composites)
+        return {}
+    return composites_for(known, tables.composites, analysis, where)
 
 
-def _with_blood(scan: Scan, survey: BloodSurvey, earlier: Mapping[str, Any]) -> Scan:
-    settings, analysis = survey.settings, survey.settings.analysis
+def _add_blood(scan: Scan, tables: UserTables, settings: Settings) -> None:
+    analysis = settings.analysis
     try:
-        blood = survey.find(scan.name, scan.acquisition)
+        blood = find_blood(scan.name, settings, tables.samples)
     except BadInputError as error:
-        if analysis.motion_needs_blood or _was_dropped(error, settings, earlier):
+        if analysis.motion_needs_blood:
             raise
-        return scan.omitting(f"No blood-based results. {error.brief}")
+        scan.findings.append(Finding.from_error("blood", "No blood-based results.", error))
+        return
     if blood.tables:
-        return replace(scan, blood=blood).using("blood", blood.files, settings)
-    if analysis.motion_needs_blood:
+        scan.blood = blood
+        scan.use("blood", blood.files, settings)
+    elif analysis.motion_needs_blood:
         raise MissingInputError(scan.source, "has no blood, which --hmc-method spectral needs.")
-    if analysis.calibrate == "samples":
-        return scan.omitting("No calibrated V_T. The scan has no _blood.tsv with plasma samples.")
-    return scan
+    elif analysis.calibrate == "samples":
+        sentence = "No calibrated V_T. The scan has no _blood.tsv with plasma samples."
+        scan.findings.append(Finding("withheld", "estimate", sentence))
 
 
-def _with_dose(scan: Scan, settings: Settings) -> Scan:
+def _dose(scan: Scan, settings: Settings) -> Dose:
     try:
-        dose = read_dose(scan.acquisition, listed_weight(scan.name, settings.bids_dir))
+        return read_dose(scan.acquisition, listed_weight(scan.name, settings.bids_dir))
     except NoResultError as error:
-        dose = Dose().refused(f"{error} Correct it in sessions.tsv or participants.tsv.")
+        return Dose().refused(f"{error} Correct it in sessions.tsv or participants.tsv.")
     except BadInputError as error:  # the sidecar may do without a table that cannot be read
         dose = read_dose(scan.acquisition)
-        dose = dose if dose.kilograms or dose.per_weight else dose.refused(error.brief)
-    return replace(scan, dose=dose)
+        return dose if dose.kilograms or dose.per_weight else dose.refused(error.brief)

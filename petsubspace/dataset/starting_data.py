@@ -33,6 +33,8 @@ from petsubspace.settings import Settings
 
 @dataclass(frozen=True, eq=False)
 class Source:
+    """The series or curve tables of a scan, with what their sidecars say."""
+
     files: tuple[Found, ...]  # one for each run, or one for all; in order of time
     runs: dict[ScanName, Acquisition]  # each as its own sidecar has it
     acquisition: Acquisition  # of all frames
@@ -48,6 +50,19 @@ class Source:
         first = self.files[0]
         keys = ("pvc",) if first.space in PET_SPACES else ("space", "cohort", "res", "pvc")
         return {key: first.entities[key] for key in keys if key in first.entities}
+
+    @property
+    def curve_inputs(self) -> dict[str, Any]:
+        """The arguments by which `import_regions` reads the tables, but for the ``factors``."""
+        first = self.tables[0]
+        return {
+            "seg": first.source.seg,
+            "tables": [table.source.path for table in self.tables],
+            "runs": list(self.runs.values()) if len(self.tables) > 1 else [self.acquisition],
+            "morph": first.morph,
+            "references": [path for table in self.tables for path in table.references],
+            "reference_morphs": list(first.reference_morphs),
+        }
 
 
 def group_runs(scans: Mapping[ScanName, Path], settings: Settings) -> dict[ScanName, list[Path]]:

@@ -6,13 +6,14 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 from pathlib import Path
+from unicodedata import normalize
 
 import numpy as np
 
 from petsubspace.anatomy.composites import Composites, freesurfer_composites
 from petsubspace.dataset import derivatives, names
 from petsubspace.dataset.names import TIME_COLUMNS, ScanName
-from petsubspace.dataset.text import numbers, read_table
+from petsubspace.dataset.text import numbers, read_table, require_file
 from petsubspace.errors import BadInputError
 from petsubspace.settings import Analysis, Settings
 
@@ -45,7 +46,10 @@ class UserTables:
 
 
 def read_user_tables(settings: Settings) -> UserTables:
+    """Read the files that the options name, each of which must exist."""
     analysis, root = settings.analysis, settings.bids_dir
+    for path in analysis.files.values():
+        require_file(path)
     return UserTables(
         _read_times(analysis.exclude_frames, "frame_start", root),
         _read_times(analysis.exclude_samples, "time", root),
@@ -87,10 +91,11 @@ def _named_scan(text: str, root: Path) -> ScanName | None:
 
 
 def _read_composites(path: Path) -> Composites:
-    """Names that differ only in case are one region, under the first spelling."""
+    """Names that differ only in case, or in how an accent is encoded, are one region."""
     table, found = read_table(path, ("name", "member")), defaultdict(list)
     spelled: dict[str, str] = {}
-    for line, name, member in zip(table.index, table["name"], table["member"], strict=True):
+    for line, *cells in table[["name", "member"]].itertuples():
+        name, member = (normalize("NFC", cell) for cell in cells)
         if not (name and member):
             raise BadInputError(path, f"line {line} needs both a name and a member.")
         found[spelled.setdefault(name.casefold(), name)].append(member)
@@ -125,7 +130,8 @@ def composites_for(
 def require_regions(
     wanted: Iterable[str], known: list[str], option: str, where: Path | str
 ) -> None:
-    for name in sorted(set(wanted) - set(known)):
+    """Refuse a name that is not known, with the nearest that are."""
+    if name := min(set(wanted) - set(known), default=""):
         by_lower = {other.lower(): other for other in known}
         near = [by_lower[other] for other in get_close_matches(name.lower(), by_lower, 5, 0.4)]
         raise BadInputError(

@@ -1,9 +1,14 @@
-"""What every stage of a scan shares."""
+"""What every stage of a scan shares.
+
+A stage is described once, here and in its own class. The app fills each of its inputs by name: from
+the option of that name, from what is known of the scan, or from an earlier stage's output.
+"""
 
 from abc import abstractmethod
 from pathlib import Path
 from typing import Any, ClassVar
 
+import numpy as np
 from nipype.interfaces.base import (
     BaseInterfaceInputSpec,
     File,
@@ -14,50 +19,98 @@ from nipype.interfaces.base import (
 )
 
 from petsubspace.anatomy.composites import Composites
+from petsubspace.arrays import Bools, Floats
 from petsubspace.dataset import files
+from petsubspace.dataset.images import Grid, read_grid, read_volume
 from petsubspace.dataset.names import ScanName, sidecar_of
 from petsubspace.dataset.sidecar.acquisition import Acquisition, read_acquisition
+from petsubspace.dataset.sidecar.dose import Dose, read_dose
 from petsubspace.dataset.text import read_json
+from petsubspace.dataset.voxel_data import read_source
+from petsubspace.dataset.writing.blood_outputs import read_plasma
+from petsubspace.dataset.writing.region_outputs import read_frames
 from petsubspace.dataset.writing.writer import Writer
 from petsubspace.interfaces.failure import records_failure
+from petsubspace.kinetics.curves import Curves
+from petsubspace.kinetics.plasma import Plasma, TimeActivity
+from petsubspace.settings import OPTIONS
 
 
 class StageInputs(BaseInterfaceInputSpec):
+    """What names a stage's files, and lists their sources."""
+
     scan = traits.Str("sub-01", usedefault=True, desc="the entities that begin each output's name")
-    variant = traits.Dict(
-        traits.Str, traits.Str, usedefault=True, desc="the source's space, res and pvc labels"
-    )
-    sources = traits.Dict(
-        traits.Str,
-        traits.List(traits.Str),
-        usedefault=True,
-        desc="BIDS URIs for the sidecars, under pet, labels, mask and blood",
-    )
+    variant = traits.Dict(usedefault=True, desc="the source's space, res and pvc labels")
+    sources = traits.Dict(usedefault=True, desc="BIDS URIs, under pet, labels, mask and blood")
 
 
 class TimedInputs(StageInputs):
-    metadata = traits.Dict(traits.Str, mandatory=True, desc="the fields of the PET's BIDS sidecar")
+    """The inputs of a stage that needs the frames' times."""
+
+    metadata = traits.Union(
+        traits.Instance(Acquisition),
+        traits.Dict,
+        mandatory=True,
+        desc="the fields of the PET's BIDS sidecar, or the Acquisition that was read from them",
+    )
 
 
-def composites_trait() -> Any:
-    """The trait for composite regions. It is a list, since Nipype would sort a dictionary."""
-    pair = traits.Tuple(traits.Str, traits.List(traits.Str))
-    return traits.List(pair, usedefault=True, desc="each composite's name, with its labels' names")
+class SeriesInputs(TimedInputs):
+    """The inputs of a stage that reads a corrected series."""
+
+    series = File(exists=True, desc="the motion-corrected series, which metadata describes")
+    voxels = File(exists=True, desc="the same as a NumPy file, which spares unpacking it again")
+    padded = traits.Bool(False, usedefault=True, desc="whether zeros fill what a frame did not see")
+
+
+class RegionalInputs(TimedInputs):
+    """The inputs of a stage that writes or fits regional curves."""
+
+    # A list, since Nipype would sort a dictionary.
+    composites = traits.List(usedefault=True, desc="pairs of a composite's name and its labels'")
+    dose = traits.Instance(Dose, desc="in place of the one that metadata states")
 
 
 class StageOutputs(TraitedSpec):
+    """Every stage has this output."""
+
     manifest = File(exists=True, desc="JSON: every file made, and what was assumed or withheld")
+
+
+class _OptionTrait(traits.TraitType):
+    """An input that takes what the option of its name takes."""
+
+    info_text = "as the option of that name"
+
+    def validate(self, _spec: Any, name: str, value: Any) -> Any:
+        return OPTIONS[name].read(value) if isdefined(value) else value
 
 
 class Stage(SimpleInterface):
     """An interface that writes BIDS derivatives below its working folder.
 
     An output that the data cannot give stays undefined, and the manifest says why.
+
+    Attributes:
+        activity: What it does, for the progress display.
+        fewest_frames: How many frames a scan needs for it to do that.
+        scope: That of its findings, unless one says otherwise.
+        roles: The kinds of input file, besides the PET, that its sidecars list as sources.
+        options: The options of `settings.Analysis` that it takes. Each becomes an input.
     """
 
-    activity: ClassVar[str]  # for the progress display
-    fewest_frames: ClassVar[int] = 1  # for that to be what it does
+    activity: ClassVar[str]
+    fewest_frames: ClassVar[int] = 1
+    scope: ClassVar[str] = "scan"
+    roles: ClassVar[tuple[str, ...]] = ()
+    options: ClassVar[tuple[str, ...]] = ()
+    input_spec: ClassVar[type[StageInputs]] = StageInputs
     output_spec: ClassVar[type[StageOutputs]]
+
+    def __init_subclass__(cls) -> None:
+        inputs = {name: _OptionTrait(desc=OPTIONS[name].help) for name in cls.options}
+        home = {"__module__": cls.__module__, "__qualname__": f"{cls.__name__}.input_spec"}
+        cls.input_spec = type("Inputs", (cls.input_spec,), inputs | home)  # pickle needs the home
 
     @abstractmethod
     def compute(self, writer: Writer) -> dict[str, Any]:
@@ -65,9 +118,8 @@ class Stage(SimpleInterface):
 
     @records_failure
     def _run_interface(self, runtime: Any) -> Any:
-        folder = Path(runtime.cwd, "derivatives")
-        scan = ScanName(self.inputs.scan)
-        writer = Writer(folder, scan, self.inputs.sources, self.inputs.variant)
+        folder, scan = Path(runtime.cwd, "derivatives"), ScanName(self.inputs.scan)
+        writer = Writer(folder, scan, self.inputs.sources, self.inputs.variant, self.scope)
         outputs = {name: paths for name, paths in self.compute(writer).items() if paths}
         manifest = folder.with_name("manifest.json")
         files.write_json(manifest, writer.manifest(outputs))
@@ -77,12 +129,16 @@ class Stage(SimpleInterface):
     @property
     def is_idle(self) -> bool:
         """Whether the scan has too few frames for this stage to do what it is named for."""
-        durations = (self.given("metadata") or {}).get("FrameDuration", [0])
-        return len(durations) < self.fewest_frames
+        return self.fewest_frames > 1 and len(self.acquisition().timing) < self.fewest_frames
+
+    @property
+    def chosen(self) -> dict[str, Any]:
+        """The value of each of its `options`."""
+        return {name: OPTIONS[name].read(self.given(name)) for name in self.options}
 
     def given(self, name: str) -> Any:
         """An input's value, or None if it was not set."""
-        value = getattr(self.inputs, name, None)
+        value = getattr(self.inputs, name)
         return value if isdefined(value) else None
 
     def path(self, name: str) -> Path | None:
@@ -97,10 +153,40 @@ class Stage(SimpleInterface):
         found = (read_json(sidecar).get("Choices", {}) for sidecar in sidecars if sidecar.exists())
         return {key: value for choices in found for key, value in choices.items()}
 
+    # Each of the following reads the input of its name, in a stage that has it.
+
     def acquisition(self) -> Acquisition:
-        """What the ``metadata`` of `TimedInputs` says."""
-        sidecar = Path(f"{self.inputs.scan}_pet.json")
-        return read_acquisition(dict(self.inputs.metadata), None, sidecar)
+        """What ``metadata`` says."""
+        if isinstance(metadata := self.inputs.metadata, Acquisition):
+            return metadata
+        return read_acquisition(dict(metadata), None, Path(f"{self.inputs.scan}_pet.json"))
+
+    def dose(self) -> Dose:
+        return self.given("dose") or read_dose(self.acquisition())
 
     def composites(self) -> Composites:
         return {name: tuple(members) for name, members in self.inputs.composites}
+
+    def series(self) -> Floats:
+        """The voxels (x, y, z, frames), decay corrected and read-only."""
+        if voxels := self.path("voxels"):
+            return np.asarray(np.load(voxels, mmap_mode="r"))
+        return read_source(Path(self.inputs.series), self.acquisition(), self.inputs.padded)[0]
+
+    def grid(self) -> Grid:
+        """That of the series."""
+        return read_grid(Path(self.inputs.series))
+
+    def mask(self, name: str = "mask") -> Bools | None:
+        """The voxels above zero in an image."""
+        return read_volume(path) > 0 if (path := self.path(name)) else None
+
+    def frames(self) -> Curves:
+        """The brain's mean curve, whose usable frames are those that fits may use."""
+        return read_frames(Path(self.inputs.frames), self.acquisition())
+
+    def blood(self, name: str = "blood") -> tuple[Plasma | None, TimeActivity | None]:
+        """Parent plasma and whole blood, on the brain's clock as far as ``blood_delay`` sets it."""
+        if (path := self.path(name)) is None:
+            return None, None
+        return read_plasma(path, self.acquisition(), self.chosen["blood_delay"] or 0.0)

@@ -1,17 +1,14 @@
 """The stage that turns blood recordings into curves on the PET's scale."""
 
-from dataclasses import replace
 from typing import Any
 
-import numpy as np
 from nipype.interfaces.base import File, InputMultiObject, traits
 
 from petsubspace.dataset.blood.measured import read_blood
 from petsubspace.dataset.writing.blood_outputs import write_blood
-from petsubspace.dataset.writing.region_outputs import read_frames
 from petsubspace.dataset.writing.writer import Writer
 from petsubspace.interfaces.base import Stage, StageOutputs, TimedInputs
-from petsubspace.kinetics.blood.plausibility import UsualBlood
+from petsubspace.options import keywords_of
 from petsubspace.reports import curve_figures
 
 
@@ -19,13 +16,7 @@ class _Inputs(TimedInputs):
     tables = InputMultiObject(File(exists=True), mandatory=True, desc="recordings, or an input")
     table_metadata = traits.List(traits.Dict, mandatory=True, desc="each table's sidecar")
     frames = File(exists=True, desc="from ChooseFrames; the blood is checked against its curve")
-    no_metabolites = traits.Bool(False, usedefault=True)
-    parent_fraction = traits.Str("auto", usedefault=True, desc="the curve to fit to it")
-    dispersion = traits.Float(desc="the autosampler's, in seconds, in place of its sidecar's")
     excluded = traits.List(traits.Float, usedefault=True, desc="samples' seconds from TimeZero")
-    usual = traits.Dict(traits.Str, usedefault=True, desc="the fields of the study's UsualBlood")
-    trusted = traits.Bool(False, usedefault=True, desc="whether to use blood that is implausible")
-    with_samples = traits.Bool(False, usedefault=True, desc="whether samples are to calibrate")
 
 
 class _Outputs(StageOutputs):
@@ -37,31 +28,18 @@ class ReadBlood(Stage):
     """Fit plasma and the parent fraction, and check their product against the brain's."""
 
     activity = "reading the blood"
+    scope, roles = "blood", ("blood",)
+    options = (*keywords_of(read_blood), "calibrate")
     input_spec, output_spec = _Inputs, _Outputs
 
     def compute(self, writer: Writer) -> dict[str, Any]:
-        acquisition, brain = self.acquisition(), None
-        if frames := self.path("frames"):
-            brain = read_frames(frames, acquisition)
-            # The blood need not outlast the fits.
-            last = np.flatnonzero(brain.usable)[-1]
-            acquisition = replace(acquisition, timing=acquisition.timing[: last + 1])
-        sidecars = list(map(dict, self.inputs.table_metadata))
-        found = read_blood(
-            self.paths("tables"),
-            sidecars,
-            acquisition,
-            no_metabolites=self.inputs.no_metabolites,
-            parent_fraction=self.inputs.parent_fraction,
-            dispersion=self.given("dispersion"),
-            excluded=list(self.inputs.excluded),
-        )
-        if brain:
-            found = found.checked_against(
-                brain, UsualBlood(**self.inputs.usual), self.inputs.trusted
-            )
-        writer.notes.extend(found.notes)
-        writer.warnings.extend(found.warnings)
+        acquisition, options = self.acquisition(), self.chosen
+        brain = self.frames() if self.given("frames") else None
+        with_samples = options.pop("calibrate") in ("samples", "image")
+        tables, sidecars = self.paths("tables"), list(map(dict, self.inputs.table_metadata))
+        excluded = list(self.inputs.excluded)
+        found = read_blood(tables, sidecars, acquisition, brain, excluded, **options)
+        writer.findings.extend(found.findings)
         if found.measured:
             writer.figure("blood", curve_figures.recordings(found, acquisition.unit))
 
@@ -72,15 +50,16 @@ class ReadBlood(Stage):
             outputs["blood"] = write_blood(
                 writer, "input", acquisition, found.settings, found.parent, found.whole_blood
             )
-        if self.inputs.with_samples and found.samples:
+        if with_samples and found.samples:
             outputs["samples"] = write_blood(
                 writer, "samples", acquisition, found.settings, found.samples
             )
-        elif self.inputs.with_samples:
-            writer.omissions.append(f"No plasma samples to calibrate with. {found.samples_refusal}")
+        elif with_samples:
+            sentence = f"No plasma samples to calibrate with. {found.samples_refusal}"
+            writer.withhold(sentence, scope="estimate")
         if not found.parent and found.late_only:
-            use = "" if self.inputs.with_samples else " They can serve --calibrate samples."
-            writer.notes.append(f"The blood holds late samples only, which give no curve.{use}")
+            use = "" if with_samples else " They can serve --calibrate samples."
+            writer.assume(f"The blood holds late samples only, which give no curve.{use}")
         elif not found.parent:
-            writer.omissions.append(f"No blood-based results. {found.refusal}")
+            writer.withhold(f"No blood-based results. {found.refusal}")
         return outputs

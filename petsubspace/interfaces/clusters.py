@@ -1,56 +1,53 @@
 """The stage that groups the brain's voxels by their kinetics."""
 
 import pickle
-from pathlib import Path
 from typing import Any
 
 import numpy as np
-from nipype.interfaces.base import File, traits
+from nipype.interfaces.base import File
 
 from petsubspace.anatomy.parcellation import Parcellation
 from petsubspace.dataset.images import read_volume
 from petsubspace.dataset.voxel_data import only_frames
-from petsubspace.dataset.writing.region_outputs import read_frames, write_curves
+from petsubspace.dataset.writing.region_outputs import write_curves
 from petsubspace.dataset.writing.writer import Writer
 from petsubspace.errors import NoResultError
-from petsubspace.interfaces.base import StageOutputs
-from petsubspace.interfaces.series_stage import SeriesInputs, SeriesStage
+from petsubspace.interfaces.base import SeriesInputs, Stage, StageOutputs
 from petsubspace.kinetics.quality.limits import FEWEST_DYNAMIC_FRAMES
 from petsubspace.kinetics.voxels.rough_mask import published_mask
 from petsubspace.kinetics.voxels.segmentation import MIN_FRAMES, segment
 from petsubspace.reports import image_figures
-from petsubspace.settings import ESTIMATORS
 
 
 class _Inputs(SeriesInputs):
     frames = File(exists=True, mandatory=True, desc="from ChooseFrames")
     petref = File(exists=True, desc="for the figure")
     mask = File(exists=True, desc="the brain; the published estimator draws its own without one")
-    estimator = traits.Enum(*ESTIMATORS, usedefault=True)
-    seed = traits.Int(0, usedefault=True)
 
 
 class _Outputs(StageOutputs):
-    labels = File(exists=True)
-    curves = File(exists=True)
+    cluster_labels = File(exists=True, desc="on the series' grid")
+    clusters = File(exists=True, desc="their curves")
     denoised = File(
         exists=True, desc="the voxels' denoised curves, which spare FitModels making them"
     )
 
 
-class FindClusters(SeriesStage):
+class FindClusters(Stage):
     """Find the tissues of different kinetics from which the input is estimated."""
 
     activity = "clustering the brain's curves"
     fewest_frames = FEWEST_DYNAMIC_FRAMES
+    scope, roles = "estimate", ("mask",)
+    options = ("estimator", "random_seed")
     input_spec, output_spec = _Inputs, _Outputs
 
     def compute(self, writer: Writer) -> dict[str, Any]:
         acquisition, grid, mask = self.acquisition(), self.grid(), self.mask()
-        used = read_frames(Path(self.inputs.frames), acquisition).usable
-        if used.sum() < MIN_FRAMES or (mask is None and self.inputs.estimator != "published"):
+        used = self.frames().usable
+        estimator, seed = self.chosen["estimator"], self.chosen["random_seed"]
+        if used.sum() < MIN_FRAMES or (mask is None and estimator != "published"):
             return {}
-        options = {"estimator": self.inputs.estimator, "seed": self.inputs.seed}
         try:
             series, timing = only_frames(self.series(), used), acquisition.timing[used]
             if mask is None:
@@ -58,9 +55,9 @@ class FindClusters(SeriesStage):
                 writer.methods.append(
                     "The mask held the voxels whose sum over frames reached 5% of the largest."
                 )
-            found = segment(series, grid.voxel_size, timing, mask, **options)
+            found = segment(series, grid.voxel_size, timing, mask, estimator=estimator, seed=seed)
         except NoResultError as error:
-            writer.omit("No kinetic clusters.", error)
+            writer.withhold("No kinetic clusters.", error)
             return {}
         denoised = writer.working_file("denoised.pickle")
         denoised.write_bytes(pickle.dumps(found.denoised))
@@ -70,8 +67,8 @@ class FindClusters(SeriesStage):
         clusters = Parcellation("clusters", titles, indices, found.volumes)
         fields = {
             "Description": "Kinetic clusters, in order of rising late activity",
-            "Estimator": self.inputs.estimator,
-            "RandomSeed": self.inputs.seed,
+            "Estimator": estimator,
+            "RandomSeed": seed,
         }
         labels = writer.image("seg-clusters_dseg", found.labels, grid, fields, ["mask"])
         writer.label_table(labels, {"index": indices, "name": titles})
@@ -84,4 +81,4 @@ class FindClusters(SeriesStage):
         table = write_curves(
             writer, "desc-clusters_curves", clusters, curves, acquisition, ["mask"]
         )
-        return {"labels": labels, "curves": table, "denoised": denoised}
+        return {"cluster_labels": labels, "clusters": table, "denoised": denoised}

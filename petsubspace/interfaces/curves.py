@@ -1,28 +1,38 @@
 """Stages that lead to tables of regional curves."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from nipype.interfaces.base import File, InputMultiObject, traits
 
+from petsubspace.anatomy.composites import ASKED_AS, DRAWN_IN, PONS, structure_of
 from petsubspace.anatomy.field_of_view import region_coverage
 from petsubspace.anatomy.parcellation import Parcellation
 from petsubspace.arrays import Bools, Floats, Ints
 from petsubspace.dataset import names
 from petsubspace.dataset.curves.regional_curves import Regions, import_regions
+from petsubspace.dataset.derivatives import as_label
 from petsubspace.dataset.images import read_labels
-from petsubspace.dataset.sidecar.acquisition import read_acquisition
+from petsubspace.dataset.labels.atlas import load_template
+from petsubspace.dataset.sidecar.acquisition import Acquisition
 from petsubspace.dataset.text import numbers, read_table
 from petsubspace.dataset.voxel_data import only_frames
-from petsubspace.dataset.writing.region_outputs import read_frames, write_curves
+from petsubspace.dataset.writing.region_outputs import write_curves
 from petsubspace.dataset.writing.writer import Writer
-from petsubspace.interfaces.base import Stage, StageOutputs, TimedInputs, composites_trait
-from petsubspace.interfaces.series_stage import SeriesInputs, SeriesStage
+from petsubspace.interfaces.base import (
+    RegionalInputs,
+    SeriesInputs,
+    Stage,
+    StageOutputs,
+)
 from petsubspace.kinetics.quality import limits
 from petsubspace.kinetics.quality.limits import LEAST_SEEN_OF_BRAIN
 from petsubspace.kinetics.voxels.label_means import MIN_SEEN_FRAMES, region_curves
+from petsubspace.settings import TEMPLATE
 
 
 class _Outputs(StageOutputs):
@@ -31,23 +41,21 @@ class _Outputs(StageOutputs):
     references = traits.List(File(exists=True), desc="masks of the regions drawn inside the labels")
 
 
-class _ExtractInputs(SeriesInputs):
+class _ExtractInputs(SeriesInputs, RegionalInputs):
     labels = File(exists=True, desc="on the series' grid; without them there are no curves")
     morph = File(exists=True, desc="a TSV of their index, name and volume-mm3")
     frames = File(exists=True, desc="from ChooseFrames; a region need be seen only in those used")
     to_template = File(exists=True, desc="from RegisterToTemplate; it shows where the pons is")
-    composites = composites_trait()
 
 
-class ExtractCurves(SeriesStage):
+class ExtractCurves(Stage):
     """Average a series over each label, and over composites of them."""
 
     activity = "taking regional curves"
+    scope, roles = "regions", ("labels",)
     input_spec, output_spec = _ExtractInputs, _Outputs
 
     def compute(self, writer: Writer) -> dict[str, Any]:
-        from petsubspace.interfaces.reference_regions import add_reference_regions  # it is compiled
-
         image, morph = self.path("labels"), self.path("morph")
         if not (image and morph):
             return {}
@@ -64,11 +72,10 @@ class ExtractCurves(SeriesStage):
         in_view[inside] = known[seen].mean(0) >= MIN_SEEN_FRAMES
         coverage = region_coverage(labels, in_view, labelled, volumes)
         parcellation = Parcellation(seg, tuple(table["name"]), labelled, volumes, coverage=coverage)
-        frames = self.path("frames")
-        used = seen & read_frames(frames, self.acquisition()).usable if frames else seen
+        used = seen & self.frames().usable if self.given("frames") else seen
         means = partial(_label_means, series, seen, used)
         regions = Regions(parcellation, means(labels, labelled))
-        regions, masks = add_reference_regions(self, writer, regions, labels, in_view, means)
+        regions, masks = _add_reference_regions(self, writer, regions, labels, in_view, means)
         found, least = regions.parcellation, limits.LEAST_REGION_COVERAGE
         is_cut = (np.asarray(found.coverage) < least) & (found.sizes > 0)
         _withhold(writer, regions, is_cut, f"of which the scan saw under {least:.0%}")
@@ -86,7 +93,7 @@ def _withhold(writer: Writer, regions: Regions, which: Bools, why: str) -> None:
         regions.curves[rows] = np.nan
         listed = ", ".join(regions.parcellation.names[row] for row in rows[:6])
         more = f" and {len(rows) - 6} more" if rows[6:] else ""
-        writer.omissions.append(f"No values for regions {why}: {listed}{more}.")
+        writer.withhold(f"No values for regions {why}: {listed}{more}.")
 
 
 def _label_means(
@@ -102,43 +109,93 @@ def _label_means(
     return curves
 
 
-class _ImportInputs(TimedInputs):
+def _add_reference_regions(
+    stage: Stage,
+    writer: Writer,
+    regions: Regions,
+    labels: Ints,
+    seen: Bools,
+    means: Callable[[Ints, Sequence[int]], Floats],
+) -> tuple[Regions, list[Path]]:
+    """Append the pons and the eroded white matter if composites need them, and write their masks.
+
+    Args:
+        stage: With the inputs ``composites`` and ``to_template``.
+        writer: The stage's.
+        regions: The labels' curves, with their volumes and coverage.
+        labels: On the series' grid, (x, y, z).
+        seen: The labelled voxels that the scan saw, (x, y, z).
+        means: Gives the curves of some labels of an image.
+    """
+    # These load compiled code, which a run on curve tables can do without.
+    from petsubspace.anatomy.labelling import eroded, pons
+    from petsubspace.anatomy.warp import IDENTITY
+    from petsubspace.dataset.writing.warp_outputs import read_warp
+
+    grid, own, masks = stage.grid(), regions.parcellation, []
+    needed = set().union(*stage.composites().values()).difference(own.names)
+    for name in filter(needed.__contains__, DRAWN_IN):
+        around = np.compress([structure_of(n) == DRAWN_IN[name] for n in own.names], own.indices)
+        mask, path = np.isin(labels, around), stage.path("to_template")
+        if name != PONS:
+            mask = eroded(mask, grid.affine)
+            coverage = seen[mask].sum() / max(mask.sum(), 1)
+        elif path or writer.variant.get("space") == TEMPLATE:
+            warp = read_warp(path) if path else IDENTITY
+            mask, coverage = pons(mask, seen | (labels == 0), grid.affine, warp, load_template())
+        else:
+            mask, coverage = np.zeros_like(mask), 0.0
+        so_far = regions.parcellation
+        assert so_far.coverage is not None
+        volume = (mask & seen).sum() * abs(np.linalg.det(grid.affine)) / max(coverage, 1e-3)
+        longer = replace(
+            so_far,
+            names=(*so_far.names, name),
+            indices=(*so_far.indices, max(so_far.indices) + 1),
+            volumes=np.append(so_far.sizes, volume),
+            coverage=np.append(so_far.coverage, coverage),
+            repeated=(*so_far.repeated, name),
+        )
+        regions = Regions(longer, np.vstack([regions.curves, means(mask.astype(np.int8), [1])]))
+        fields = {"Type": "ROI", "Description": f"{name}, inside the labels of seg-{own.seg}"}
+        file = f"label-{as_label(ASKED_AS[name])}_desc-ref_mask"
+        masks.append(writer.image(file, mask, grid, fields, ["labels"]))
+    return regions, masks
+
+
+class _ImportInputs(RegionalInputs):
     tables = InputMultiObject(File(exists=True), mandatory=True, desc="one, or one for each run")
-    runs = traits.List(traits.Dict, desc="the sidecar's fields for each of several tables")
+    runs = traits.List(traits.Instance(Acquisition), desc="of each table, in place of metadata")
     factors = traits.List(traits.Float, desc="bring each stored frame to the scale of metadata")
     seg = traits.Str("regions", usedefault=True, desc="the label that output names carry")
     morph = File(exists=True, desc="a TSV of the regions' name and volume-mm3")
     references = traits.List(File(exists=True), desc="PETPrep's tables of one reference region")
     reference_morphs = traits.List(File(exists=True), desc="the tables of their volumes")
-    composites = composites_trait()
 
 
 class ImportCurves(Stage):
     """Check another tool's table of curves, and write it decay corrected, with its composites."""
 
     activity = "reading regional curves"
+    scope = "regions"
     input_spec, output_spec = _ImportInputs, _Outputs
 
     def compute(self, writer: Writer) -> dict[str, Any]:
-        paths, runs = self.paths("tables"), [self.acquisition()]
-        if len(paths) > 1:
-            described = zip(self.inputs.runs, paths, strict=True)
-            runs = [read_acquisition(dict(fields), None, path) for fields, path in described]
-        regions, tables = import_regions(
+        regions, findings = import_regions(
             self.inputs.seg,
-            dict(zip(paths, runs, strict=True)),
+            self.paths("tables"),
+            self.given("runs") or [self.acquisition()],
             self.given("factors"),
             self.path("morph"),
             self.paths("references"),
             self.paths("reference_morphs"),
         )
-        for table in tables:
-            writer.notes.extend(table.notes)
-            writer.warnings.extend(table.warnings)
+        writer.findings.extend(findings)
         return write_tables(self, writer, regions)
 
 
 def write_tables(stage: Stage, writer: Writer, regions: Regions) -> dict[str, Any]:
+    """Write the curves of the regions, and of the composites of a stage with `RegionalInputs`."""
     acquisition, tables = stage.acquisition(), {"regions": regions}
     if composites := stage.composites():
         tables["merged"] = regions.merged(composites)
@@ -146,13 +203,12 @@ def write_tables(stage: Stage, writer: Writer, regions: Regions) -> dict[str, An
             "Composite regions were the means of their labels' curves, by volume."
         )
         if regions.parcellation.volumes is None:
-            writer.notes.append(
+            writer.assume(
                 "The regions have no volumes. In composites, FreeSurfer's labels were weighted by "
                 "their volumes in the atlas, and any others equally."
             )
+    write = partial(write_curves, writer, acquisition=acquisition, kilograms=stage.dose().kilograms)
     return {
-        output: write_curves(
-            writer, f"seg-{t.parcellation.seg}_tacs", t.parcellation, t.curves, acquisition
-        )
-        for output, t in tables.items()
+        output: write(f"seg-{table.parcellation.seg}_tacs", table.parcellation, table.curves)
+        for output, table in tables.items()
     }

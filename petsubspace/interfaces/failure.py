@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from concurrent.futures import BrokenExecutor
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from functools import wraps
 from pathlib import Path
@@ -42,8 +43,10 @@ class Failure:
         return next((cls(**read_json(path)) for path in folder.glob(f"*/{FILE}")), None)
 
     def explained(self, subject: str, crash_file: Path) -> AppError:
-        """The error to tell the user of, with its exit code."""
-        cause = " ".join(self.arguments)
+        """The error to tell the user of, with its exit code. The traceback is saved."""
+        with suppress(OSError):  # a full disk may be the cause
+            files.write_text(crash_file, self.traceback)
+        cause = " ".join(self.arguments).strip()
         match self.kind:
             case "NoResultError":
                 return BadInputError(subject, cause)

@@ -5,15 +5,16 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from nipype.interfaces.base import File, traits
+from nipype.interfaces.base import File
 
+from petsubspace.dataset.loaded_scan import EVIDENCE_OPTIONS
 from petsubspace.dataset.stored_input_model import (
     Protocol,
     choose_input_model,
     protocol_of,
     scan_mark,
 )
-from petsubspace.dataset.writing.blood_outputs import read_image_blood, read_plasma
+from petsubspace.dataset.writing.blood_outputs import read_image_blood
 from petsubspace.dataset.writing.estimate_outputs import (
     estimate_fields,
     write_agreement,
@@ -22,8 +23,8 @@ from petsubspace.dataset.writing.estimate_outputs import (
 from petsubspace.dataset.writing.writer import Writer
 from petsubspace.errors import BadInputError, NoResultError
 from petsubspace.imaging.lattice import thin_out
-from petsubspace.interfaces.base import StageOutputs
-from petsubspace.interfaces.kinetic_stage import KineticInputs, KineticStage
+from petsubspace.interfaces.base import Stage, StageOutputs
+from petsubspace.interfaces.kinetic_stage import KineticInputs, load
 from petsubspace.kinetics.blind.agreement import agreement
 from petsubspace.kinetics.blind.input_estimate import InputEstimate
 from petsubspace.kinetics.blind.published import MAX_VOXELS
@@ -34,21 +35,11 @@ from petsubspace.kinetics.lines.record import Line, ScanSigns
 from petsubspace.kinetics.plasma import ImageBlood
 from petsubspace.kinetics.quality.limits import FEWEST_DYNAMIC_FRAMES
 from petsubspace.reports import curve_figures
-from petsubspace.settings import ESTIMATORS
 
 
 class _Inputs(KineticInputs):
-    estimator = traits.Enum(*ESTIMATORS, usedefault=True)
     samples = File(exists=True, desc="late parent plasma from ReadBlood, which sets the scale")
     image_blood = File(exists=True, desc="from FindVessels")
-    calibrate = traits.Enum(
-        "none", "dose", "samples", "image", usedefault=True, desc="only 'image' reads that curve"
-    )
-    plasma_ratio = traits.Float(desc="plasma over whole blood, for a tracer without metabolites")
-    input_model = File(exists=True, desc="a group/inputmodel.json")
-    source = traits.Enum(
-        "raw", "preproc", "tacs", usedefault=True, desc="what the analysis started from"
-    )
 
 
 class _Outputs(StageOutputs):
@@ -57,27 +48,33 @@ class _Outputs(StageOutputs):
     agreement = File(exists=True, desc="the same from measured blood")
 
 
-class EstimateInput(KineticStage):
+class EstimateInput(Stage):
     """Estimate the plasma's area from clusters or regions, and score it against any blood."""
 
     activity = "estimating the input"
     fewest_frames = FEWEST_DYNAMIC_FRAMES
+    scope, roles = "estimate", ("mask", "blood")
+    options = (
+        *EVIDENCE_OPTIONS,
+        *("estimator", "random_seed", "source", "blood_delay"),
+        *("calibrate", "input_model", "no_metabolites", "plasma_ratio"),
+    )
     input_spec, output_spec = _Inputs, _Outputs
 
     def compute(self, writer: Writer) -> dict[str, Any]:
-        acquisition, clusters = self.acquisition(), self.regions("clusters")
-        evidence = self.evidence(clusters or self.regions())
-        curves = "kinetic clusters" if clusters else "brain regions"
+        acquisition, scan = self.acquisition(), load(self)
+        evidence = scan.evidence()
+        curves = "kinetic clusters" if scan.clusters else "brain regions"
         pvc = writer.variant.get("pvc", "nopvc")
         protocol = protocol_of(acquisition, curves if pvc == "nopvc" else f"{curves}, pvc-{pvc}")
         estimate, used = self._estimate(evidence, protocol, writer), evidence.used
-        settings = {"Calibration": estimate.calibration, "RandomSeed": self.inputs.seed}
-        scan = {
-            "Source": self.inputs.source,
+        settings = {"Calibration": estimate.calibration, "RandomSeed": self.chosen["random_seed"]}
+        facts = {
+            "Source": self.chosen["source"],
             "Dynamic": evidence.dynamic,
             "Faults": evidence.screening.scan_faults,
         }
-        outputs = write_estimate(writer, estimate, self.mean, acquisition, settings | scan)
+        outputs = write_estimate(writer, estimate, scan.mean, acquisition, settings | facts)
         try:
             blood = agreement(replace(evidence, estimate=estimate))
         except NoResultError:  # the models that need blood give the reason
@@ -94,22 +91,23 @@ class EstimateInput(KineticStage):
             shown = None if estimate.seen_by_model else blood
             writer.figure("input", curve_figures.estimated_input(estimate, used.timing, shown))
         elif estimate.plasma_logs is not None:  # its doubts are about Ki, which has no verdict
-            writer.warnings.extend(estimate.reasons[len(evidence.volume_faults) :])
+            writer.warn(*estimate.reasons[len(evidence.volume_faults) :])
         return outputs
 
     def _measured(
         self, evidence: Evidence, protocol: Protocol, writer: Writer
     ) -> dict[str, Any] | None:
         """What the group level learns an input model from. No model or sample changes it."""
-        assert evidence.plasma is not None
+        plasma = self.blood()[0]
+        assert plasma is not None
         used, dose, image = evidence.used, evidence.dose_per_weight, self._image_blood()
-        signs = ScanSigns.of(
+        covariates = ScanSigns.of(
             used.values, used.timing, evidence.sizes, dose_per_weight=dose, image=image
         )
         try:
-            line = Line.of(signs, evidence.plasma, evidence.trapped)
+            line = Line.of(covariates, plasma, evidence.trapped)
         except NoResultError as error:
-            writer.omit("No input model can learn from this scan.", error)
+            writer.withhold("No input model can learn from this scan.", error)
             return None
         mark = scan_mark(self.inputs.scan, self.acquisition())
         return {**protocol.to_fields(), "ScanChecksum": mark, **line.to_fields()}
@@ -118,41 +116,40 @@ class EstimateInput(KineticStage):
         """The curve of the image's vessels, over the usable frames."""
         if (path := self.path("image_blood")) is None:
             return None
-        blood, used = read_image_blood(path), self.mean.usable
+        blood, used = read_image_blood(path), self.frames().usable
         own, shared = blood.standard_error[used], blood.spill_in[used]
         return ImageBlood(blood.activity[used], own, blood.scale_error, shared)
 
     def _estimate(self, evidence: Evidence, protocol: Protocol, writer: Writer) -> InputEstimate:
         """With the input model, or else the plasma ratio, if one was given and is not refused."""
-        acquisition, path = self.acquisition(), self.path("samples")
-        samples = read_plasma(path, acquisition)[0] if path else None
-        image = self._image_blood() if self.inputs.calibrate == "image" else None
+        samples, options = self.blood("samples")[0], self.chosen
+        image = self._image_blood() if self.chosen["calibrate"] == "image" else None
         if evidence.volume_faults and not evidence.trapped:
             return self._fit(evidence)
 
         model = None
         labels: dict[str, Any] = {}
         try:
-            if path := self.path("input_model"):
+            if path := options["input_model"]:
                 model, labels = self._stored_model(path, protocol, writer)
-            elif image and (ratio := self.given("plasma_ratio")):
+            elif image and options["no_metabolites"] and (ratio := options["plasma_ratio"]):
                 model = InputModel.of_ratio(ratio, image, evidence.used.timing)
                 labels = {"plasma_ratio": ratio}
         except (BadInputError, NoResultError) as error:
             withheld = ", so there are no calibrated values" if samples or image else ""
-            writer.omit(f"No input model serves this scan{withheld}.", error)
+            writer.withhold(f"No input model serves this scan{withheld}.", error)
             return self._fit(evidence)
         try:
             estimate = self._fit(evidence, model=model, image=image, samples=samples)
         except NoResultError as error:
-            writer.omit("No plasma samples to calibrate with.", error)
+            writer.withhold("No plasma samples to calibrate with.", error)
             estimate = self._fit(evidence, model=model, image=image)
 
-        if self.inputs.calibrate == "image" and "image" not in estimate.scaled_by:
+        if self.chosen["calibrate"] == "image" and "image" not in estimate.scaled_by:
             cause = "The input model's lines had" if image else "The scan has"
-            writer.omissions.append(f"No scale from the image. {cause} no blood curve from it.")
+            writer.withhold(f"No scale from the image. {cause} no blood curve from it.")
         elif samples and evidence.trapped and not model:
-            writer.omissions.append("No calibrated Ki. Samples alone need an --input-model.")
+            writer.withhold("No calibrated Ki. Samples alone need an --input-model.")
         return replace(estimate, **labels)
 
     def _stored_model(
@@ -161,19 +158,21 @@ class EstimateInput(KineticStage):
         """The file's model for this scan, and the fields by which an estimate names it."""
         stored = choose_input_model(path, protocol)
         if stored.protocol.curves != protocol.curves:
-            writer.notes.append(
+            writer.assume(
                 f"The input model was learnt from {stored.protocol.curves}, and this scan has "
                 f"{protocol.curves}. So it reads this scan's dose and blood, but not its brain."
             )
         if seen := scan_mark(self.inputs.scan, self.acquisition()) in stored.seen:
-            writer.notes.append(
+            writer.assume(
                 "The input model was learnt from this scan, among others. So the estimate is not "
                 "scored against this scan's blood."
             )
         return stored.model, {"input_model": stored.checksum, "seen_by_model": seen}
 
     def _fit(self, evidence: Evidence, **options: Any) -> InputEstimate:
-        estimator = self.inputs.estimator
+        estimator = self.chosen["estimator"]
         if estimator == "published" and (mask := self.mask("cluster_labels")) is not None:
-            options["voxels"] = self.series()[thin_out(mask, MAX_VOXELS)][:, self.mean.usable]
-        return estimate_from(evidence, estimator=estimator, seed=self.inputs.seed, **options)
+            options["voxels"] = self.series()[thin_out(mask, MAX_VOXELS)][:, self.frames().usable]
+        return estimate_from(
+            evidence, estimator=estimator, seed=self.chosen["random_seed"], **options
+        )

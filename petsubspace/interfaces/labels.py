@@ -34,6 +34,7 @@ class Coregister(Stage):
     """Register the mean PET image rigidly to another image of the same head."""
 
     activity = "registering the PET to the anatomy"
+    scope = "anatomy"
     input_spec, output_spec = _CoregisterInputs, _CoregisterOutputs
 
     def compute(self, writer: Writer) -> dict[str, Any]:
@@ -44,7 +45,7 @@ class Coregister(Stage):
             images = [(read_volume(path), read_grid(path).affine) for path in (petref, anchor)]
             found = coregister(*images[0], *images[1])
         except (BadInputError, NoResultError) as error:
-            writer.omit(f"No transform to {anchor.name}.", error)
+            writer.withhold(f"No transform to {anchor.name}.", error)
             return {}
         target = "T1-weighted image" if names.suffix(anchor) == "T1w" else "labels' own PET image"
         writer.methods.append(
@@ -104,6 +105,7 @@ class PlaceLabels(Stage):
     """Bring labels from the T1w, the template or another tool's PET to the corrected series."""
 
     activity = "placing the labels"
+    scope, roles = "regions", ("labels",)
     input_spec, output_spec = _PlaceLabelsInputs, _PlaceLabelsOutputs
 
     def compute(self, writer: Writer) -> dict[str, Any]:
@@ -113,9 +115,9 @@ class PlaceLabels(Stage):
             pull = pull_to(grid, self)
             placed = place_labels(Path(self.inputs.image), Path(self.inputs.names), pull)
         except (BadInputError, NoResultError) as error:
-            writer.omit("No regional results.", error)
+            writer.withhold("No regional results.", error)
             return {}
-        writer.warnings.extend(placed.warnings)
+        writer.warn(*placed.warnings)
         if self.inputs.in_template:
             writer.choices.update(self.choices_of("from_template"))
             writer.methods.append("Labels in template space were warped to the PET's grid.")
@@ -138,6 +140,7 @@ class PlaceMask(Stage):
     """Bring the user's brain mask to the corrected series."""
 
     activity = "placing the brain mask"
+    scope, roles = "maps", ("mask",)
     input_spec, output_spec = _PlaceMaskInputs, _PlaceMaskOutputs
 
     def compute(self, writer: Writer) -> dict[str, Any]:
@@ -146,7 +149,7 @@ class PlaceMask(Stage):
         try:
             mask = place_mask(Path(self.inputs.image), pull_to(grid, self))
         except (BadInputError, NoResultError) as error:
-            writer.omit("No brain mask, and so no maps.", error)
+            writer.withhold("No brain mask, and so no maps.", error)
             return {}
         writer.methods.append("The brain mask was the user's own.")
         writer.figure("mask", image_figures.mask(petref, grid, mask))

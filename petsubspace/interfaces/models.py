@@ -2,8 +2,7 @@
 
 import pickle
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import replace
+from collections.abc import Callable, Collection, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +10,8 @@ from nipype.interfaces.base import File, traits
 
 from petsubspace.anatomy.parcellation import Parcellation
 from petsubspace.arrays import Bools, Floats
-from petsubspace.dataset.curves.regional_curves import Regions
 from petsubspace.dataset.labels.atlas import TEMPLATE_GRID
+from petsubspace.dataset.loaded_scan import EVIDENCE_OPTIONS, LoadedScan
 from petsubspace.dataset.writing.estimate_outputs import read_estimate
 from petsubspace.dataset.writing.fit_outputs import (
     Described,
@@ -23,41 +22,29 @@ from petsubspace.dataset.writing.fit_outputs import (
 )
 from petsubspace.dataset.writing.writer import Writer
 from petsubspace.errors import NoResultError
-from petsubspace.interfaces.base import StageOutputs, composites_trait
-from petsubspace.interfaces.kinetic_stage import KineticInputs, KineticStage
+from petsubspace.findings import Finding
+from petsubspace.interfaces.base import Stage, StageOutputs
+from petsubspace.interfaces.kinetic_stage import KineticInputs, load
 from petsubspace.kinetics.blind.input_estimate import InputEstimate
+from petsubspace.kinetics.curves import Curves
 from petsubspace.kinetics.evidence import Evidence
 from petsubspace.kinetics.fit import Fit
 from petsubspace.kinetics.input import estimate_from
 from petsubspace.kinetics.models.base import Model
 from petsubspace.kinetics.models.registry import MODELS, choose_models, objection_to
 from petsubspace.kinetics.models.shared.model_input import Input
-from petsubspace.kinetics.models.shared.reference_input import K2Prime
 from petsubspace.kinetics.stability import t_star_stability, time_stability
 from petsubspace.kinetics.voxels.brain_voxels import Voxels
 from petsubspace.kinetics.voxels.maps import DENOISING, fit_voxels
 from petsubspace.reports import fit_figures, image_figures
 from petsubspace.reports.fit_figures import stability_figure
-from petsubspace.settings import SPACES, TEMPLATE
+from petsubspace.settings import OPTIONS, TEMPLATE, choices
 
 
 class _Inputs(KineticInputs):
     estimate = File(exists=True, desc="from EstimateInput")
     mask = File(exists=True, desc="the voxels to map, where there are no clusters")
     denoised = File(exists=True, desc="from FindClusters")
-    composites = composites_trait()
-    models = traits.List(traits.Enum(*MODELS), usedefault=True, desc="beyond the default ones")
-    reference = traits.List(traits.Str, usedefault=True, desc="the regions of the reference tissue")
-    k2prime = traits.Float(desc="the reference's washout rate, in 1/s")
-    k2prime_regions = traits.List(traits.Str, usedefault=True, desc="those to estimate it from")
-    by_dose = traits.Bool(False, usedefault=True, desc="scale blood-free V_T by dose per weight")
-    suv_window = traits.Tuple(traits.Float, traits.Float, desc="seconds after injection")
-    vb = traits.Float(desc="the blood volume, in place of a fitted one or of none")
-    blood_delay = traits.Float(desc="seconds to add to the blood's times, in place of the fitted")
-    dispersion = traits.Float(desc="seconds by which the blood was corrected; no more is fitted")
-    weights = traits.Str(desc="of the frames, in the nonlinear fits")
-    spaces = traits.List(traits.Enum(*SPACES), list(SPACES), usedefault=True, desc="of the maps")
-    with_figures = traits.Bool(True, usedefault=True, desc="and the stability that they show")
     to_template = File(exists=True, desc="the warp that RegisterToTemplate found")
 
 
@@ -68,38 +55,43 @@ class _Outputs(StageOutputs):
     maps = traits.List(File(exists=True), desc="each measure and its error, in each space")
 
 
-class FitModels(KineticStage):
+class FitModels(Stage):
     """Fit every model that the scan's inputs allow. One that cannot be fitted costs no other."""
 
     activity = "fitting the models"
+    roles = ("mask", "labels", "blood")
+    options = (
+        *EVIDENCE_OPTIONS,
+        *("models", "ref_region", "calibrate", "output_spaces", "random_seed"),
+        *(name for name in OPTIONS if any(name in model.options for model in MODELS.values())),
+    )
     input_spec, output_spec = _Inputs, _Outputs
+    with_figures = True  # and the stability that they show
 
     def compute(self, writer: Writer) -> dict[str, Any]:
-        labels, composites = self.regions(), self.composites()
-        merged = labels.merged(composites) if labels and composites else None
+        scan, requested = load(self), self.chosen["models"]
+        labels = scan.table
+        merged = labels.merged(scan.composites) if labels and scan.composites else None
         writer.choices.update(self.choices_of("regions", "mask"))
-        evidence = self._evidence(labels, writer)
-        if (dose := self.dose()).refusal:
-            missed = dose.doubtful or self.inputs.by_dose or "SUV" in self.inputs.models
-            lost = "No SUV or V_T per dose." if self.inputs.by_dose else "No SUV."
-            (writer.omissions if missed else writer.notes).append(f"{lost} {dose.refusal}")
-        options = self._options(labels, writer)
-        models = [
-            model.with_options(**{name: options[name] for name in model.options & options.keys()})
-            for model in choose_models(evidence, self.inputs.models)
-        ]
-        sources = _checked(models, self.inputs.models, evidence, writer)
-        described = {model: self._describe(model, sources[model], evidence) for model in sources}
+        evidence = self._evidence(scan, writer)
+        if scan.dose.refusal:
+            by_dose = self.chosen["calibrate"] == "dose"
+            missed = scan.dose.doubtful or by_dose or "SUV" in requested
+            sentence = f"No SUV{' or V_T per dose' if by_dose else ''}. {scan.dose.refusal}"
+            writer.findings.append(Finding("withheld" if missed else "assumed", "dose", sentence))
+        models = map(scan.prepared, choose_models(evidence, requested))
+        sources = _checked(models, requested, evidence, writer)
+        described = {m: self._describe(m, source, scan, evidence) for m, source in sources.items()}
         outputs: dict[str, Any] = {"tables": []}
         fits: dict[Model, Fit] = {}
         drawn = []
         for regions in filter(None, [labels, merged]):
-            curves, shown = self.curves(regions), regions.parcellation
+            curves, shown = scan.curves_of(regions), regions.parcellation
             fits = {model: model.fit(curves, source) for model, source in sources.items()}
             for model, fit in fits.items():
                 outputs["tables"].append(write_parameters(writer, described[model], fit, shown))
                 drawn.append(fit_figures.Fitted(model, sources[model], shown, fit))
-        if not self.inputs.with_figures:
+        if not self.with_figures:
             return outputs
         for name, figure in fit_figures.draw(drawn, evidence, self.acquisition().unit).items():
             writer.figure(name, figure)
@@ -109,31 +101,34 @@ class FitModels(KineticStage):
             outputs["maps"] = self._maps(described.values(), evidence.voxels, writer)
         return outputs
 
-    def _describe(self, model: Model, source: Input, evidence: Evidence) -> Described:
-        fitted = describe_fit(model, source, evidence, self.acquisition(), self.inputs.seed)
-        fitted.fields["Requested"] = model.name in self.inputs.models
-        if "blood" in source.uses:
-            fitted.fields["Choices"] = {**source.choices, **self.choices_of("blood")}
+    def _describe(
+        self, model: Model, source: Input, scan: LoadedScan, evidence: Evidence
+    ) -> Described:
+        options = self.chosen
+        fitted = describe_fit(model, source, evidence, self.acquisition(), options["random_seed"])
+        fitted.fields["Requested"] = model.name in options["models"]
+        of_blood = self.choices_of("blood") if "blood" in source.uses else {}
+        if found := {**source.choices, **choices(model.options), **of_blood}:
+            fitted.fields["Choices"] = found
         if "reference" in source.uses:
-            fitted.fields["ReferenceMembers"] = self._members(self.inputs.reference)
+            fitted.fields["ReferenceMembers"] = scan.members(options["ref_region"])
         return fitted
-
-    def _members(self, names: list[str]) -> tuple[str, ...]:
-        """An analysis is known by its labels, whatever the regions that hold them are called."""
-        composites = self.composites()
-        return tuple(sorted({label for name in names for label in composites.get(name, [name])}))
 
     def _maps(self, models: Iterable[Described], voxels: Voxels, writer: Writer) -> list[Path]:
         grid, paths, rows = self.grid(), [], {}
-        resample = self._resampler()
-        in_place = "petref" in self.inputs.spaces or resample is None
+        # A series that another tool put in a standard space stays there.
+        standard = writer.variant.get("space") not in (None, "T1w", "anat")
+        spaces = ("petref",) if standard else self.chosen["output_spaces"]
+        resample = self._resampler() if TEMPLATE in spaces else None
+        in_place = "petref" in spaces or resample is None
         for each in (each for each in models if each.model.maps):
             try:
                 maps = fit_voxels(each.model, each.source, voxels)
             except NoResultError as error:
-                writer.omit(f"No {each.model.name} maps.", error)
+                writer.withhold(f"No {each.model.name} maps.", error, "maps")
                 continue
-            writer.methods.extend([DENOISING] * each.source.denoised)
+            if each.source.denoised:
+                writer.methods.append(DENOISING)
             rows[each.model] = image_figures.map_rows(each.model, maps.measures, grid, voxels.mask)
             if in_place:
                 paths += write_maps(writer, each, maps, grid)
@@ -141,14 +136,15 @@ class FitModels(KineticStage):
                 paths += write_maps(writer, each, maps.through(resample), TEMPLATE_GRID, TEMPLATE)
         if rows:
             writer.figure("maps", image_figures.maps(rows))
-        if paths and in_place and "petref" not in self.inputs.spaces:
-            writer.omissions.append(
-                f"No maps in {TEMPLATE}, for want of a transform. They are in the scan's own space."
+        if paths and in_place and "petref" not in spaces:
+            writer.withhold(
+                f"No maps in {TEMPLATE}, for want of a transform. They are in petref.",
+                scope="maps",
             )
         return paths
 
     def _resampler(self) -> Callable[[Floats], Floats] | None:
-        if TEMPLATE not in self.inputs.spaces or not (path := self.path("to_template")):
+        if not (path := self.path("to_template")):
             return None
         from petsubspace.dataset.writing.warp_outputs import read_warp  # it loads compiled code
 
@@ -177,53 +173,24 @@ class FitModels(KineticStage):
             if found
         }
 
-    def _evidence(self, labels: Regions | None, writer: Writer) -> Evidence:
-        evidence = self.evidence(self.regions("clusters") or labels)
+    def _evidence(self, scan: LoadedScan, writer: Writer) -> Evidence:
         estimate = read_estimate(path) if (path := self.path("estimate")) else None
         mask = self.mask("cluster_labels" if self.given("cluster_labels") else "mask")
-        regions = self.evidence(labels) if labels else None
+        voxels = None if mask is None else self._voxels(mask, scan.mean)
+        try:
+            return scan.evidence(self.chosen["ref_region"], estimate=estimate, voxels=voxels)
+        except NoResultError as error:
+            writer.withhold("No results against a reference region.", error, "reference")
+            return scan.evidence(estimate=estimate, voxels=voxels)
 
-        return replace(
-            evidence,
-            estimate=estimate,
-            reference=self._curve(
-                labels, self.inputs.reference, "No results against a reference region.", writer
-            ),
-            reference_names=tuple(self.inputs.reference),
-            regions=regions.brain if regions else None,
-            region_sizes=regions.sizes if regions else None,
-            voxels=None if mask is None else self._voxels(mask),
-        )
-
-    def _voxels(self, mask: Bools) -> Voxels:
-        brain, path = self.mean, self.path("denoised")
-        denoised = pickle.loads(path.read_bytes()) if path else None
+    def _voxels(self, mask: Bools, brain: Curves) -> Voxels:
+        denoised = pickle.loads(path.read_bytes()) if (path := self.path("denoised")) else None
         size = self.grid().voxel_size
         return Voxels(self.series(), mask, size, brain.timing, brain.usable, denoised)
 
-    def _options(self, labels: Regions | None, writer: Writer) -> dict[str, Any]:
-        """The options that were given, of which each model takes its own."""
-        names = ("k2prime", "by_dose", "suv_window", "vb", "blood_delay", "dispersion", "weights")
-        options = {name: self.given(name) for name in names if self.given(name) is not None}
-        if regions := self.inputs.k2prime_regions:
-            curve = self._curve(labels, regions, "No k2'.", writer)
-            options["k2prime"] = K2Prime(self._members(regions), curve)
-        return options
-
-    def _curve(
-        self, labels: Regions | None, names: list[str], loss: str, writer: Writer
-    ) -> Floats | None:
-        try:
-            if names and labels is None:
-                raise NoResultError("The scan has no regions.")
-            return labels.curve_of(names, self.composites()) if labels and names else None
-        except NoResultError as error:
-            writer.omit(loss, error)
-            return None
-
 
 def _checked(
-    models: Iterable[Model], requested: list[str], evidence: Evidence, writer: Writer
+    models: Iterable[Model], requested: Collection[str], evidence: Evidence, writer: Writer
 ) -> dict[Model, Input]:
     """Each model's input. Those that are refused for one reason share one message."""
     sources, refused = {}, defaultdict(list)
@@ -231,18 +198,20 @@ def _checked(
         try:
             source = model.check(evidence)
         except NoResultError as error:
-            refused[str(error)].append(model.name)
+            refused[error.sentence, error.mend].append(model.name)
             continue
         objection = objection_to(model, source, evidence)
         if objection and model.name not in requested:
-            refused[f"{objection} Name a model in --models to fit it anyway."].append(model.name)
+            refused[objection, "Name a model in --models to fit it anyway."].append(model.name)
             continue
         if objection:
-            writer.warnings.append(f"{model.name} was fitted as asked. {objection}")
+            sentence = f"{model.name} was fitted as asked. {objection}"
+            writer.findings.append(Finding("warning", model.name, sentence))
         sources[model] = source
-        writer.omissions.extend(source.omissions)
+        for sentence in source.omissions:
+            writer.withhold(sentence, scope=model.name)
         writer.methods.append(model.describe(source))
-    for reason, (*others, last) in refused.items():
+    for (reason, mend), (*others, last) in refused.items():
         names = f"{', '.join(others)} or {last}" if others else last
-        writer.omissions.append(f"No {names} results. {reason}")
+        writer.findings.append(Finding("withheld", "models", f"No {names} results. {reason}", mend))
     return sources

@@ -11,19 +11,16 @@ import numpy as np
 from nipype.interfaces.base import File, InputMultiObject, traits
 from nitransforms.io.itk import ITKLinearTransformArray
 
-from petsubspace.arrays import Bools
+from petsubspace.arrays import Bools, Floats
 from petsubspace.dataset.images import read_grid, read_volume
 from petsubspace.dataset.sidecar.acquisition import Acquisition
 from petsubspace.dataset.voxel_data import read_source
-from petsubspace.dataset.writing.blood_outputs import read_plasma
 from petsubspace.dataset.writing.motion_outputs import write_correction, write_reference
 from petsubspace.dataset.writing.writer import Writer
-from petsubspace.interfaces.base import Stage, StageOutputs, TimedInputs
-from petsubspace.interfaces.series_stage import SeriesInputs, SeriesStage, hand_over
+from petsubspace.interfaces.base import SeriesInputs, Stage, StageOutputs, TimedInputs
 from petsubspace.motion.resample import reference_image
 from petsubspace.motion.runs import Run, correct_motion
 from petsubspace.reports import motion_figures
-from petsubspace.settings import HMC_METHODS
 
 _QUIET_SECONDS = 10.0
 logger = logging.getLogger(__name__)
@@ -35,7 +32,6 @@ class _CorrectMotionInputs(TimedInputs):
     )
     factors = traits.List(traits.Float, desc="bring each stored frame to the scale of metadata")
     padded = traits.Bool(False, usedefault=True, desc="whether zeros fill what a frame did not see")
-    method = traits.Enum(*HMC_METHODS, usedefault=True)
     threads = traits.Int(1, usedefault=True, nohash=True)
     blood = File(exists=True, desc="parent plasma from ReadBlood, for the spectral method")
     start = File(exists=True, desc="earlier transforms to begin from")
@@ -56,19 +52,20 @@ class CorrectMotion(Stage):
 
     activity = "correcting motion"
     fewest_frames = 2
+    options = ("hmc_method", "blood_delay")
     input_spec, output_spec = _CorrectMotionInputs, _CorrectMotionOutputs
 
     def compute(self, writer: Writer) -> dict[str, Any]:
         acquisition, grid = self.acquisition(), read_grid(self.paths("runs")[0])
         runs = self._runs(acquisition, writer)
         before = motion_figures.Preview.of(runs, grid)
-        start, blood = self.path("start"), self.path("blood")
+        start = self.path("start")
         series, motion = correct_motion(
             runs,
-            method=self.inputs.method,
+            method=self.chosen["hmc_method"],
             reference=self._reference(),
             start=ITKLinearTransformArray.from_filename(start).to_ras() if start else None,
-            plasma=read_plasma(blood, acquisition)[0] if blood else None,
+            plasma=self.blood()[0],
             threads=self.inputs.threads,
             progress=_progress(self.inputs.scan),
         )
@@ -78,7 +75,7 @@ class CorrectMotion(Stage):
             writer.figure("correction", motion_figures.before_after(motion, timing, before, series))
         petref = write_reference(writer, "hmc", reference_image(series, timing), grid, acquisition)
         outputs = write_correction(writer, motion, series, grid, acquisition)
-        return outputs | {"petref": petref, "voxels": hand_over(writer, series)}
+        return outputs | {"petref": petref, "voxels": _hand_over(writer, series)}
 
     def _runs(self, acquisition: Acquisition, writer: Writer) -> list[Run]:
         runs, first, paths = [], 0, self.paths("runs")
@@ -91,7 +88,7 @@ class CorrectMotion(Stage):
             if factors := self.given("factors"):
                 series *= np.float32(factors[frames])
             runs.append(Run(series, grid.affine, acquisition.timing[frames]))
-            writer.notes.extend(notes)
+            writer.assume(*notes)
             first += grid.frames
         return runs
 
@@ -105,7 +102,7 @@ class _AverageFramesOutputs(StageOutputs):
     voxels = File(exists=True, desc="the series unpacked, for later stages")
 
 
-class AverageFrames(SeriesStage):
+class AverageFrames(Stage):
     """Make the reference image of a series that another tool corrected."""
 
     activity = "averaging the corrected frames"
@@ -114,13 +111,19 @@ class AverageFrames(SeriesStage):
     def compute(self, writer: Writer) -> dict[str, Any]:
         acquisition = self.acquisition()
         series, notes = read_source(Path(self.inputs.series), acquisition, self.inputs.padded)
-        writer.notes.extend(notes)
+        writer.assume(*notes)
         writer.methods.append("The series had been corrected for motion beforehand.")
         petref = reference_image(series, acquisition.timing)
         return {
             "petref": write_reference(writer, "preproc", petref, self.grid(), acquisition),
-            "voxels": hand_over(writer, series),
+            "voxels": _hand_over(writer, series),
         }
+
+
+def _hand_over(writer: Writer, series: Floats) -> Path:
+    """The file that later stages take as ``voxels``."""
+    np.save(path := writer.working_file("voxels.npy"), np.asfortranarray(series))
+    return path
 
 
 def _progress(scan: str) -> Callable[[str], None]:

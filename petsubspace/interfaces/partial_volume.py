@@ -12,23 +12,21 @@ from petsubspace.arrays import Floats, Ints
 from petsubspace.dataset.curves.regional_curves import Regions, read_regions
 from petsubspace.dataset.images import read_grid, read_labels, read_volume
 from petsubspace.dataset.writing.writer import Writer
-from petsubspace.errors import NoResultError
-from petsubspace.interfaces.base import StageOutputs, composites_trait
+from petsubspace.errors import NoResultError, UsageError
+from petsubspace.interfaces.base import RegionalInputs, SeriesInputs, Stage, StageOutputs
 from petsubspace.interfaces.curves import write_tables
 from petsubspace.interfaces.labels import PlacedInputs, pull_to
 from petsubspace.interfaces.models import FitModels
-from petsubspace.interfaces.series_stage import SeriesInputs, SeriesStage
 from petsubspace.kinetics.quality import limits
+from petsubspace.settings import choices
 
 _MEND = "It needs a T1w for the built-in atlas, or labels of the whole brain from the person's MRI."
 
 
-class _Inputs(SeriesInputs, PlacedInputs):
+class _Inputs(SeriesInputs, RegionalInputs, PlacedInputs):
     regions = File(exists=True, desc="the uncorrected curves of the image's labels")
     references = traits.List(File(exists=True), desc="the masks of that table's last regions")
     mask = File(exists=True, desc="the brain, which the labels must fill")
-    psf = traits.Float(mandatory=True, desc="the series' resolution, as a FWHM in mm")
-    composites = composites_trait()
     corrected = traits.Bool(False, usedefault=True, desc="whether the series is corrected already")
 
 
@@ -37,10 +35,12 @@ class _Outputs(StageOutputs):
     merged = File(exists=True, desc="the corrected curve of each composite")
 
 
-class CorrectPartialVolume(SeriesStage):
+class CorrectPartialVolume(Stage):
     """Correct each label's curve by the geometric transfer matrix."""
 
     activity = "correcting for partial volume"
+    scope, roles = "pvc", ("labels",)
+    options = ("psf",)
     input_spec, output_spec = _Inputs, _Outputs
 
     def compute(self, writer: Writer) -> dict[str, Any]:
@@ -49,11 +49,11 @@ class CorrectPartialVolume(SeriesStage):
             regions = read_regions(Path(self.inputs.regions), self.acquisition())
             curves = self._corrected(regions)
         except NoResultError as error:
-            writer.omit("No partial volume correction.", error)
+            writer.withhold("No partial volume correction.", error)
             return {}
         psf = self.inputs.psf
         writer.choices.update(self.choices_of("regions"))
-        writer.choices.update(PartialVolumeCorrection="gtm", PointSpreadFWHM=psf)
+        writer.choices.update(choices({"pvc": "gtm", "psf": psf}))
         writer.methods.append(
             "Regional curves were also corrected for partial volume by the symmetric geometric "
             f"transfer matrix, for a Gaussian point spread function of {psf:g} mm, with "
@@ -64,16 +64,18 @@ class CorrectPartialVolume(SeriesStage):
         return write_tables(self, writer, Regions(regions.parcellation, curves))
 
     def _check(self, writer: Writer) -> None:
+        if self.chosen["psf"] is None:
+            raise UsageError("The correction needs the scanner's resolution as psf.")
         if self.inputs.corrected:
             raise NoResultError("The series has been corrected already.")
         if not self.given("regions"):
             raise NoResultError("The scan has no regions.")
         if not self.given("image"):
             raise NoResultError(
-                f"An atlas that was placed from the PET alone lacks the person's borders. {_MEND}"
+                "An atlas that was placed from the PET alone lacks the person's borders.", _MEND
             )
         if self.inputs.in_template:
-            raise NoResultError(f"Labels in a template lack the person's borders. {_MEND}")
+            raise NoResultError("Labels in a template lack the person's borders.", _MEND)
         if writer.variant.get("space") not in (None, "T1w", "anat"):
             raise NoResultError("A series in a standard space has no single resolution.")
 
@@ -87,7 +89,7 @@ class CorrectPartialVolume(SeriesStage):
         if (brain := self.mask()) is not None:
             share = np.mean(labels_on(grid.shape, grid.affine)[brain] != 0)
             if share < limits.LEAST_LABELLED_SHARE_OF_BRAIN:
-                raise NoResultError(f"The labels fill only {share:.0%} of the brain. {_MEND}")
+                raise NoResultError(f"The labels fill only {share:.0%} of the brain.", _MEND)
         parts = [read_volume(path) > 0 for path in self.paths("references")]
         indices = regions.parcellation.indices[: len(regions.parcellation) - len(parts)]
         series, psf = self.series(), self.inputs.psf
@@ -98,6 +100,7 @@ class FitCorrected(FitModels):
     """Fit the regional models to corrected curves, if there are any."""
 
     activity = "fitting the corrected curves"
+    with_figures = False
 
     def compute(self, writer: Writer) -> dict[str, Any]:
         return super().compute(writer) if self.given("regions") else {}

@@ -1,5 +1,6 @@
 """The end of a scan's graph: moving its files into the output folder, all or none."""
 
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -17,8 +18,6 @@ from petsubspace.dataset.text import read_json
 from petsubspace.dataset.writing import record
 from petsubspace.interfaces.failure import records_failure
 
-_SENTENCES = ("Notes", "Omissions", "Warnings", "Methods")
-
 
 class _PublishInputs(DynamicTraitedSpec, BaseInterfaceInputSpec):
     """Each stage that ran also connects its manifest, to an input of its own name."""
@@ -26,12 +25,13 @@ class _PublishInputs(DynamicTraitedSpec, BaseInterfaceInputSpec):
     scan = traits.Str(mandatory=True)
     output_dir = Directory(mandatory=True, hash_files=False)
     header = traits.Dict(mandatory=True, desc="the record's settings, inputs and sentences")
-    fingerprints = traits.Dict(traits.Str, traits.Str, mandatory=True, desc="of every stage")
-    order = traits.List(traits.Str, mandatory=True, desc="the stages' names, as they follow")
+    fingerprints = traits.List(mandatory=True, desc="of every stage in turn, each with its name")
     kept = traits.List(traits.Str, usedefault=True, desc="stages whose published files stand")
 
 
 class Publish(SimpleInterface):
+    """Replace a scan's earlier files by those of the stages that ran, and write its record."""
+
     activity = "writing the results"
     input_spec, output_spec = _PublishInputs, TraitedSpec
 
@@ -42,17 +42,18 @@ class Publish(SimpleInterface):
         earlier = record.read_record(path)
         stages: dict[str, Any] = {}
         staged: dict[str, Path] = {}
-        for name in self.inputs.order:
+        for name, fingerprint in self.inputs.fingerprints:
             if name in self.inputs.kept:
                 stages[name] = earlier["Stages"][name]
                 continue
             manifest = Path(getattr(self.inputs, name))
-            stages[name] = {"Fingerprint": self.inputs.fingerprints[name]} | read_json(manifest)
+            stages[name] = {"Fingerprint": fingerprint} | read_json(manifest)
             staged |= {f: manifest.parent / "derivatives" / f for f in stages[name]["Files"]}
         content = dict(self.inputs.header) | {"Stages": stages}
-        for key in _SENTENCES:
-            lines = (line for part in (content, *stages.values()) for line in part.get(key, ()))
-            content[key] = list(dict.fromkeys(lines))
+        findings = (f for part in (content, *stages.values()) for f in record.findings_of(part))
+        content["Findings"] = list(map(asdict, dict.fromkeys(findings)))
+        methods = (sentence for stage in stages.values() for sentence in stage["Methods"])
+        content["Methods"] = list(dict.fromkeys(methods))
         record.publish(output, path, staged, content, self.inputs.kept)
         record.supersede_runs(output, ScanName(self.inputs.scan), content["Runs"])
         return runtime

@@ -54,7 +54,7 @@ class RegisterThroughT1w(RegisterToTemplate):
             t1w, t1w_grid = read_volume(path), read_grid(path)
             found = segment_t1w(t1w, t1w_grid.affine, load_template())
         except NoResultError as error:
-            writer.omit(f"No anatomy from {path.name}, so the PET alone gives it.", error)
+            writer.withhold(f"No anatomy from {path.name}, so the PET alone gives it.", error)
             return super().anatomy(writer, petref, grid)
         writer.choices["Anatomy"] = "T1w"
         to_pet = read_rigid(transform)

@@ -26,8 +26,7 @@ from petsubspace.dataset.writing.region_outputs import write_labels, write_mask
 from petsubspace.dataset.writing.warp_outputs import write_registration
 from petsubspace.dataset.writing.writer import Writer
 from petsubspace.errors import NoResultError
-from petsubspace.interfaces.base import StageOutputs
-from petsubspace.interfaces.series_stage import SeriesInputs, SeriesStage
+from petsubspace.interfaces.base import SeriesInputs, Stage, StageOutputs
 from petsubspace.kinetics.timing import FrameTiming
 from petsubspace.kinetics.voxels.rough_mask import rough_brain_mask, seen_enough
 from petsubspace.reports import image_figures
@@ -65,10 +64,11 @@ class Anatomy:
     deficits: Floats | None = None  # likewise; see `Registration`. By default all are trusted.
 
 
-class RegisterToTemplate(SeriesStage):
+class RegisterToTemplate(Stage):
     """Register a series to the template, and take its brain mask and regions from there."""
 
     activity = "registering to the template"
+    scope = "anatomy"
     input_spec, output_spec = _Inputs, _Outputs
 
     def compute(self, writer: Writer) -> dict[str, Any]:
@@ -77,7 +77,7 @@ class RegisterToTemplate(SeriesStage):
         try:
             anatomy = self.anatomy(writer, petref, grid)
         except NoResultError as error:
-            writer.omit("No atlas regions, and nothing in template space.", error)
+            writer.withhold("No atlas regions, and nothing in template space.", error)
             anatomy = None
         if anatomy and anatomy.registration:
             outputs |= self._registration(writer, anatomy.registration, petref, grid)
@@ -107,14 +107,14 @@ class RegisterToTemplate(SeriesStage):
         to_grid = (TEMPLATE_GRID.shape, TEMPLATE_GRID.affine)
         warped = found.pet_to_template.resampler(grid.affine, *to_grid).volume(petref)
         writer.methods.append(found.description)
-        writer.warnings.extend(found.warnings)
+        writer.warn(*found.warnings)
         writer.figure(
             "template",
             image_figures.overlay(warped, load_template(), found.quality, grid.sides_known),
         )
         if grid.sides_known:
             return write_registration(writer, found, warped, self.acquisition().unit)
-        writer.omissions.append(
+        writer.withhold(
             "Nothing in template space, and no region of one side, since the image's header does "
             "not tell left from right."
         )
@@ -136,16 +136,16 @@ def _mask(
         try:
             mask = rough_brain_mask(series, grid.voxel_size, timing)
         except NoResultError as error:
-            writer.omit("No brain mask, and so no maps.", error)
+            writer.withhold("No brain mask, and so no maps.", error)
             return {}
         about = "Drawn on the PET without the template"
         method = "A brain mask was drawn on the PET, by the level and time course of its activity."
-        writer.warnings.append(
+        writer.warn(
             "The brain mask was drawn without the template, and may hold scalp or face. Check it "
             "in the report, or give your own."
         )
     if not mask.any():
-        writer.omissions.append("No brain mask, and so no maps. Too few frames saw the brain.")
+        writer.withhold("No brain mask, and so no maps. Too few frames saw the brain.")
         return {}
     writer.methods.append(method)
     writer.figure("mask", image_figures.mask(petref, grid, mask))

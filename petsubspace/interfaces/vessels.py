@@ -1,19 +1,16 @@
 """The stage that reads whole blood from the image's vessels."""
 
-from pathlib import Path
 from typing import Any
 
 import numpy as np
-from nipype.interfaces.base import File, traits
+from nipype.interfaces.base import File
 
 from petsubspace.anatomy.vessels import blood_from_image
 from petsubspace.arrays import Floats
-from petsubspace.dataset.writing.blood_outputs import read_plasma, write_image_blood
-from petsubspace.dataset.writing.region_outputs import read_frames
+from petsubspace.dataset.writing.blood_outputs import write_image_blood
 from petsubspace.dataset.writing.writer import Writer
 from petsubspace.errors import NoResultError
-from petsubspace.interfaces.base import StageOutputs
-from petsubspace.interfaces.series_stage import SeriesInputs, SeriesStage
+from petsubspace.interfaces.base import SeriesInputs, Stage, StageOutputs
 from petsubspace.kinetics.plasma import TimeActivity
 from petsubspace.kinetics.quality import limits
 from petsubspace.kinetics.timing import FrameTiming
@@ -25,44 +22,47 @@ _EARLY = 300.0  # seconds; the first pass, whose area spill-in hardly touches
 class _Inputs(SeriesInputs):
     frames = File(exists=True, mandatory=True, desc="from ChooseFrames")
     mask = File(exists=True, desc="the brain")
-    psf = traits.Float(desc="the image's resolution as a FWHM in mm; estimated without it")
     blood = File(exists=True, desc="from ReadBlood; the curve is only compared with it")
 
 
 class _Outputs(StageOutputs):
-    blood = File(exists=True, desc="whole blood in every frame, with its errors")
+    image_blood = File(exists=True, desc="whole blood in every frame, with its errors")
 
 
-class FindVessels(SeriesStage):
+class FindVessels(Stage):
     """Find the sinuses and carotids, and correct their curve for spill-out and spill-in."""
 
     activity = "finding the vessels"
     fewest_frames = limits.FEWEST_FIRST_PASS_FRAMES
+    scope, roles = "estimate", ("mask",)
+    options = ("psf", "blood_delay")
     input_spec, output_spec = _Inputs, _Outputs
 
     def compute(self, writer: Writer) -> dict[str, Any]:
         acquisition, grid, mask = self.acquisition(), self.grid(), self.mask()
-        timing, brain = acquisition.timing, read_frames(Path(self.inputs.frames), acquisition)
+        timing, brain = acquisition.timing, self.frames()
         if mask is None:
-            writer.notes.append("No blood curve from the image, since there is no brain mask.")
+            writer.assume("No blood curve from the image, since there is no brain mask.")
             return {}
         try:
-            found = blood_from_image(self.series(), grid.voxel_size, mask, brain, self.given("psf"))
+            found = blood_from_image(
+                self.series(), grid.voxel_size, mask, brain, self.chosen["psf"]
+            )
         except NoResultError as error:
-            writer.notes.append(f"No blood curve from the image. {error}")
+            writer.assume(f"No blood curve from the image. {error}")
             return {}
         whole = timing.duration * brain.usable
         windows = {"Early": whole * (timing.start < _EARLY), "Whole": whole}
         fields = {
             "AreaError": {name: found.blood.area_error(each) for name, each in windows.items()},
             "FWHM": found.fwhm,
-            "FWHMSource": "given" if self.given("psf") else "estimated",
+            "FWHMSource": "given" if self.chosen["psf"] else "estimated",
             "Recovery": found.recovery,
         }
         drawn: dict[str, TimeActivity] = {}
         over_arterial = {}
-        if path := self.path("blood"):
-            parent, arterial = read_plasma(path, acquisition)
+        parent, arterial = self.blood()
+        if parent:
             drawn = {"arterial whole blood": arterial} if arterial else {"parent plasma": parent}
             if arterial:
                 ours, theirs = np.nan_to_num(found.blood.activity), _frame_means(arterial, timing)
@@ -80,7 +80,7 @@ class FindVessels(SeriesStage):
                 acquisition.unit,
             ),
         )
-        return {"blood": write_image_blood(writer, found.blood, acquisition, fields)}
+        return {"image_blood": write_image_blood(writer, found.blood, acquisition, fields)}
 
 
 def _frame_means(curve: TimeActivity, timing: FrameTiming) -> Floats:

@@ -1,7 +1,7 @@
 """Running scans through one of Nipype's scheduler plugins, with each stage as a job."""
 
 import shutil
-from collections.abc import Iterator
+from collections.abc import Generator
 from pathlib import Path
 
 from nipype.pipeline import plugins
@@ -11,14 +11,13 @@ from nipype.pipeline.plugins.base import DistributedPluginBase
 from petsubspace.errors import UsageError
 from petsubspace.interfaces.failure import Failure
 from petsubspace.settings import Execution, Settings
-from petsubspace.workflows.graphs import announce, configure
-from petsubspace.workflows.job_workflow import LAST_NODE, init_job_wf
 from petsubspace.workflows.plan import Job
+from petsubspace.workflows.scan_workflow import LAST_NODE, announce, configure, init_job_wf
 
 
 def run_on_cluster(
     jobs: list[Job], settings: Settings, graph_dir: Path
-) -> Iterator[tuple[Job, Failure | None]]:
+) -> Generator[tuple[Job, Failure | None], None, None]:
     """Each job that ended, with its failure if it failed."""
     execution = settings.execution
     graph, by_name, done = Workflow(graph_dir.name), {}, []
@@ -36,7 +35,7 @@ def run_on_cluster(
     def status(node: Node, state: str) -> None:
         job = by_name[node.fullname.split(".")[1]]
         if state == "start":
-            announce(job.name.stem, node, job.from_images)
+            announce(job, node)
         elif state == "end" and node.name == LAST_NODE:
             done.append(job)
 
@@ -48,7 +47,7 @@ def run_on_cluster(
 
     arguments = {**execution.plugin_args, "status_callback": status}
     try:
-        graph.run(plugin_class(execution)(plugin_args=arguments))
+        graph.run(_plugin_class(execution)(plugin_args=arguments))
     except RuntimeError:
         if not any(map(crash_of, by_name)):
             raise
@@ -57,7 +56,7 @@ def run_on_cluster(
             yield job, crash
 
 
-def plugin_class(execution: Execution) -> type[DistributedPluginBase]:
+def _plugin_class(execution: Execution) -> type[DistributedPluginBase]:
     found = getattr(plugins, f"{execution.plugin}Plugin", None)
     if found is None or not issubclass(found, DistributedPluginBase):
         raise UsageError(

@@ -8,7 +8,7 @@ import signal
 import sys
 import threading
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Generator
 from concurrent.futures import Future, ProcessPoolExecutor, wait
 from logging.handlers import QueueHandler
 from multiprocessing.connection import Connection
@@ -19,9 +19,8 @@ from nipype.pipeline.engine import Node
 
 from petsubspace.interfaces.failure import Failure
 from petsubspace.settings import Settings
-from petsubspace.workflows.graphs import announce, run_here
-from petsubspace.workflows.job_workflow import init_job_wf
 from petsubspace.workflows.plan import Job
+from petsubspace.workflows.scan_workflow import announce, configure, init_job_wf
 
 _MOST_USEFUL_THREADS = 8
 _POLL_SECONDS = 0.05
@@ -30,7 +29,7 @@ logger = logging.getLogger("petsubspace")
 
 def run_locally(
     jobs: list[Job], settings: Settings, graph_dir: Path
-) -> Iterator[tuple[Job, Failure | None]]:
+) -> Generator[tuple[Job, Failure | None], None, None]:
     """Each job as it ends, with its failure if it failed. Closing this stops the workers.
 
     Nipype's MultiProc, which a plugin file can ask for, waits for ever for a killed worker.
@@ -110,8 +109,16 @@ def _start_worker(far_end: Connection, lifeline: Connection, logs: Any, level: i
 
 
 def _run(job: Job, settings: Settings, graph_dir: Path, threads: int) -> Failure | None:
-    def on_start(node: Node) -> None:
-        announce(job.name.stem, node, job.from_images)
+    """Run a job's nodes in turn, in this process. Returns the failure of one that failed."""
+
+    def status(node: Node, state: str) -> None:
+        if state == "start":
+            announce(job, node)
 
     workflow = init_job_wf(job, settings.output_dir, threads)
-    return run_here(workflow, graph_dir, settings.execution.verbosity, on_start)
+    configure(workflow, graph_dir, settings.execution.verbosity)
+    try:
+        workflow.run("Linear", {"status_callback": status})
+    except Exception as error:
+        return Failure.recorded_in(graph_dir / workflow.name) or Failure.of(error)
+    return None

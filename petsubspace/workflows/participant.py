@@ -1,15 +1,17 @@
 """The participant level: check every scan, run those that need it, report and sum up."""
 
 import logging
+import shutil
 from collections import Counter, defaultdict
 from collections.abc import Iterable
+from contextlib import closing
 from pathlib import Path
 
 from petsubspace.dataset import derivatives, files, validator
 from petsubspace.dataset.discovery import Discovery, discover
 from petsubspace.dataset.names import ScanName
 from petsubspace.dataset.starting_data import group_runs
-from petsubspace.dataset.writing import record
+from petsubspace.dataset.writing import input_state, output_folder, record
 from petsubspace.errors import (
     AppError,
     BadInputError,
@@ -20,15 +22,17 @@ from petsubspace.errors import (
 )
 from petsubspace.reports.participant import Page, write_participant_page
 from petsubspace.settings import Settings
-from petsubspace.workflows.execute import run_scans
+from petsubspace.workflows.cluster import run_on_cluster
+from petsubspace.workflows.local import run_locally
 from petsubspace.workflows.plan import Job, Plan, make_plan
+from petsubspace.workflows.scan_workflow import work_name
 from petsubspace.workflows.summing_up import sum_up
 
 logger = logging.getLogger(__name__)
 
 
 def run_participant(settings: Settings, work_dir: Path, log_dir: Path) -> int:
-    """Returns the exit code."""
+    """Run the participant level, and return the exit code."""
     found, output = discover(settings.bids_dir, settings.selection), settings.output_dir
     for subject in found.without_pet:
         logger.warning("Skipped %s: it has no PET.", subject)
@@ -39,6 +43,12 @@ def run_participant(settings: Settings, work_dir: Path, log_dir: Path) -> int:
             raise MissingInputError(output, "holds no results to report on.")
         return 0
 
+    with output_folder.holding(output, {name.subject for name in found.scans}):
+        return _process(found, settings, work_dir, log_dir)
+
+
+def _process(found: Discovery, settings: Settings, work_dir: Path, log_dir: Path) -> int:
+    output = settings.output_dir
     group_files = record.read_record(output / record.GROUP_RECORD).get("Files", {})
     plan = make_plan(group_runs(found.scans, settings), settings)
     _announce(found, plan, settings)
@@ -50,7 +60,7 @@ def run_participant(settings: Settings, work_dir: Path, log_dir: Path) -> int:
     if plan.pending and not stopped:
         files.write_json(log_dir / "inputs.json", {str(j.name): j.header for j in plan.pending})
         _validate(plan.pending, settings, work_dir, log_dir)
-        done, crashed = run_scans(plan.pending, settings, work_dir, log_dir)
+        done, crashed = _run_scans(plan.pending, settings, work_dir, log_dir)
         _record_problems(crashed, settings)
     pages = _write_pages(found.scans, output, settings.execution.outcome)
     _list_withdrawn([name for name in group_files if not (output / name).exists()])
@@ -61,28 +71,54 @@ def run_participant(settings: Settings, work_dir: Path, log_dir: Path) -> int:
     return _exit_code(failures or ([] if some_usable else list(problems.values())), some_usable)
 
 
+def _run_scans(
+    jobs: list[Job], settings: Settings, work_dir: Path, log_dir: Path
+) -> tuple[list[Job], dict[ScanName, AppError]]:
+    """Run the scans here or on a cluster, and return those that are done and those that failed."""
+    local, graph_dir = settings.execution.plugin is None, work_dir / "petsubspace_wf"
+    run = run_locally if local else run_on_cluster
+    done: list[Job] = []
+    failed: dict[ScanName, AppError] = {}
+    logger.debug("Running %d scan(s)", len(jobs), extra={"progress": (0, len(jobs))})
+    with closing(run(jobs, settings, graph_dir)) as outcomes:
+        for job, crash in outcomes:
+            progress = {"progress": (len(done) + len(failed) + 1, len(jobs))}
+            if crash:
+                logger.debug("%s", crash.traceback)
+                failed[job.name] = crash.explained(job.name.stem, log_dir / f"crash_{job.name}.txt")
+                logger.error("%s", failed[job.name], extra=progress)
+                if local and settings.execution.stop_on_first_crash:
+                    break
+                continue
+            done.append(job)
+            logger.info("%s: done (%d of %d)", job.name, *progress["progress"], extra=progress)
+            for folder in graph_dir.glob(f"{work_name(job, settings.output_dir)}_*"):
+                shutil.rmtree(folder, ignore_errors=True)
+    return done, failed
+
+
 def _announce(found: Discovery, plan: Plan, settings: Settings) -> None:
     # A fault of the options, or one that many scans' files have, is told once.
     alike = defaultdict[tuple[bool, str], dict[str, None]](dict)
     for error in [*found.misnamed, *plan.refused.values()]:
-        alike[isinstance(error, NotApplicableError), error.cause][str(error.path)] = None
+        cause = f"{error.cause} {error.mend}".strip()
+        alike[isinstance(error, NotApplicableError), cause][str(error.path)] = None
     for (skipped, cause), (first, *others) in alike.items():
-        rest = f" The same holds for {', '.join(Path(path).name for path in others)}." * bool(
-            others
-        )
+        if others:
+            cause += f" The same holds for {', '.join(Path(path).name for path in others)}."
         if skipped:
-            logger.warning("Skipped %s: %s%s", first, cause, rest)
+            logger.warning("Skipped %s: %s", first, cause)
         else:
-            logger.error("%s: %s%s", first, cause, rest)
+            logger.error("%s: %s", first, cause)
     if plan.used:
         for warning in derivatives.unused_datasets(settings.derivatives, plan.used):
             logger.warning("%s", warning)
     logger.info("%d scan(s) to run, %d already finished.", len(plan.pending), len(plan.finished))
     for job in plan.pending:
+        if "Version" in job.earlier and (changed := input_state.changes(job.earlier, job.header)):
+            logger.info("%s: %s", job.name, record.stale_reason(changed))
         if job.kept:
             logger.info("%s: keeping the finished stages (%s).", job.name, ", ".join(job.kept))
-        for note in job.header["Notes"]:
-            logger.debug("%s: %s", job.name, note)
 
 
 def _list_withdrawn(names: list[str]) -> None:
@@ -120,7 +156,8 @@ def _validate(jobs: list[Job], settings: Settings, work_dir: Path, log_dir: Path
     subjects = {
         job.name.subject
         for job in jobs
-        if job.new_inputs or validator.read_findings(output, job.name.subject) is None
+        if job.earlier.get("Inputs") != job.header["Inputs"]
+        or validator.read_findings(output, job.name.subject) is None
     }
     if settings.execution.skip_bids_validation or not subjects:
         return

@@ -1,5 +1,7 @@
-"""The Nipype workflow of one scan."""
+"""The Nipype workflow of one scan: the whole of it, or what is left to do for the output folder."""
 
+import logging
+import re
 from collections.abc import Mapping, Sequence
 from os import PathLike
 from pathlib import Path
@@ -8,10 +10,17 @@ from typing import Any
 from nipype.interfaces.utility import IdentityInterface
 from nipype.pipeline.engine import Node, Workflow
 
-from petsubspace.dataset.loaded_scan import find_scan
+from petsubspace.dataset.scan import find_scan
+from petsubspace.dataset.writing.input_state import digest
+from petsubspace.interfaces import failure
+from petsubspace.interfaces.publish import Publish
 from petsubspace.settings import Analysis
-from petsubspace.workflows.step import Step
-from petsubspace.workflows.wiring.scan_steps import scan_steps
+from petsubspace.workflows.plan import Job
+from petsubspace.workflows.stages import Step, scan_steps
+
+LAST_NODE = "publish"
+
+logger = logging.getLogger(__name__)
 
 
 def init_scan_wf(
@@ -38,36 +47,99 @@ def init_scan_wf(
             Times are in seconds.
 
     Raises:
-        AppError: If the scan is not there or its files cannot be used. It names the cause.
+        AppError: For options or files that the command would refuse. It names the cause.
     """
     analysis = Analysis(**options)
     steps = scan_steps(find_scan(bids_dir, scan, derivatives, analysis), analysis)
-    workflow = connect_steps(steps, name, threads=threads)
-    files = {(s, key): value for s in steps for key, value in s.values.items() if _is_files(value)}
+    workflow = _connect(steps, name, {}, threads)
+    read = [(step, key) for step in steps for key in step.files]
     made = [
         (step, key) for step in steps if step.published for key in step.stage.output_spec().get()
     ]
     inputnode, outputnode = (
         Node(IdentityInterface([f"{step.name}_{key}" for step, key in fields], False), end)
-        for fields, end in ((files, "inputnode"), (made, "outputnode"))
+        for fields, end in ((read, "inputnode"), (made, "outputnode"))
     )
-    for (step, key), value in files.items():
-        inputnode.set_input(f"{step.name}_{key}", value)
+    for step, key in read:
+        inputnode.set_input(f"{step.name}_{key}", step.values[key])
         workflow.connect(inputnode, f"{step.name}_{key}", workflow.get_node(step.name), key)
     for step, key in made:
         workflow.connect(workflow.get_node(step.name), key, outputnode, f"{step.name}_{key}")
     return workflow
 
 
-def connect_steps(
+def init_job_wf(job: Job, output_dir: Path, threads: int = 1) -> Workflow:
+    """The stages that are left to run, and a last node that publishes their files together.
+
+    A stage that is already finished has no node: its files are read from the output folder.
+    """
+
+    def located(names: str | list[str]) -> Any:
+        return output_dir / names if isinstance(names, str) else list(map(located, names))
+
+    finished = {
+        stage: {name: located(own) for name, own in job.earlier["Stages"][stage]["Outputs"].items()}
+        for stage in job.kept
+    }
+    # Nipype's cache knows a file only by its size and time, so the name tells of their content.
+    content = digest({key: job.header[key] for key in ("Version", "Inputs", "OptionFiles")})
+    name = f"{work_name(job, output_dir)}_{content[:8]}"
+    workflow = _connect(job.steps, name, finished, threads, job.memory)
+    publish = Publish(
+        scan=job.name.stem,
+        output_dir=output_dir,
+        header=job.header,
+        fingerprints=list(job.fingerprints.items()),
+        kept=job.kept,
+    )
+    # Nipype cannot see whether the output folder still holds the files, so this always runs.
+    last = Node(publish, LAST_NODE, overwrite=True)
+    workflow.add_nodes([last])
+    for step in (step for step in job.steps if step.published):
+        workflow.connect(workflow.get_node(step.name), "manifest", last, step.name)
+    return workflow
+
+
+def work_name(job: Job, output_dir: Path) -> str:
+    """How a job's folders begin. Jobs for other output folders may share the work folder."""
+    owner = digest({"results": output_dir / job.name.stem})
+    return f"{re.sub(r'[^A-Za-z0-9-]', '_', job.name.stem)}_{owner[:8]}"
+
+
+def configure(workflow: Workflow, work_dir: Path, verbosity: int) -> None:
+    """Keep a graph's files in the work folder, and Nipype quiet."""
+    for name in ("nipype", "nipype.workflow", "nipype.interface", "nipype.utils"):
+        logging.getLogger(name).setLevel("INFO" if verbosity > 1 else "CRITICAL")
+    workflow.base_dir = str(work_dir)
+    for earlier in (work_dir / workflow.name).glob(f"*/{failure.FILE}"):
+        earlier.unlink()
+    workflow.config["execution"] = {
+        "create_report": "false",
+        "remove_unnecessary_outputs": "false",
+        "poll_sleep_duration": "0.5",
+        "check_version": "false",
+        "stop_on_first_crash": "true",
+        "crashfile_format": "txt",
+        "crashdump_dir": str(work_dir / workflow.name),
+    }
+
+
+def announce(job: Job, node: Node) -> None:
+    """Say what a node is about to do. Quick ones show on a terminal, but would clutter a log."""
+    slow = job.from_images and not getattr(node.interface, "is_idle", False)
+    level = logging.INFO if slow else logging.DEBUG
+    logger.log(level, "%s: %s", job.name, node.interface.activity, extra={"activity": True})
+
+
+def _connect(
     steps: Sequence[Step],
     name: str,
-    finished: Mapping[str, Mapping[str, Any]] | None = None,
-    threads: int = 1,
+    finished: Mapping[str, Mapping[str, Any]],
+    threads: int,
     memory: float = 2**30,
 ) -> Workflow:
     """A node for each step. ``finished`` holds the outputs of earlier stages that need none."""
-    workflow, finished = Workflow(name), finished or {}
+    workflow = Workflow(name)
     for step in steps:
         stage = step.stage(**step.values)
         threaded = stage.inputs.trait("threads") is not None
@@ -81,8 +153,3 @@ def connect_steps(
             elif output in finished[source]:
                 node.set_input(field, finished[source][output])
     return workflow
-
-
-def _is_files(value: Any) -> bool:
-    first = value[0] if isinstance(value, list) and value else value
-    return isinstance(first, Path)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from petsubspace.dataset import names
 from petsubspace.dataset.results import Result, read_result
+from petsubspace.dataset.writing import input_state
 from petsubspace.errors import NotApplicableError
 from petsubspace.kinetics.models.registry import MODELS
 from petsubspace.kinetics.quality.limits import FEWEST_DYNAMIC_FRAMES
@@ -16,15 +17,19 @@ logger = logging.getLogger(__name__)
 
 
 def sum_up(plan: Plan, done: list[Job], failures: int, pages: list[Page], output: Path) -> None:
+    """Tell on the console what became of the scans."""
     scans = sorted([*plan.finished, *(job.name for job in done)])
     results = {name: read_result(output, name) for name in scans}
     for job in done:
-        gone = job.earlier_files - results[job.name].record["Files"].keys()
+        gone = job.earlier.get("Files", {}).keys() - results[job.name].record["Files"].keys()
         if removed := [name for name in gone if Path(name).parent.name != "figures"]:
             shown = (Path(name).name.removeprefix(f"{job.name}_") for name in sorted(removed))
             logger.warning(
-                "%s: these options no longer give %d earlier file(s), which were removed: %s",
-                *(job.name, len(removed), ", ".join(n for n in shown if not n.endswith(".json"))),
+                "%s: with the change of %s, %d earlier file(s) are not made and were removed: %s",
+                job.name,
+                ", ".join(input_state.changes(job.earlier, job.header)),
+                len(removed),
+                ", ".join(name for name in shown if not name.endswith(".json")),
             )
     _withheld(list(results.values()))
     logger.info(
@@ -41,9 +46,8 @@ def sum_up(plan: Plan, done: list[Job], failures: int, pages: list[Page], output
     if made := _made(list(results.values())):
         logger.info("Made, with the number of scans: %s.", "; ".join(made))
     if pages:
-        logger.info(
-            "Open %s%s", pages[0].path, f" and the {len(pages) - 1} beside it" * (len(pages) > 1)
-        )
+        more = f" and the {len(pages) - 1} beside it" if len(pages) > 1 else ""
+        logger.info("Open %s%s", pages[0].path, more)
     if len(results) > 1:
         logger.info("For the cohort's tables, run the group level.")
 
@@ -52,9 +56,10 @@ def _withheld(results: list[Result]) -> None:
     """Each sentence once, with all the scans of which it holds. A star stands for their names."""
     scans = defaultdict[tuple[int, str], dict[str, str]](dict)
     for result in results:
-        lines = dict.fromkeys(
-            result.record["Omissions"] + result.record.get("Warnings", []), logging.WARNING
-        )
+        lines = {
+            str(finding): logging.DEBUG if finding.kind == "assumed" else logging.WARNING
+            for finding in result.findings
+        }
         frames = len(result.frames[0]) if result.frames else 0
         static = frames < FEWEST_DYNAMIC_FRAMES and "run" not in result.name.entities
         if result.verdict == "failed" and not static:
@@ -69,7 +74,7 @@ def _withheld(results: list[Result]) -> None:
 
 def _made(results: list[Result]) -> list[str]:
     corrected = sum(bool(result.sidecar("_timeseries.json").get("Rounds")) for result in results)
-    kinds = [f"motion-corrected series ({corrected})"] * bool(corrected)
+    kinds = [f"motion-corrected series ({corrected})"] if corrected else []
     for what, ending in (("regional tables", "_kinpar.tsv"), ("maps", "_mimap.nii.gz")):
         counts = Counter(model for result in results for model in _models(result, ending))
         if models := [f"{model} ({counts[model]})" for model in MODELS if counts[model]]:

@@ -122,7 +122,7 @@ def test_a_typo_or_a_removed_input_keeps_results_and_a_changed_one_makes_them_st
     assert study.run(*study.from_curves, "--ref-region", "typo") == 65
     assert contents(study.out) == before
     curves.unlink()
-    assert study.run(*study.from_curves) == 66
+    assert study.run(*study.from_curves, "--t-end", "60min") == 66
     assert contents(study.out) == before
 
     curves.write_text("frame_start;frame_end;cortex")
@@ -172,7 +172,8 @@ def test_a_blood_sidecar_that_was_dropped_costs_no_result(study):
     before = contents(study.out)
     sidecar.unlink()
     sidecar.symlink_to("dropped")
-    assert study.run(*study.from_curves) == 66
+    assert study.run(*study.from_curves) == 0
+    assert study.run(*study.from_curves, "--t-end", "60min") == 66
     assert contents(study.out) == before
 
 
@@ -306,3 +307,29 @@ def test_eight_jobs_that_share_their_folders_give_one_jobs_result(study):
     jobs = [subprocess.Popen([*command, "--participant-label", str(n)]) for n in range(8)]
     assert [job.wait() for job in jobs] == [0] * 8
     assert contents(study.out) == expected
+
+
+def test_a_second_job_on_one_subject_waits_and_finds_it_finished(study):
+    study.add_curves()
+    assert study.run(*study.from_curves) == 0
+    command = COMMAND + study.arguments(*study.from_curves, "-w", study.root / "work")
+    with output_folder.holding(study.out, ["sub-01"]):
+        job = subprocess.Popen(command, stderr=subprocess.PIPE, text=True)
+        assert "being run by another job" in job.stderr.readline()
+    assert "1 already finished" in job.communicate()[1]
+    assert job.returncode == 0
+
+
+def test_lost_volumes_never_give_way_to_equal_weights(study, capsys):
+    study.add_curves()
+    volumes = {"name": list(TISSUES), "volume-mm3": [9, 50, 30, 1, 1]}
+    files.write_table(morph := study.path("sub-01", "seg-rois_morph.tsv", study.derived), volumes)
+    assert study.run(*study.from_curves) == 0
+    before = stamps(study)
+    morph.unlink()
+    capsys.readouterr()
+    assert study.run(*study.from_curves) == 0
+    assert morph.name in capsys.readouterr().err
+    assert study.run(*study.from_curves, "--t-end", "60min") == 66
+    assert f"{morph.name}: is gone" in capsys.readouterr().err
+    assert stamps(study) == before

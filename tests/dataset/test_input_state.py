@@ -16,7 +16,7 @@ def recorded(study, *options):
     settings = study.settings(*study.from_curves, *options)
     used = study.prepare(*study.from_curves, scan=SCAN).files.values()
     study.out.mkdir(exist_ok=True)
-    state = input_state.input_state([ScanName(SCAN)], used, settings, {})
+    state = input_state.asked_state([ScanName(SCAN)], used, settings, {})
     return lambda: input_state.changed_inputs(state, settings.datasets, study.out)
 
 
@@ -78,4 +78,4 @@ def test_an_options_file_counts_but_not_its_rows_for_other_subjects(study):
     assert not changed()
     frames.write_text("scan\tframe_start\nsub-01\t60\n")
     regions.write_text("name\tmember\nA\tputamen\n")
-    assert changed() == ["frames.tsv", "regions.tsv"]
+    assert changed() == ["regions.tsv", "frames.tsv"]

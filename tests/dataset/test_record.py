@@ -1,14 +1,12 @@
 import os
-from importlib.util import find_spec
 from itertools import count
 from pathlib import Path
 
-import grimp
 import pytest
 
 from petsubspace.dataset import files
 from petsubspace.dataset.names import ScanName
-from petsubspace.dataset.writing import provenance, record
+from petsubspace.dataset.writing import record
 from petsubspace.errors import BadInputError
 from studies import contents
 
@@ -54,19 +52,6 @@ def test_a_copy_that_fails_leaves_the_earlier_results_whole(tmp_path, monkeypatc
     with pytest.raises(OSError, match="No space"):
         record.publish(output, path, stage(tmp_path / "new", kept="newer"), {})
     assert contents(output) == before
-
-
-def test_a_stages_code_is_all_that_it_imports_but_the_reports():
-    graph = grimp.build_graph("petsubspace", cache_dir=None)
-    graph.squash_module("petsubspace.reports")
-    graph.remove_module("petsubspace.reports")
-    for stage_name in ("motion", "models"):
-        module = f"petsubspace.interfaces.{stage_name}"
-        imported = graph.find_upstream_modules(module) - {"petsubspace"} | {module}
-        sources = {Path(find_spec(name).origin) for name in imported}
-        assert provenance.source_files(module) >= sources
-    motion = provenance.source_files("petsubspace.interfaces.motion")
-    assert not any(path.parent.name in ("blind", "group", "reports") for path in motion)
 
 
 def die_at_step(moment):

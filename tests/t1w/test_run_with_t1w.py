@@ -1,5 +1,7 @@
 """Two static scans, of which one has a sound T1w and the other noise under that name."""
 
+import shutil
+
 import nibabel as nb
 import numpy as np
 import pytest
@@ -12,6 +14,7 @@ from studies import Study, read_json, read_tsv, save
 
 POSE = rigid.from_parameters([20, -30, 12, 0.1, -0.05, 0.15], [0, 0, 0])
 PVC = ["--pvc", "gtm", "--psf", "6"]
+OPTIONS = ["--ref-region", "Pons", "--output-spaces", "petref", "--skip-bids-validation"]
 
 
 @pytest.fixture(scope="module")
@@ -23,8 +26,7 @@ def done(tmp_path_factory):
         study.add_sidecar(subject, FrameTimesStart=[3000], FrameDuration=[1200])
         save(study.path(subject, "pet.nii.gz"), scan.series[..., -4:].mean(-1), scan.affine)
         save(study.bids / f"{subject}/anat/{subject}_T1w.nii.gz", t1w, POSE @ scan.affine)
-    options = ["--ref-region", "Pons", "--output-spaces", "petref", "--skip-bids-validation"]
-    assert study.run(*PVC, *options) == 0
+    assert study.run(*PVC, *OPTIONS) == 0
     return study
 
 
@@ -74,3 +76,23 @@ def test_a_t1w_that_fails_leaves_the_pet_alone_and_no_correction(done):
 def test_the_correction_is_refused_for_the_pet_alone(study):
     with pytest.raises(UsageError, match="PET alone"):
         study.settings(*PVC, "--anatomy", "pet")
+
+
+@pytest.mark.parametrize("dropped", [False, True], ids=["deleted", "dropped by DataLad"])
+def test_a_lost_t1w_replaces_nothing_unless_that_is_asked_for(done, tmp_path, capsys, dropped):
+    study = Study(shutil.copytree(done.root, tmp_path / "copy"))
+    options = [*OPTIONS, "--participant-label", "01"]
+    (t1w := study.bids / "sub-01/anat/sub-01_T1w.nii.gz").unlink()
+    if dropped:
+        t1w.symlink_to("annexed")
+    assert study.run(*PVC, *options) == 0
+    said = capsys.readouterr().err
+    assert "1 already finished" in said
+    assert dropped or t1w.name in said
+
+    assert study.run(*options, "--suv-window", "50min", "60min") == 0
+    assert suvr(study, "sub-01")[1]["Choices"]["Anatomy"] == "T1w"
+    assert study.run(*options, "--hmc-method", "none") == 66
+    assert t1w.name in capsys.readouterr().err
+    assert study.run(*options, "--anatomy", "pet") == 0
+    assert "Choices" not in suvr(study, "sub-01")[1]

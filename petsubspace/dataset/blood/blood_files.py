@@ -17,7 +17,6 @@ from petsubspace.dataset.sidecar.joined_runs import clock_offsets
 from petsubspace.dataset.text import read_metadata
 from petsubspace.dataset.user_tables import ScanTimes
 from petsubspace.errors import BadInputError, NoResultError
-from petsubspace.kinetics.blood.plausibility import UsualBlood
 from petsubspace.settings import Settings
 
 PROCESSED_SUFFIXES = ("inputfunction", "bloodproc")  # bloodstream's, and that of BEP023
@@ -35,8 +34,6 @@ class BloodFiles:
     metadata: list[dict[str, Any]]  # the merged sidecars of each table
     files: list[Path]  # the tables and their sidecars
     excluded: tuple[float, ...] = ()  # the user's samples, in seconds from the scan's TimeZero
-    parent_fraction: str = "auto"  # the curve to fit
-    usual: UsualBlood | None = None  # among the study's scans of this tracer
 
 
 def find_blood(scan: ScanName, settings: Settings, samples: ScanTimes | None = None) -> BloodFiles:

@@ -5,10 +5,13 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from petsubspace.dataset.blood.blood_files import is_processed
 from petsubspace.dataset.blood.recordings import ProcessedInput, Recordings
 from petsubspace.dataset.sidecar.acquisition import Acquisition
 from petsubspace.errors import BadInputError, NoResultError
+from petsubspace.findings import Finding
 from petsubspace.kinetics.blood import plausibility
 from petsubspace.kinetics.blood.parent_curve import from_injection
 from petsubspace.kinetics.blood.parent_fraction import ADJUSTED, INTERPOLATE
@@ -62,6 +65,11 @@ class MeasuredBlood:
     choices: dict[str, Any] = field(default_factory=dict)
 
     @property
+    def findings(self) -> list[Finding]:
+        assumed = [Finding("assumed", "blood", each) for each in self.notes]
+        return assumed + [Finding("warning", "blood", each) for each in self.warnings]
+
+    @property
     def late_only(self) -> bool:
         """Whether there are only late samples, which were never meant to give a curve."""
         drawn = (points.time[points.time > 0] for points in self.measured.values())
@@ -105,11 +113,13 @@ def read_blood(
     tables: Sequence[Path],
     metadata: Sequence[dict[str, Any]],
     acquisition: Acquisition,
+    brain: Curves | None = None,
+    excluded: Sequence[float] = (),
     *,
     no_metabolites: bool = False,
     parent_fraction: str = "auto",
     dispersion: float | None = None,
-    excluded: Sequence[float] = (),
+    trust_blood: bool = False,
 ) -> MeasuredBlood:
     """Make an input of a scan's blood. Blood that cannot be used gives a refusal, not an error.
 
@@ -122,6 +132,9 @@ def read_blood(
         dispersion: An autosampler's, in seconds, in place of its sidecar's.
         excluded: The times of samples to leave out, in seconds from TimeZero.
     """
+    if brain:  # the blood need not outlast the fits
+        last = np.flatnonzero(brain.usable)[-1]
+        acquisition = replace(acquisition, timing=acquisition.timing[: last + 1])
     given = dict(zip(tables, metadata, strict=True))
     raw = {path: fields for path, fields in given.items() if not is_processed(path)}
     processed = {path: fields for path, fields in given.items() if is_processed(path)}
@@ -149,7 +162,7 @@ def read_blood(
             blood.warnings += (
                 "Whole blood is far from plasma, and was not used. Check their units.",
             )
-    return blood
+    return blood.checked_against(brain, trusted=trust_blood) if brain else blood
 
 
 def _take(

@@ -13,7 +13,7 @@ from petsubspace.dataset.blood.blood_files import CLOCK_OFFSET
 from petsubspace.dataset.sidecar import units
 from petsubspace.dataset.text import column_unit, numbers, read_table, unwrap
 from petsubspace.errors import BadInputError
-from petsubspace.kinetics.blood.delay import undispersed
+from petsubspace.kinetics.blood.samples import undispersed
 from petsubspace.kinetics.quality import limits
 from petsubspace.kinetics.timing import ROUNDING
 

@@ -15,6 +15,7 @@ from petsubspace.dataset.names import TIME_COLUMNS
 from petsubspace.dataset.sidecar.acquisition import Acquisition
 from petsubspace.dataset.text import numbers, parse_numbers, read_table
 from petsubspace.errors import BadInputError
+from petsubspace.findings import Finding
 from petsubspace.kinetics.timing import ROUNDING
 
 # Columns that some tools add, which describe the frames and are no region's curve.
@@ -33,8 +34,7 @@ class TableCurves:
     volumes: Floats | None  # mm3; NaN where one is not known, and None if none is
     curves: Floats  # (regions, every frame), decay corrected; NaN where the table has no value
     added: tuple[str, ...]  # the names that came from reference tables, and overlap the others
-    notes: tuple[str, ...]
-    warnings: tuple[str, ...]
+    findings: list[Finding]
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,14 +65,14 @@ def read_curve_table(
         reference_morphs: The tables of their volumes, named likewise.
     """
     columns = read_columns(table)
-    notes = _match_frames(columns, acquisition, table)
-    warnings = [
-        f"The column {name!r} of {table.name} holds text, and was left out."
-        for name in columns.remarks
-    ]
+    findings = _match_frames(columns, acquisition, table)
+    for name in columns.remarks:
+        sentence = f"The column {name!r} of {table.name} holds text, and was left out."
+        findings.append(Finding("warning", "regions", sentence))
     volumes, indices = _read_morph(morph, columns.names)
     if 0 < (unlisted := np.isnan(volumes).sum()) < len(volumes):
-        notes.append(f"{unlisted} region(s) have no volume, and no weight in the estimate.")
+        sentence = f"{unlisted} region(s) have no volume, and no weight in the estimate."
+        findings.append(Finding("assumed", "regions", sentence))
 
     added = tuple(map(reference_name, references))
     sizes = {reference_name(path): _total_volume(path) for path in reference_morphs}
@@ -92,8 +92,7 @@ def read_curve_table(
         None if np.isnan(volumes).all() else volumes,
         curves,
         added,
-        tuple(notes),
-        tuple(warnings),
+        findings,
     )
 
 
@@ -105,6 +104,9 @@ def reference_name(path: Path) -> str:
 
 def read_columns(path: Path) -> Columns:
     table = read_table(path, TIME_COLUMNS)
+    table.columns = table.columns.str.normalize("NFC")
+    if table.columns.has_duplicates:
+        raise BadInputError(path, "has two columns whose names differ only in their encoding.")
     if table.empty:
         raise BadInputError(path, "has no rows.")
     if "" in table:
@@ -136,7 +138,7 @@ def _is_about_frames(name: str, table: pd.DataFrame, times: Floats) -> bool:
     return len(values) < 3 or (np.ptp(values) > 0 and np.corrcoef(values, middles)[0, 1] > 0.9999)
 
 
-def _match_frames(columns: Columns, acquisition: Acquisition, path: Path) -> list[str]:
+def _match_frames(columns: Columns, acquisition: Acquisition, path: Path) -> list[Finding]:
     timing = acquisition.timing
     if len(columns.start) != len(timing):
         raise BadInputError(
@@ -150,7 +152,8 @@ def _match_frames(columns: Columns, acquisition: Acquisition, path: Path) -> lis
             path, "has other frame durations than the PET sidecar. Both must be in seconds."
         )
     if (np.abs(columns.start - timing.start - acquisition.injection) > ROUNDING).any():
-        return [f"{path.name} has other frame starts; the sidecar's were used."]
+        sentence = f"{path.name} has other frame starts; the sidecar's were used."
+        return [Finding("assumed", "scan", sentence)]
     return []
 
 
@@ -175,7 +178,8 @@ def _read_morph(path: Path | None, regions: tuple[str, ...]) -> tuple[Floats, tu
         return np.full(len(regions), np.nan), in_order
     table = read_table(path, ("name", _VOLUME))
     columns = [column for column in (_VOLUME, "index") if column in table]
-    listed = pd.DataFrame(numbers(table, columns, path), table["name"], columns).groupby(level=0)
+    titles = table["name"].str.normalize("NFC")
+    listed = pd.DataFrame(numbers(table, columns, path), titles, columns).groupby(level=0)
     volumes = listed[_VOLUME].sum(min_count=1)
     if volumes.notna().any():
         brain = volumes.reindex(list(filter(is_brain, regions)))

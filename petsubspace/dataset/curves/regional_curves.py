@@ -1,6 +1,6 @@
 """A parcellation with its curves, from our own tables or another tool's."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -11,11 +11,13 @@ from petsubspace.anatomy.composites import Composites, freesurfer_composites, st
 from petsubspace.anatomy.parcellation import Parcellation
 from petsubspace.arrays import Floats
 from petsubspace.dataset import names
-from petsubspace.dataset.curves.curve_tables import TableCurves, read_curve_table
+from petsubspace.dataset.curves.curve_tables import read_curve_table
 from petsubspace.dataset.labels.atlas import typical_volumes
 from petsubspace.dataset.sidecar.acquisition import Acquisition
 from petsubspace.dataset.text import read_metadata
 from petsubspace.errors import NoResultError
+from petsubspace.findings import Finding
+from petsubspace.kinetics.quality.broken_frames import mean_where_seen
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +26,11 @@ class Regions:
 
     parcellation: Parcellation
     curves: Floats
+
+    @property
+    def brain_mean(self) -> Floats:
+        """The mean curve (frames,) of the regions that are brain, by volume."""
+        return mean_where_seen(self.curves, self.parcellation.brain_sizes)
 
     def merged(self, composites: Composites) -> "Regions":
         """Composites, with their labels' mean curves by volume, or NaN if too few have one."""
@@ -82,24 +89,26 @@ def read_regions(table: Path, acquisition: Acquisition) -> Regions:
 
 def import_regions(
     seg: str,
-    tables: Mapping[Path, Acquisition],
+    tables: Sequence[Path],
+    runs: Sequence[Acquisition],
     factors: Sequence[float] | Floats | None,
     morph: Path | None,
     references: Sequence[Path],
     reference_morphs: Sequence[Path],
-) -> tuple[Regions, list[TableCurves]]:
-    """Another tool's table as one set of regions, and each table as it was read.
+) -> tuple[Regions, list[Finding]]:
+    """Another tool's table as one set of regions, and what was found in reading it.
 
     Args:
         seg: The parcellation's label.
-        tables: One, or one for each run in order of time, with its acquisition as it is stored.
+        tables: One, or one for each run in order of time.
+        runs: The acquisition of each, as its values are stored.
         factors: For several runs: bring each stored frame to one scale.
         morph: The table of the regions' volumes.
         references: PETPrep's tables of one reference region each.
         reference_morphs: The tables of their volumes.
     """
     read = []
-    for path, acquisition in tables.items():
+    for path, acquisition in zip(tables, runs, strict=True):
         run = names.entities(path).get("run")
         own = [p for p in references if len(tables) == 1 or names.entities(p).get("run") == run]
         read.append(read_curve_table(path, acquisition, morph, own, reference_morphs))
@@ -107,12 +116,12 @@ def import_regions(
     if factors is not None:
         stored = [
             table.curves[[table.names.index(name) for name in first.names]] / run.decay_factors
-            for table, run in zip(read, tables.values(), strict=True)
+            for table, run in zip(read, runs, strict=True)
         ]
         curves = np.hstack(stored) * factors
-    repeated = (*first.added, *_sidecar(next(iter(tables))).get("Overlapping", ()))
+    repeated = (*first.added, *_sidecar(tables[0]).get("Overlapping", ()))
     parcellation = Parcellation(seg, first.names, first.indices, first.volumes, repeated=repeated)
-    return Regions(parcellation, curves), read
+    return Regions(parcellation, curves), [each for table in read for each in table.findings]
 
 
 def _sidecar(table: Path) -> dict[str, Any]:

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeAlias
+from unicodedata import normalize
 
 import numpy as np
 from scipy import ndimage
@@ -84,7 +85,8 @@ def _listed(path: Path) -> dict[int, str]:
     indices = numbers(table, "index", path)
     if (indices != np.round(indices)).any() or len(set(indices)) < len(indices):
         raise BadInputError(path, "needs a different whole number as the index of every row.")
-    return dict(sorted(zip(map(int, indices), table["name"], strict=True)))
+    names = (normalize("NFC", name) for name in table["name"])
+    return dict(sorted(zip(map(int, indices), names, strict=True)))
 
 
 def _check_unnamed(unnamed: list[int], image: Path, table: Path) -> tuple[str, ...]:

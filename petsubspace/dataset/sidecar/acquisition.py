@@ -22,14 +22,14 @@ from petsubspace.kinetics.timing import ROUNDING, FrameTiming
 
 DOSE_TIME = "InjectedRadioactivityTime"  # ours: when the dose held, in seconds from TimeZero
 WEIGHT = "body_weight"  # PETFit's name for it, in kg
-# Our own fields, by which a contradiction in the raw files follows the data that we write.
-_FAULT_FIELD, DOSE_PROBLEM = "AbsoluteScaleProblem", "DoseProblem"
+# Ours. It warns whoever reads the curves or the series that we write, and has no raw sidecar.
+_FAULT_FIELD = "AbsoluteScaleProblem"
 # Fields that pass on to outputs. It is a list of what is safe, since converters leave names,
 # dates and serial numbers in sidecars.
 _CARRIED_FIELDS = (
     *("TracerName", "TracerRadionuclide", "Units", "ModeOfAdministration", "TaskName"),
     *("InjectedRadioactivity", "InjectedRadioactivityUnits", "TimeZero", "ScanStart"),
-    *("RadionuclideTotalDose", "ConversionSoftware", DOSE_TIME, DOSE_PROBLEM, WEIGHT),
+    *("RadionuclideTotalDose", "ConversionSoftware", DOSE_TIME, WEIGHT),
 )
 _HALF_LIFE = "RadionuclideHalfLife"
 _FRAME_FIELDS = ("FrameTimesStart", "FrameDuration")

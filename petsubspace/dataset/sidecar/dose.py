@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from petsubspace.dataset.sidecar import units
-from petsubspace.dataset.sidecar.acquisition import DOSE_PROBLEM, DOSE_TIME, WEIGHT, Acquisition
+from petsubspace.dataset.sidecar.acquisition import DOSE_TIME, WEIGHT, Acquisition
 from petsubspace.dataset.sidecar.frame_times import moment
 from petsubspace.dataset.text import quantity, unwrap
 from petsubspace.errors import NoResultError
@@ -49,11 +49,6 @@ class Dose:
     def refused(self, reason: str, doubtful: bool = True) -> "Dose":
         return replace(self, per_weight=None, refusal=reason, doubtful=doubtful)
 
-    def fields(self) -> dict[str, Any]:
-        """What the acquisition's sidecar fields need besides, to read back to this dose."""
-        fields = {WEIGHT: self.kilograms, DOSE_PROBLEM: self.doubtful and self.refusal}
-        return {key: value for key, value in fields.items() if value}
-
     def checked_against(self, brain: Curves) -> "Dose":
         """Refused unless it can have given ``brain``, the mean curve (1, usable frames)."""
         if self.per_weight is None:
@@ -86,8 +81,6 @@ def read_dose(acquisition: Acquisition, listed: dict[str, float] | None = None) 
     metadata, dose = acquisition.metadata, Dose()
     if units.is_suv(str(acquisition.unit)):
         return Dose(1.0, measured="It is not needed, since the image is in SUV.")
-    if problem := metadata.get(DOSE_PROBLEM):
-        return dose.refused(str(problem))
     try:
         kilograms = _body_weight(metadata, listed or {})
         dose = Dose(kilograms=kilograms)

@@ -70,10 +70,12 @@ def read_image_blood(path: Path) -> ImageBlood:
     return ImageBlood(activity, error, read_json(sidecar_of(path))["ScaleError"], spill_in)
 
 
-def read_plasma(path: Path, acquisition: Acquisition) -> tuple[Plasma, TimeActivity | None]:
-    """Parent plasma, and whole blood if the table has it."""
+def read_plasma(
+    path: Path, acquisition: Acquisition, delay: float = 0.0
+) -> tuple[Plasma, TimeActivity | None]:
+    """Parent plasma, and whole blood if the table has it, with ``delay`` seconds added."""
     table = read_columns(path, "time", "parent", "whole_blood", *ERROR_COLUMNS)
-    time = table["time"] - acquisition.injection
+    time = table["time"] - acquisition.injection + delay
     blood = TimeActivity(time, table["whole_blood"]) if "whole_blood" in table else None
     errors = [table[name] for name in ERROR_COLUMNS if name in table]
     return Plasma(time, table["parent"], np.array(errors) if errors else None), blood

@@ -57,8 +57,6 @@ def describe_fit(
         fields |= {"Kinetics": screening.kinetics, "InferredKinetics": screening.inferred}
     if "reference" in source.uses:
         fields["ReferenceRegion"] = sorted(evidence.reference_names)
-    if source.choices:
-        fields["Choices"] = dict(source.choices)
     return Described(model, source, fields | dict(source.settings))
 
 

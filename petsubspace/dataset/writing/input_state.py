@@ -1,24 +1,102 @@
-"""The state of a scan's inputs as its record keeps it, and what has changed since.
+"""What a scan's results were made from, and the one test of whether they are stale.
 
-Content alone decides. A stamp only spares reading a file that nobody has touched.
+A *state* is the part of a record that holds the version, the options and the inputs' checksums.
+Content alone decides. A file's stamp only spares reading one that nobody has touched.
 """
 
 import hashlib
 import os
+import re
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from petsubspace.dataset import derivatives, names
+import petsubspace
+from petsubspace.dataset import derivatives, files, names
 from petsubspace.dataset.names import ScanName
 from petsubspace.dataset.participants import listed_weight
 from petsubspace.dataset.text import read_table
 from petsubspace.errors import BadInputError, NoResultError
 from petsubspace.settings import Settings
 
-DECISIVE = ("Inputs", "OptionFiles", "ListedWeight")
 _BLOOD = ("blood", "inputfunction", "bloodproc")
+# The other parts of a state, and what messages call them.
+_COMPARED = {
+    "ListedWeight": "the body weight",
+    "Runs": "the runs",
+    "Datasets": "the --derivatives",
+    "Settings": "the options",
+    "Version": "the version of petsubspace",
+}
+
+
+def changes(record: Mapping[str, Any], state: Mapping[str, Any]) -> list[str]:
+    """The files and other things in which a state differs from a record. Any makes it stale."""
+    then, now = record.get("Inputs", {}), state["Inputs"]
+    changed = [re.split("[:/]", uri)[-1] for uri in then | now if then.get(uri) != now.get(uri)]
+    for name, file in state["OptionFiles"].items():
+        if file["Checksum"] != record.get("OptionFiles", {}).get(name, {}).get("Checksum"):
+            changed.append(Path(file["Path"]).name)
+    return changed + [
+        what for key, what in _COMPARED.items() if key in state and state[key] != record.get(key)
+    ]
+
+
+def asked_state(
+    runs: list[ScanName], used: Iterable[Path], settings: Settings, earlier: Mapping[str, Any]
+) -> dict[str, Any]:
+    """The state of a scan that this run makes from these files."""
+    analysis, datasets = settings.analysis, settings.datasets
+    inputs = names.bids_uris([*used, *_on_offer(runs, datasets)], datasets)
+    # The stamps come first, in case a file is being edited.
+    stamps = {
+        uri: _stamp(p) or earlier.get("InputStamps", {}).get(uri) for uri, p in inputs.items()
+    }
+    state = {
+        "Version": petsubspace.__version__,
+        "Settings": vars(analysis) | {name: path.name for name, path in analysis.files.items()},
+        "Runs": list(map(str, runs)),
+        "Datasets": sorted(datasets),
+        "Inputs": _checksums(inputs, earlier),
+        "InputStamps": stamps,
+        "OptionFiles": _option_files(analysis.files, runs, settings.output_dir),
+        "ListedWeight": _weight(runs[0], settings.bids_dir),
+    }
+    return files.plain(state)
+
+
+def changed_inputs(
+    record: Mapping[str, Any], datasets: Mapping[str, Path], output: Path
+) -> list[str]:
+    """`changes` under the record's own version and options, among the files that can be found."""
+    runs = list(map(ScanName, record.get("Runs", ())))
+    known = {name: datasets[name] for name in record.get("Datasets", ()) if name in datasets}
+    inputs = located_inputs(record, datasets) | names.bids_uris(_on_offer(runs, known), known)
+    options = {name: output / file["Path"] for name, file in record.get("OptionFiles", {}).items()}
+    state: dict[str, Any] = {
+        "Inputs": record.get("Inputs", {}) | _checksums(inputs, record),
+        "OptionFiles": _option_files(options, runs, output),
+    }
+    # The participants' table is no input as a whole, since it gains columns for the group level.
+    if "raw" in datasets and ("Datasets" in record or record.get("ListedWeight")):
+        state["ListedWeight"] = _weight(runs[0], datasets["raw"])
+    return changes(record, state)
+
+
+def located_inputs(record: Mapping[str, Any], datasets: Mapping[str, Path]) -> dict[str, Path]:
+    """Where a record's inputs belong in these datasets, by BIDS URI."""
+    parts = {uri: uri.split(":", 2)[1:] for uri in record.get("Inputs", {})}
+    return {uri: datasets[key] / name for uri, (key, name) in parts.items() if key in datasets}
+
+
+def lost_inputs(record: Mapping[str, Any], datasets: Mapping[str, Path]) -> list[Path]:
+    """The inputs that a record's results had, and that were dropped since.
+
+    Deleted blood is not among them, since that is the way to say that it is not to be used.
+    """
+    had = [path for uri, path in located_inputs(record, datasets).items() if record["Inputs"][uri]]
+    return [path for path in had if not path.exists() and not _is_withdrawn(path)]
 
 
 def checksum(path: Path) -> str | None:
@@ -28,31 +106,9 @@ def checksum(path: Path) -> str | None:
     return None
 
 
-def input_state(
-    runs: list[ScanName], used: Iterable[Path], settings: Settings, earlier: Mapping[str, Any]
-) -> dict[str, Any]:
-    """A record's fields for a scan that is made from these runs and files."""
-    files = names.bids_uris([*used, *_on_offer(runs, settings.datasets)], settings.datasets)
-    stamps = {
-        uri: _stamp(path) for uri, path in files.items()
-    }  # first, in case one is being edited
-    options = {
-        name: path for name, path in vars(settings.analysis).items() if isinstance(path, Path)
-    }
-    return {
-        "Runs": list(map(str, runs)),
-        "Datasets": sorted(settings.datasets),
-        "Inputs": {uri: input_checksum(uri, path, earlier) for uri, path in files.items()},
-        "InputStamps": {u: s or earlier.get("InputStamps", {}).get(u) for u, s in stamps.items()},
-        "OptionFiles": {
-            name: {
-                "Path": os.path.relpath(path, settings.output_dir),
-                "Checksum": _option_checksum(path, runs[0]),
-            }
-            for name, path in options.items()
-        },
-        "ListedWeight": _weight(runs[0], settings.bids_dir),
-    }
+def digest(content: Mapping[str, Any]) -> str:
+    """The SHA-256 of what JSON can hold."""
+    return hashlib.sha256(files.json_text(content).encode(errors="replace")).hexdigest()
 
 
 def input_checksum(uri: str, path: Path, record: Mapping[str, Any]) -> str | None:
@@ -68,38 +124,13 @@ def input_checksum(uri: str, path: Path, record: Mapping[str, Any]) -> str | Non
     return checksum(path) or (None if target and then_target not in ("", target) else known)
 
 
-def changed_inputs(
-    record: Mapping[str, Any], datasets: Mapping[str, Path], output: Path
-) -> list[str]:
-    """What has changed since a record was written, among the datasets and files that are there."""
-    inputs = located_inputs(record, datasets)
+def _checksums(inputs: Mapping[str, Path], record: Mapping[str, Any]) -> dict[str, str | None]:
     # Results may travel without their scan's raw files, and then nothing was deleted.
     in_place = any(uri.startswith("bids:raw:") and path.exists() for uri, path in inputs.items())
-    changed = [
-        path.name
+    return {
+        uri: None if in_place and _is_withdrawn(path) else input_checksum(uri, path, record)
         for uri, path in inputs.items()
-        if input_checksum(uri, path, record) != record["Inputs"][uri]
-        or (in_place and _is_deleted(path))
-    ]
-    runs = list(map(ScanName, record.get("Runs", ())))
-    for option in record.get("OptionFiles", {}).values():
-        path = output / option["Path"]
-        if path.is_file() and _option_checksum(path, runs[0]) != option["Checksum"]:
-            changed.append(path.name)
-    known = {name: datasets[name] for name in record.get("Datasets", ()) if name in datasets}
-    offered = names.bids_uris(_on_offer(runs, known), known)
-    changed += [path.name for uri, path in offered.items() if uri not in inputs]
-    # The participants' table is no input as a whole, since it gains columns for the group level.
-    if "raw" in datasets and ("Datasets" in record or record.get("ListedWeight")):
-        changed += ["the body weight"] * (
-            _weight(runs[0], datasets["raw"]) != record["ListedWeight"]
-        )
-    return changed
-
-
-def located_inputs(record: Mapping[str, Any], datasets: Mapping[str, Path]) -> dict[str, Path]:
-    parts = {uri: uri.split(":", 2)[1:] for uri in record.get("Inputs", {})}
-    return {uri: datasets[key] / name for uri, (key, name) in parts.items() if key in datasets}
+    }
 
 
 def _stamp(path: Path) -> str | None:
@@ -115,13 +146,10 @@ def _target(path: Path) -> str:
     return path.readlink().name if path.is_symlink() else ""
 
 
-def _is_deleted(path: Path) -> bool:
+def _is_withdrawn(path: Path) -> bool:
     """Images and curves may be deleted to save space, but not blood or a PET sidecar."""
-    return (
-        names.suffix(path) in (*_BLOOD, "pet")
-        and ".nii" not in path.name
-        and not os.path.lexists(path)
-    )
+    small = names.suffix(path) in (*_BLOOD, "pet") and ".nii" not in path.name
+    return small and not os.path.lexists(path)
 
 
 def _on_offer(runs: list[ScanName], datasets: Mapping[str, Path]) -> list[Path]:
@@ -138,16 +166,25 @@ def _on_offer(runs: list[ScanName], datasets: Mapping[str, Path]) -> list[Path]:
     return found
 
 
+def _option_files(
+    paths: Mapping[str, Path], runs: list[ScanName], output: Path
+) -> dict[str, dict[str, str | None]]:
+    return {
+        name: {"Path": os.path.relpath(path, output), "Checksum": _option_checksum(path, runs[0])}
+        for name, path in paths.items()
+        if path.is_file()
+    }
+
+
 def _option_checksum(path: Path, scan: ScanName) -> str | None:
     """Of a table with a row for each scan, only this subject's rows count."""
     try:
         table = read_table(path, ("scan",))
     except BadInputError:
         return checksum(path)
-    own = [
-        ScanName.of(Path(cell.lower())).subject == scan.subject.lower() for cell in table["scan"]
-    ]
-    return hashlib.sha256(repr(table.loc[own].to_numpy().tolist()).encode()).hexdigest()
+    subjects = [ScanName.of(Path(cell.lower())).subject for cell in table["scan"]]
+    own = table.loc[[subject == scan.subject.lower() for subject in subjects]]
+    return hashlib.sha256(repr(own.to_numpy().tolist()).encode()).hexdigest()
 
 
 def _weight(scan: ScanName, root: Path) -> float | None:

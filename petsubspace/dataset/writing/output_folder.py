@@ -1,11 +1,17 @@
 """Claiming the output folder, and the files at its top."""
 
+import fcntl
+import logging
 import os
+import platform
 import tempfile
 import uuid
-from contextlib import suppress
+import zlib
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import asdict
 from datetime import UTC, datetime
+from importlib import metadata
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote, unquote
@@ -14,11 +20,15 @@ from petsubspace import __version__
 from petsubspace.dataset import files, names
 from petsubspace.dataset.labels.atlas import LICENCE_FILE, write_atlas_description
 from petsubspace.dataset.text import read_json, read_metadata, read_text
-from petsubspace.dataset.writing import input_state, provenance, record
+from petsubspace.dataset.writing import input_state, record
 from petsubspace.errors import BadInputError, OutputError
 from petsubspace.settings import Settings
 
 NAME = "petsubspace"
+_LIBRARIES = (
+    *("bids-validator-deno", "dipy", "matplotlib", "nibabel", "nipype", "nitransforms"),
+    *("numba", "numpy", "pandas", "pybids", "scikit-learn", "scipy"),
+)
 _MOST_COMPARED = 20  # scans, to tell one dataset from another
 _INJECTION_FIELDS = {"TimeZero", "InjectedRadioactivity"}
 # What the validator does not know yet: reports, and the draft PET derivatives' suffixes.
@@ -29,6 +39,9 @@ _IGNORED = (
     *("*_mimap.*", "*_tacs.*", "*_morph.*", "*_kinpar.*", "*_mask.*", "*_dseg.*"),
     *("*_frames.*", "*_inputdraws.*", "*_curves.*", "*_stability.*", "*_tstar.*", "*_blood.*"),
 )
+
+
+logger = logging.getLogger(__name__)
 
 
 def claim(settings: Settings) -> None:
@@ -50,14 +63,33 @@ def claim(settings: Settings) -> None:
         files.update_text(ignore, "\n".join(dict.fromkeys([*kept, *_IGNORED])) + "\n")
 
 
+@contextmanager
+def holding(output: Path, subjects: Iterable[str]) -> Iterator[None]:
+    """Keep other jobs from these subjects' results, and wait for any job that has them now.
+
+    Each subject is one byte of one file, so a study of any size takes one descriptor. All jobs take
+    their bytes in rising order, so none can wait for another in a circle.
+    """
+    with (output / "logs/.lock").open("ab") as file:
+        for byte, subject in sorted((zlib.crc32(os.fsencode(s)) >> 1, s) for s in subjects):
+            try:
+                fcntl.lockf(file, fcntl.LOCK_EX | fcntl.LOCK_NB, 1, byte)
+            except (BlockingIOError, PermissionError):
+                logger.info("%s is being run by another job. Waiting for that to end.", subject)
+                fcntl.lockf(file, fcntl.LOCK_EX, 1, byte)
+            except OSError:  # some clusters' file systems have no locks
+                break
+        yield
+
+
 def start_run_log(settings: Settings) -> Path:
     """A folder of this run's own under logs/, with its settings and versions."""
     stamp = f"{datetime.now(UTC):%Y%m%dT%H%M%SZ}_{uuid.uuid4().hex[:8]}"
     folder = settings.output_dir / "logs" / f"{stamp}_{settings.level}"
     run = {
         "Settings": _relative(asdict(settings), settings.output_dir),
-        "Versions": provenance.versions(),
-        "Container": provenance.container(),
+        "Versions": _versions(),
+        "Container": _container(),
     }
     files.write_json(folder / "run.json", run)
     return folder
@@ -163,7 +195,7 @@ def _description(settings: Settings, earlier: dict[str, Any]) -> str:
     links = known | {name: _link(root, output) for name, root in settings.datasets.items()}
     links = dict(sorted(links.items()))
     tool: dict[str, Any] = {"Name": NAME, "Version": __version__}
-    if container := provenance.container():
+    if container := _container():
         tool["Container"] = container
     return files.json_text(
         {"Name": "Motion-corrected PET and its kinetic outcomes", "BIDSVersion": "1.10.0"}
@@ -176,3 +208,17 @@ def _description(settings: Settings, earlier: dict[str, Any]) -> str:
             "DatasetLinks": links,
         }
     )
+
+
+def _versions() -> dict[str, str]:
+    own = {"petsubspace": __version__, "python": platform.python_version()}
+    return own | {name: metadata.version(name) for name in _LIBRARIES}
+
+
+def _container() -> dict[str, str] | None:
+    """The image that this runs in, as BIDS describes one."""
+    tag = os.environ.get("PETSUBSPACE_IMAGE")
+    sif = os.environ.get("APPTAINER_NAME") or os.environ.get("SINGULARITY_NAME")
+    if sif:
+        return {"Type": "apptainer", "Tag": tag or sif, "URI": sif}
+    return {"Type": "docker", "Tag": tag} if tag else None

@@ -18,7 +18,7 @@ from petsubspace.dataset.writing.input_state import changed_inputs
 from petsubspace.errors import BadInputError
 from petsubspace.findings import Finding, Kind
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 GROUP_RECORD = Path("group", "record.json")
 # The next participant run may be reading it, and it holds whatever becomes of the scans.
 _OUTLASTING = "group/inputmodel.json"

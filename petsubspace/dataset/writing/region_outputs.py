@@ -13,7 +13,7 @@ import pandas as pd
 from petsubspace.anatomy.parcellation import Parcellation
 from petsubspace.arrays import Bools, Floats, Ints
 from petsubspace.dataset.images import Grid
-from petsubspace.dataset.sidecar.acquisition import Acquisition
+from petsubspace.dataset.sidecar.acquisition import WEIGHT, Acquisition
 from petsubspace.dataset.writing.writer import FRAME_COLUMNS, Writer, column
 from petsubspace.kinetics.curves import Curves
 
@@ -57,6 +57,7 @@ def write_curves(
     curves: Floats,
     acquisition: Acquisition,
     uses: Iterable[str] = ("labels",),
+    kilograms: float | None = None,
 ) -> Path:
     """A table of curves. Its readers look for the volumes beside it, so those are written too."""
     morph, fields = _morph(regions), _VOLUME_FIELD
@@ -70,6 +71,7 @@ def write_curves(
         acquisition.frame_columns(acquisition.timing)
         | dict(zip(regions.names, curves, strict=True)),
         acquisition.sidecar_fields()
+        | ({WEIGHT: kilograms, "BodyWeight": kilograms} if kilograms else {})
         | FRAME_COLUMNS
         | {"radioactivity": about}
         | region_fields(regions)

@@ -1,7 +1,7 @@
 """Writing one stage's files under their final names, each with its sidecar."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ from petsubspace.dataset import files, names
 from petsubspace.dataset.images import Grid, write_image
 from petsubspace.dataset.names import ScanName
 from petsubspace.errors import BadInputError, NoResultError
+from petsubspace.findings import Finding
 
 _SUBJECT_SPACES = ("T1w", "anat")  # BIDS asks which image defines a space that is no template
 
@@ -27,9 +28,8 @@ class Writer:
     scan: ScanName
     sources: Mapping[str, Sequence[str]] = field(default_factory=dict)
     variant: Mapping[str, str] = field(default_factory=dict)  # the source's space, res and pvc
-    notes: list[str] = field(default_factory=list)  # what was assumed; for the report
-    omissions: list[str] = field(default_factory=list)  # what was left out; for the console too
-    warnings: list[str] = field(default_factory=list)  # doubts about what was given; likewise
+    scope: str = "scan"  # that of the findings that it is given as sentences
+    findings: list[Finding] = field(default_factory=list)
     methods: list[str] = field(default_factory=list)  # sentences for the methods paragraph
     # What must be alike in scans that are pooled, such as a fixed blood volume.
     choices: dict[str, Any] = field(default_factory=dict)
@@ -82,9 +82,21 @@ class Writer:
         path = self.folder / self.scan.subject / f"figures/{self.scan}_desc-{name}_pet.svg"
         _write_text(path, svg)
 
-    def omit(self, what: str, why: BadInputError | NoResultError) -> None:
-        """Say in a sentence what is withheld, and why."""
-        self.omissions.append(f"{what} {why.brief if isinstance(why, BadInputError) else why}")
+    def assume(self, *sentences: str) -> None:
+        """Record what was assumed."""
+        self.findings.extend(Finding("assumed", self.scope, each) for each in sentences)
+
+    def warn(self, *sentences: str) -> None:
+        """Record doubts about results that are given."""
+        self.findings.extend(Finding("warning", self.scope, each) for each in sentences)
+
+    def withhold(
+        self, what: str, why: BadInputError | NoResultError | None = None, scope: str = ""
+    ) -> None:
+        """Record that a result is not given, and why, unless the sentence ``what`` says so."""
+        scope = scope or self.scope
+        finding = Finding.from_error(scope, what, why) if why else Finding("withheld", scope, what)
+        self.findings.append(finding)
 
     def manifest(self, outputs: Mapping[str, Path | list[Path]]) -> dict[str, Any]:
         """All that a later run needs to stand in for this stage. Paths are from ``folder``."""
@@ -99,9 +111,7 @@ class Writer:
                 name: relative(path) for name, path in outputs.items() if self._published(path)
             },
             "Files": list(files.listing(self.folder)),
-            "Notes": self.notes,
-            "Omissions": self.omissions,
-            "Warnings": self.warnings,
+            "Findings": list(map(asdict, self.findings)),
             "Methods": [sentence for sentence in self.methods if sentence],
         }
 

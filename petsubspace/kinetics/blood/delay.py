@@ -1,10 +1,8 @@
 """The delay and the dispersion between the blood samples and the tracer's arrival in the brain."""
 
 import numpy as np
-from scipy import ndimage
 
 from petsubspace.arrays import Floats
-from petsubspace.kinetics.blood.samples import Samples
 from petsubspace.kinetics.plasma import TimeActivity
 from petsubspace.kinetics.quality import limits
 from petsubspace.kinetics.solvers.basis import convolve
@@ -116,24 +114,3 @@ def _least_misfit(target: Floats, blood: Floats, tissue: Floats) -> Floats:
         uptake = (tissue @ target - volume * bt) / tt
         misfit = ((target - volume[..., None] * blood - uptake[..., None] * tissue) ** 2).sum(-1)
     return np.where(uptake > 0, misfit, target @ target)
-
-
-_SMOOTHING = 1.5  # seconds. The slope would otherwise multiply the noise of single counts.
-
-
-def undispersed(time: Floats, activity: Floats, seconds: float) -> Floats:
-    """The activities (rows,) before their convolution with an exponential.
-
-    Args:
-        time: (rows,), in seconds, in any order.
-        activity: (rows,), as measured, in any unit. NaN stays NaN.
-        seconds: The time constant.
-    """
-    known = Samples.merged(time, activity)
-    if len(known.time) < 3:
-        return activity
-    steady = ndimage.median_filter(known.value, 3, mode="nearest")  # against a stray count
-    steady = ndimage.gaussian_filter1d(
-        steady, _SMOOTHING / np.quantile(np.diff(known.time), 0.25), mode="nearest"
-    )
-    return activity + seconds * np.interp(time, known.time, np.gradient(steady, known.time))

@@ -3,14 +3,18 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
-from inspect import signature
 from typing import Any, Generic, Literal, NamedTuple, Self
+
+import numpy as np
 
 from petsubspace.kinetics.curves import Curves
 from petsubspace.kinetics.evidence import Evidence
 from petsubspace.kinetics.fit import Fit
 from petsubspace.kinetics.models.shared.model_input import AnInput
+from petsubspace.kinetics.models.shared.reference_input import K2Prime
 from petsubspace.kinetics.quality.screening import TRAPS, trapping_rows
+from petsubspace.options import keywords_of
+from petsubspace.settings import OPTIONS
 
 
 class Quantity(NamedTuple):
@@ -85,13 +89,19 @@ class Model(Generic[AnInput]):
     @property
     def options(self) -> dict[str, Any]:
         """The model's options, with their present values."""
-        parameters = signature(self.check).parameters.values()
-        return {each.name: each.default for each in parameters if each.kind is each.KEYWORD_ONLY}
+        return keywords_of(self.check)
 
     def with_options(self, **options: Any) -> Self:
-        """The same model with these `options`, such as ``vb=0.05`` or ``k2prime=0.002``."""
+        """The same model with these `options`, such as ``vb=0.05`` or ``k2prime=0.002``.
+
+        Raises UsageError for a value that the command would refuse. ``k2prime`` may also be the
+        curve to estimate it from.
+        """
         if unknown := options.keys() - self.options.keys():
             raise TypeError(f"{self.name} has no option {min(unknown)}. It has {[*self.options]}.")
+        for name in options.keys() & OPTIONS.keys():
+            if not isinstance(options[name], np.ndarray | K2Prime):
+                options[name] = OPTIONS[name].read(options[name])
         return replace(self, check=partial(self.check, **options))
 
     def fit(self, curves: Curves, source: AnInput) -> Fit:

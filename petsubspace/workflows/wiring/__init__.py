@@ -1,1 +1,0 @@
-"""Which stages a scan needs, and the options and files that each is given."""
