@@ -47,7 +47,7 @@ def run_on_cluster(
 
     arguments = {**execution.plugin_args, "status_callback": status}
     try:
-        graph.run(_plugin_class(execution)(plugin_args=arguments))
+        graph.run(plugin_class(execution)(plugin_args=arguments))
     except RuntimeError:
         if not any(map(crash_of, by_name)):
             raise
@@ -56,7 +56,7 @@ def run_on_cluster(
             yield job, crash
 
 
-def _plugin_class(execution: Execution) -> type[DistributedPluginBase]:
+def plugin_class(execution: Execution) -> type[DistributedPluginBase]:
     found = getattr(plugins, f"{execution.plugin}Plugin", None)
     if found is None or not issubclass(found, DistributedPluginBase):
         raise UsageError(

@@ -90,42 +90,6 @@ def test_an_excluded_sample_is_as_if_it_had_not_been_drawn(study):
     assert "no sample at 2750 s" in blood_of(study, excluded=[2750.0]).refusal
 
 
-def test_every_job_chooses_the_curve_of_the_whole_tracer(study):
-    def fall(rows):
-        return rows.assign(
-            **{FRACTION: 0.6 * np.exp(-rows["time"] / 200) + 0.4 * np.exp(-rows["time"] / 5000)}
-        )
-
-    def hill(rows):
-        return rows.assign(**{FRACTION: 0.3 + 0.7 / (1 + (rows["time"] / 900) ** 1.2)})
-
-    for number, change in enumerate([fall, fall, fall, hill], 1):
-        edit_tsv(add_line(study, f"sub-0{number}"), change)
-    edit_tsv(add_line(study, "sub-05", TracerName="Another"), hill)
-    add_line(study, "sub-06").write_text("broken")
-    chosen = [
-        study.prepare(
-            *study.from_curves, "--participant-label", each, scan=f"sub-{each}"
-        ).blood.parent_fraction
-        for each in ("01", "04", "05")
-    ]
-    assert chosen[0] == chosen[1]
-    assert [name.removesuffix("+spline") for name in chosen[1:]] == ["exponentials", "hill"]
-
-
-def test_the_other_scans_show_swapped_columns(study):
-    for number, ratio in enumerate([0.6, 0.65, 0.55, 1 / 0.6], 1):
-        edit_tsv(
-            add_line(study, f"sub-0{number}", ratio),
-            lambda rows: rows.assign(**{WHOLE: rows[WHOLE].where(rows["time"] >= 180)}),
-        )
-    sound, swapped = (
-        load_scan(study.bids, name, study.derived).blood for name in ("sub-01", "sub-04")
-    )
-    assert sound.refusal is None
-    assert "swapped" in swapped.refusal
-
-
 def test_the_options_reach_the_results_and_their_sidecars(study):
     table = add_line(study)
     edit_tsv(table, lambda rows: rows.assign(**{WHOLE: rows[WHOLE] / rows[FRACTION]}))

@@ -38,7 +38,8 @@ def test_columns_about_frames_and_remarks_are_no_regions(study):
     edit_tsv(path, lambda rows: rows.assign(frame_mid=1, Weights=1, **remarks))
     table = read(study)
     assert table.names == find(study).names == (*TISSUES, "reference")
-    assert ["'QC'" in table.warnings[0], "'note'" in table.warnings[1]] == [True, True]
+    first, second = (str(each) for each in table.findings if each.kind == "warning")
+    assert ["'QC'" in first, "'note'" in second] == [True, True]
 
 
 @pytest.mark.parametrize("first_column", [2, 0], ids=["values", "times too"])
@@ -58,7 +59,7 @@ def test_curves_are_corrected_for_decay_if_they_are_not(study):
 
 def test_the_sidecars_times_are_taken_if_only_the_starts_differ(study):
     path = study.add_curves(FrameTimesStart=np.where(TIMING.start > 600, 10, 0) + TIMING.start)
-    assert "sidecar's were used" in read(study).notes[0]
+    assert "sidecar's were used" in read(study).findings[0].sentence
     edit_tsv(path, lambda rows: rows / 60)
     with pytest.raises(BadInputError, match=r"tacs\.tsv: has other frame durations"):
         read(study)

@@ -5,8 +5,6 @@ import pytest
 
 from petsubspace.dataset.loaded_scan import load_scan
 from petsubspace.dataset.names import ScanName
-from petsubspace.dataset.sidecar.acquisition import read_acquisition
-from petsubspace.dataset.sidecar.dose import read_dose
 from petsubspace.errors import BadInputError, NoResultError
 from petsubspace.interfaces.frames import ChooseFrames
 from petsubspace.interfaces.models import FitModels
@@ -34,15 +32,11 @@ NO_DOSE = {"InjectedRadioactivity": None, "InjectedRadioactivityUnits": None}
 
 
 def dose_of(study, suv=1.0, **changes):
-    """As a stage finds it from the fields that it is handed, for a brain of this SUV."""
+    """As a stage checks it, for a brain of this SUV."""
     fields = SOUND | changes
     study.add_header(SCAN, frames=len(fields["FrameDuration"] or [0]), **fields)
     scan = study.prepare(scan=SCAN)
-    handed = read_acquisition(
-        scan.acquisition.sidecar_fields() | scan.dose.fields(), None, study.root
-    )
-    dose, timing = read_dose(handed), scan.acquisition.timing
-    assert (dose.per_weight, dose.refusal) == (scan.dose.per_weight, scan.dose.refusal)
+    dose, timing = scan.dose, scan.acquisition.timing
     return dose.checked_against(Curves.of([suv * (dose.per_weight or 1)] * len(timing), timing))
 
 

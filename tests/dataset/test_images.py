@@ -114,7 +114,7 @@ def test_doubtful_orientation_is_said(study, qform, sform, sides_known, note):
     with_forms(study.add_header(), qform, sform)
     scan = study.prepare()
     assert scan.grid.sides_known == sides_known
-    assert note in scan.notes[0]
+    assert note in scan.findings[0].sentence
 
 
 @pytest.mark.parametrize("forms", [(None, None), (AFFINE @ np.diag([-1, 1, 1, 1]), AFFINE)])

@@ -213,7 +213,7 @@ def test_the_t1w_is_the_sessions_own_and_else_another(study):
     other = add_t1w(study.bids, "sub-01/ses-a/anat/sub-01_ses-a")
     add_t1w(study.bids, "sub-01/ses-b/anat/sub-01_ses-b_ce-gad")
     assert chosen().t1w == other
-    assert any("another session" in note for note in chosen().notes)
+    assert any("another session" in each.sentence for each in chosen().findings)
     own = add_t1w(study.bids, "sub-01/ses-b/anat/sub-01_ses-b")
     assert (chosen().t1w, chosen("--anatomy", "pet").t1w) == (own, None)
     own.write_bytes(b"damaged")

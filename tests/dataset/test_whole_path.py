@@ -127,7 +127,7 @@ def test_an_uncorrected_series_of_another_tool_is_corrected_for_decay_once(study
 
     regions = run(ExtractCurves, labels=labels, morph=morph).regions
     frames = run(ChooseFrames).frames
-    tables = run(FitModels, regions=regions, frames=frames, reference=["cerebellum"]).tables
+    tables = run(FitModels, regions=regions, frames=frames, ref_region=["cerebellum"]).tables
     (table,) = [path for path in tables if "refLogan" in str(path)]
     truth = [tissue.v_t / TISSUES["cerebellum"].v_t for tissue in TISSUES.values()]
     np.testing.assert_allclose(read_tsv(table)["BPND"] + 1, truth, 0.05)
