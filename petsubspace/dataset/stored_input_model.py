@@ -20,7 +20,7 @@ FORMAT = 2
 
 
 class Protocol(NamedTuple):
-    """What scans must share for one's arterial line to speak for the other."""
+    """What a scan must share with those from which its input model was learnt."""
 
     tracer: str
     nuclide: str
@@ -36,7 +36,7 @@ class Protocol(NamedTuple):
 
     @property
     def administration(self) -> tuple[str, str, str]:
-        """The tracer and its way in, however spelt."""
+        """The compound, the nuclide and the way of injection, whatever their spelling."""
         return units.compound(self.tracer), self.nuclide, self.injection
 
     def __str__(self) -> str:
@@ -63,6 +63,7 @@ class StoredModel:
 
 
 def protocol_of(acquisition: Acquisition, curves: str = "") -> Protocol:
+    """A scan's protocol, from its sidecar and the kind of its curves."""
     fields = acquisition.sidecar_fields()
     mode = str(fields.get("ModeOfAdministration")).lower()
     injection = " plus ".join(way for way in ("bolus", "infusion") if way in mode) or "bolus"
@@ -77,8 +78,8 @@ def scan_mark(name: str, acquisition: Acquisition) -> str:
     return _checksum([name, *map(fields.get, ("InjectedRadioactivity", "TimeZero"))])
 
 
-def read_input_models(path: Path) -> list[StoredModel]:
-    """Every model in the file, or BadInputError."""
+def read_entries(path: Path) -> list[dict[str, Any]]:
+    """The file's entries as they were written, each in its own format. Raises BadInputError."""
     content = read_json(path)
     mend = "Use the group/inputmodel.json that the group level writes, unchanged."
     if content.get("InputModelFormat") not in (1, FORMAT):
@@ -87,6 +88,11 @@ def read_input_models(path: Path) -> list[StoredModel]:
     # Nothing but the group level's own numbers gets past this, so they need no further checks.
     if not entries or content.get("Checksum") != _checksum(entries):
         raise BadInputError(path, f"has been edited or damaged. {mend}")
+    return entries
+
+
+def read_input_models(path: Path) -> list[StoredModel]:
+    """Every model in the file. Raises BadInputError."""
     return [
         StoredModel(
             Protocol.from_fields(entry),
@@ -94,7 +100,7 @@ def read_input_models(path: Path) -> list[StoredModel]:
             _checksum(entry),
             frozenset(entry["ScanChecksums"]),
         )
-        for entry in entries
+        for entry in read_entries(path)
     ]
 
 
@@ -127,7 +133,10 @@ def require_use_for(path: Path, protocols: Sequence[Protocol]) -> None:
 
 
 def _from_format_1(entry: dict[str, Any]) -> dict[str, Any]:
-    """Its uptake and dose still hold. Each had a slope on the tail's height, taken at the mean."""
+    """Format 1's predictors from uptake and dose, in today's form.
+
+    Each also depended on the level of the late plasma curve, which is taken at its mean here.
+    """
     times = tail.EARLY_SECONDS + tail.STEP * np.arange(len(entry["MeanLogTail"]))
     height = np.average(entry["MeanLogTail"], weights=(times <= 3600) / times)
     spread = np.linalg.norm([entry["Spreads"]["Level"], entry["Spreads"]["Smooth"]])

@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from petsubspace.group.analyses import MERGED, OWN_PVC
+from petsubspace.group.analyses import MERGED
 from petsubspace.group.cohort import brain_rows
 
 # Each column's model and measure. A scan has either V_T or Ki.
@@ -22,7 +22,7 @@ def regional_agreement(scans: pd.DataFrame, regional: pd.DataFrame) -> pd.DataFr
     # A scan that taught the input model would agree with its own blood too well.
     unseen = scans["scan"][scans["seen_by_input_model"] == 0]
     regional = brain_rows(regional[regional["scan"].isin(unseen)])
-    regional = regional[~regional["choices"].str.contains(OWN_PVC)]
+    regional = regional[regional["own_pvc"] == ""]
     rows = {
         name: regional[(regional["model"] == model) & (regional["measure"] == measure)]
         for name, (model, measure) in _SOURCES.items()
@@ -33,32 +33,30 @@ def regional_agreement(scans: pd.DataFrame, regional: pd.DataFrame) -> pd.DataFr
         pairs = pairs.merge(
             own[[*_REGION, "value"]].rename(columns={"value": name}), "left", _REGION
         )
-    ours, theirs = ours_and_bloods(pairs, "relative")
+    ours, theirs = estimated_and_measured(pairs, "relative")
     pairs = pairs[(ours + theirs).notna()]
     means = pd.DataFrame({"ours": ours, "theirs": theirs}).loc[pairs.index]
     means = means.groupby([pairs["scan"], pairs["seg"]]).transform("mean")
     return pairs.assign(blood_relative=theirs[pairs.index] * means["ours"] / means["theirs"])
 
 
-def ours_and_bloods(pairs: pd.DataFrame, kind: str) -> tuple[pd.Series, pd.Series]:
-    """The relative or calibrated V_T, and V_T from blood; for a trapped tracer, the same of Ki."""
+def estimated_and_measured(pairs: pd.DataFrame, kind: str) -> tuple[pd.Series, pd.Series]:
+    """V_T or Ki with the estimated input, "relative" or "calibrated", and with measured blood."""
     reversible = pairs["vt_relative"].notna()
     ours = pairs[f"vt_{kind}"].where(reversible, pairs[f"ki_{kind}"])
     return ours, pairs["blood_vt"].where(reversible, pairs["blood_ki"])
 
 
-def scan_agreement(scans: pd.DataFrame, pairs: pd.DataFrame | None) -> pd.DataFrame:
+def scan_agreement(scans: pd.DataFrame, pairs: pd.DataFrame) -> pd.DataFrame:
     """Qiu's Table III: the PM of every scan that has blood, and the errors of its regions."""
-    if pairs is None:
-        pairs = pd.DataFrame(columns=[*_REGION, *_SOURCES, "blood_relative"])
     pairs = pairs[~pairs["seg"].str.endswith(MERGED).astype(bool)]
     columns = ["scan", "tracer", "estimator", "verdict", "pm", "error_bound"]
     table = scans.loc[scans["pm"].notna() | scans["scan"].isin(pairs["scan"]), columns]
     held = (table["pm"] <= table["error_bound"]).astype(float)
     table = table.assign(within_bound=held.where(table["pm"].notna()))
     for name, ours, theirs in (
-        ("relative_error", ours_and_bloods(pairs, "relative")[0], pairs["blood_relative"]),
-        ("absolute_error", *ours_and_bloods(pairs, "calibrated")),
+        ("relative_error", estimated_and_measured(pairs, "relative")[0], pairs["blood_relative"]),
+        ("absolute_error", *estimated_and_measured(pairs, "calibrated")),
     ):
         errors = (ours / theirs - 1).abs().groupby(pairs["scan"]).mean()
         table[name] = table["scan"].map(errors).astype(float)

@@ -1,4 +1,8 @@
-"""Which fits may be pooled or contrasted. Those that may make one *analysis*."""
+"""Which fits may be pooled or contrasted.
+
+Fits that were made alike form one *analysis*. They share every key below, and nearly the same fit
+window, which is a start and an end in seconds since injection.
+"""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -8,22 +12,26 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from petsubspace.arrays import Floats, Ints
 from petsubspace.dataset.derivatives import as_label
 from petsubspace.dataset.results import Result
-from petsubspace.group import measures, windows
+from petsubspace.group import measures
+from petsubspace.kinetics.quality import limits
+from petsubspace.kinetics.timing import ROUNDING
+from petsubspace.settings import OPTIONS
 
 SCAN_KEYS = ["tracer", "nuclide", "trc", "rec", "condition", "source", "hmc_method"]
 FIT_KEYS = [
     *("pvc", "model", "measure", "estimator", "calibration", "reference"),
-    *("input_model", "k2prime", "brain_mask", "choices", "release"),
+    *("input_model", "k2prime", "brain_mask", "choices", "own_pvc", "release"),
 ]
 REGIONAL_KEYS = [*SCAN_KEYS, "seg", *FIT_KEYS, "window"]
 MAP_KEYS = [*SCAN_KEYS, "space", "grid", *FIT_KEYS, "window"]
 WINDOW = ["t_star", "t_end"]
 MERGED = "Merged"
-OWN_PVC = "PartialVolumeCorrection"  # the choice of tables that stand beside uncorrected ones
 
-# What each key stands for in a sentence, and what would make scans alike in it.
+# What else keeps scans apart than the options that declare so: its name in a sentence, and the
+# options that would make the scans alike.
 _DIFFERENCES = {
     "nuclide": ("nuclide", ""),
     "trc": ("trc label", ""),
@@ -41,12 +49,7 @@ _DIFFERENCES = {
     "brain_mask": ("brain mask", "--brain-mask {}"),
     "release": ("release of petsubspace", "this release"),
     "window": ("fit window", ""),
-}
-# The same for those of a sidecar's Choices that are not named after their option.
-_CHOICES = {
-    "Anatomy": ("anatomy", "--anatomy pet"),
-    "FixedBloodVolume": ("blood volume", "the same --vb, or none"),
-    "PointSpreadFWHM": ("resolution for the partial volume correction", "the same --psf"),
+    "Anatomy": ("anatomy", "--anatomy pet"),  # it differs where only some subjects have a T1w
 }
 _MOST_NAMED, _MOST_VALUES = 3, 6
 
@@ -60,7 +63,7 @@ def fit_keys(
     masked = scale == "brain" and result.estimate.get("Source") != "tacs"
     # The atlas, the fits of blood, the blood-free estimate and k2' change from release to release.
     release = ".".join(sidecar.get("SoftwareVersion", "").split(".")[:2])
-    choices = sorted(sidecar.get("Choices", {}).items())
+    choices = sidecar.get("Choices", {})
     return {
         "model": model,
         "measure": measure,
@@ -70,16 +73,23 @@ def fit_keys(
         "input_model": sidecar.get("InputModel") or "",
         "k2prime": sidecar.get("ReferenceWashoutRule", ""),
         "brain_mask": result.record.get("Settings", {}).get("brain_mask", "pet") if masked else "",
-        "choices": "; ".join(f"{name}={value}" for name, value in choices),
+        "choices": "; ".join(f"{name}={value}" for name, value in sorted(choices.items())),
+        "own_pvc": choices.get(OPTIONS["pvc"].keeps_apart, ""),
         "release": release,
     }
 
 
 def by_members(uses: pd.DataFrame, column: str, *scope: str) -> tuple[pd.Series, list[str]]:
-    """The names in a column, numbered where one stands for other labels, and remarks on those.
+    """Tell apart regions that have one name, but consist of different labels in different scans.
 
-    ``uses`` also has ``scan``, and ``members``, with the labels joined by plus signs. Within each
-    value of the ``scope`` columns, the commonest definition keeps the plain name.
+    Args:
+        uses: Has ``scan``, and ``members``, with a region's labels joined by plus signs.
+        column: Holds the regions' names.
+        scope: The columns within whose values a name should have one meaning.
+
+    Returns:
+        The names, as "Target" for the commonest definition and "Target (2)" for the next; and a
+        remark on each name that has several.
     """
     keys, remarks = [*scope, column], []
     counts = uses.groupby([*keys, "members"], sort=False)["scan"].nunique()
@@ -102,12 +112,12 @@ def by_members(uses: pd.DataFrame, column: str, *scope: str) -> tuple[pd.Series,
 
 
 def with_analyses(fits: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
-    """Fits with their typical window, and with a name for each analysis that suits a file."""
+    """The fits with two more columns: the name of their ``analysis``, and its ``window``."""
     own, typical = fits[WINDOW].to_numpy(float), np.empty(len(fits), object)
     for rows in fits.groupby(keys[:-1]).indices.values():
-        classes = windows.classes(own[rows])
+        classes = _window_classes(own[rows])
         for number in np.unique(classes):
-            typical[rows[classes == number]] = windows.describe(own[rows[classes == number]])
+            typical[rows[classes == number]] = describe_window(own[rows[classes == number]])
     fits = fits.assign(window=typical)
     # Of analyses with one name, the largest keeps it.
     kinds = fits.groupby(keys).size().sort_values(ascending=False, kind="stable").reset_index()
@@ -121,26 +131,28 @@ def with_analyses(fits: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
 
 def _name(kind: Mapping[Any, str]) -> str:
     parts = [kind[key] for key in ("tracer", "seg", "space", "model", "measure") if key in kind]
-    return "_".join(map(as_label, parts + [kind["pvc"]] * (OWN_PVC in kind["choices"])))
+    if kind["own_pvc"]:
+        parts.append(kind["own_pvc"])
+    return "_".join(map(as_label, parts))
 
 
 def differences(fits: pd.DataFrame) -> Iterator[str]:
     """A remark for each way in which the scans of a tracer were not analysed alike."""
     choices = pd.DataFrame(fits["Choices"].tolist(), fits.index, dtype=object).fillna("")
-    ways = _DIFFERENCES | {name: _CHOICES.get(name) or _as_option(name) for name in choices}
-    fits = fits.join(choices.astype(str)).assign(
-        seg=fits["seg"].str.removesuffix(MERGED), beside=fits["choices"].str.contains(OWN_PVC)
-    )
+    fits = fits.join(choices.astype(str)).assign(seg=fits["seg"].str.removesuffix(MERGED))
+    ways = {key: way for key, way in _DIFFERENCES.items() if key in fits}
+    ways |= {name: _as_option(name) for name in choices if name not in ways}
     for tracer, own in fits.groupby("tracer"):
         for key, (noun, mend) in ways.items():
-            kinds = own.dropna(subset=key).groupby(["model", "measure", "beside"])
+            kinds = own.dropna(subset=key).groupby(["model", "measure", "own_pvc"])
             unlike = [kind for kind, count in kinds[key].nunique().items() if count > 1]
             if not unlike:
                 continue
             rows = kinds.get_group(min(unlike, key=lambda kind: measures.rank(*kind[:2])))
             members = sorted(rows.groupby(key)["scan"].unique().items(), key=lambda x: -len(x[1]))
             listed = [f"{value or 'none'} in {some(list(of))}" for value, of in members]
-            listed = listed[:_MOST_VALUES] + ["and more"] * (len(listed) > _MOST_VALUES)
+            if len(listed) > _MOST_VALUES:
+                listed[_MOST_VALUES:] = ["and more"]
             usual = next(value for value, _ in members if value)
             mend = window_options(own) if key == "window" else mend.format(usual)
             yield (
@@ -154,7 +166,7 @@ def window_options(fits: pd.DataFrame) -> str:
     """The options of the participant level that would give these fits one window."""
     fits = fits.dropna(subset=WINDOW).sort_values("t_star", ascending=False)
     kinds = fits.groupby(fits["model"].map(measures.is_static))[WINDOW]
-    return " ".join(windows.options(own.to_numpy(float), bool(static)) for static, own in kinds)
+    return " ".join(_options_for(own.to_numpy(float), bool(static)) for static, own in kinds)
 
 
 def some(names: list[str], kind: str = "scans") -> str:
@@ -163,9 +175,61 @@ def some(names: list[str], kind: str = "scans") -> str:
 
 
 def _as_option(choice: str) -> tuple[str, str]:
+    """A key of a sidecar's Choices in words, and the option that is declared to set it."""
     words = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", choice).lower()
-    return words, f"the same --{words.replace(' ', '-')}"
+    flags = [option.flag for option in OPTIONS.values() if option.keeps_apart == choice]
+    return words, f"the same {flags[0]}" if flags else ""
 
 
 def _refit(options: str) -> str:
     return f"To fit them alike, run the participant level again with {options}."
+
+
+_UNKNOWN = -1e6
+
+
+def _window_classes(windows: Floats) -> Ints:
+    """Sort windows (n, 2) into classes (n,), each of those that lie near one typical window."""
+    rounded = np.nan_to_num(windows / 10, nan=_UNKNOWN).round() * 10
+    distinct, which, counts = np.unique(rounded, axis=0, return_inverse=True, return_counts=True)
+    near = np.array([(abs(distinct - own) <= _tolerance(own[1])).all(1) for own in distinct])
+    numbers = np.full(len(distinct), -1)
+    while (waiting := numbers < 0).any():
+        reach = near @ (counts * waiting) + counts / (counts.sum() + 1)  # the commonest wins a tie
+        typical = np.argmax(reach * waiting)
+        numbers[near[typical] & waiting] = typical
+    return numbers[which.ravel()]
+
+
+def windows_differ(first: Floats, second: Floats) -> bool:
+    """Whether the windows (n, 2) of two levels differ enough to bias their contrast."""
+    a, b = np.median(first, 0), np.median(second, 0)
+    return bool((np.abs(a - b) > _tolerance(min(a[1], b[1])) / 2).any())
+
+
+def describe_window(windows: Floats) -> str:
+    """The typical one of windows (n, 2).
+
+    >>> describe_window(np.array([[2345, 5609], [2336, 5591]]))
+    '39 to 93 min'
+    """
+    start, end = np.median(windows, 0).clip(0) / 60
+    return "" if np.isnan(start + end) else f"{start:.0f} to {end:.0f} min"
+
+
+def _options_for(windows: Floats, static: bool) -> str:
+    """The options that give all scans the window, among (n, 2), that ends first.
+
+    >>> _options_for(np.array([[2400, 5400], [1510, 3610]]), static=False)
+    '--t-star 25min --t-end 61min'
+    """
+    start, end = windows[np.argmin(windows[:, 1])]
+    start, end = max(start + ROUNDING, 0) // 60, np.ceil((end - ROUNDING) / 60)
+    layout = (
+        "--suv-window {:.0f}min {:.0f}min" if static else "--t-star {:.0f}min --t-end {:.0f}min"
+    )
+    return layout.format(start, end).removeprefix("--t-star 0min ")  # some models ignore t*
+
+
+def _tolerance(end: float) -> float:
+    return np.clip(limits.POOLED_WINDOW_SHARE * end, 0, limits.POOLED_WINDOW_SECONDS)

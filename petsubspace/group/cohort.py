@@ -10,13 +10,18 @@ import pandas as pd
 
 from petsubspace.anatomy.parcellation import is_brain
 from petsubspace.dataset import names
+from petsubspace.dataset.discovery import accepts, discover
 from petsubspace.dataset.images import read_grid
-from petsubspace.dataset.results import Result
+from petsubspace.dataset.names import PET_ENTITIES, ScanName
+from petsubspace.dataset.results import Result, current_scans, read_result
+from petsubspace.dataset.sidecar import units
 from petsubspace.dataset.text import read_json
 from petsubspace.errors import BadInputError, MissingInputError
-from petsubspace.group import analyses, measures, scans
+from petsubspace.group import analyses, measures
 from petsubspace.group.analyses import FIT_KEYS, MAP_KEYS, MERGED, REGIONAL_KEYS, SCAN_KEYS, WINDOW
-from petsubspace.settings import Selection
+from petsubspace.group.stats.descriptive import high_outliers
+from petsubspace.group.tables import MOTION_COLUMNS
+from petsubspace.settings import TEMPLATE, Selection
 
 _IDENTITY = ["scan", "participant_id", "session", "task", "run"]
 _SUBJECT_SPACES = (None, "T1w", "T2w", "anat", "fsnative", "individual", "native", "scanner")
@@ -47,18 +52,25 @@ class Cohort:
     maps: pd.DataFrame
     remarks: list[str]
 
+    def find(self, ending: str) -> list[Path]:
+        """All scans' result files whose names end like this."""
+        return [path for result in self.results.values() for path in result.find(ending)]
+
 
 def load_cohort(
     bids_dir: Path, output: Path, selection: Selection, datasets: Mapping[str, Path]
 ) -> Cohort:
-    """Results are left out as stale if one of their inputs in ``datasets`` has changed."""
+    """Read the selected scans' results, and sort them into analyses that may be pooled.
+
+    Results are left out as stale if one of their inputs in ``datasets`` has changed.
+    """
     rows, results, found = [], {}, []
-    for result in scans.find_results(bids_dir, output, selection, datasets):
+    for result in _find_results(bids_dir, output, selection, datasets):
         try:
-            row, own = scans.scan_row(result), list(_fits(result))
+            row, own = _scan_row(result), list(_fits(result))
         except BadInputError as error:
-            result = scans.without_results(result.name.stem, "failed", error.brief)
-            row, own = scans.scan_row(result), []
+            result = _without_results(result.name.stem, "failed", error.brief)
+            row, own = _scan_row(result), []
         if result.status == "complete":
             results[row["scan"]] = result
             if not own and result.never_had_volume:
@@ -75,10 +87,11 @@ def load_cohort(
             output, "holds no results for these scans. Run the participant level."
         )
 
-    table = scans.tell_apart(pd.DataFrame(rows))
+    table = _tell_apart(pd.DataFrame(rows))
     fits = pd.DataFrame(found, columns=_FIT_COLUMNS, dtype=object)
     fits = fits.merge(table[[*_IDENTITY, *SCAN_KEYS, "verdict"]], on="scan")
-    fits, rejected = _without_rejected(fits.astype(dict.fromkeys(WINDOW, float)), table)
+    fits = fits.astype({"t_star": float, "t_end": float, "samples": bool, "requested": bool})
+    fits, rejected = _without_rejected(fits, table)
     fits["reference"] = fits.groupby(["tracer", "members"])["reference"].transform("first")
     fits["reference"], of_references = analyses.by_members(fits, "reference", "tracer")
     tables = analyses.with_analyses(fits[fits["seg"].notna()], REGIONAL_KEYS)
@@ -94,27 +107,32 @@ def load_cohort(
         )
     scales = map(measures.scale, tables["model"], tables["measure"])
     relative = tables["analysis"][[scale == "brain" for scale in scales]]
-    table = scans.flag_outliers(table, brain_rows(regional[regional["analysis"].isin(relative)]))
+    table = _flag_outliers(table, brain_rows(regional[regional["analysis"].isin(relative)]))
     maps = maps[[*_IDENTITY, "analysis", *MAP_KEYS, *_OWN, "path"]]
     return Cohort(results, table, regional.drop(columns="members"), maps, remarks)
 
 
 def brain_rows(regional: pd.DataFrame) -> pd.DataFrame:
+    """The rows of regions that are brain tissue."""
     return regional[regional["brain"].astype(bool)]
 
 
 def _without_rejected(fits: pd.DataFrame, table: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
-    """Decide once for each tracer, since the scans that suit one tissue are no fair sample."""
+    """Leave out models that assume one tissue compartment, if any scan of the tracer rejects that.
+
+    The scans that happen to suit such a model are no fair sample.
+    """
     rejecting, remarks = table[table["one_tissue_holds"] == 0], []
     assumes = fits["model"].isin(measures.ONE_TISSUE_MODELS)
     doubted = assumes & fits["tracer"].isin(rejecting["tracer"])
-    requested = fits["requested"].astype(bool)
+    requested = fits["requested"]
     for (tracer, model, asked), _ in fits[doubted].groupby(["tracer", "model", requested]):
         named = analyses.some(rejecting["scan"][rejecting["tracer"] == tracer].tolist())
+        fate = "are kept, as it was asked for, but may be biased" if asked else "are left out"
+        scans = f"all scans of {tracer}" if tracer else "all scans"
         remarks.append(
-            f"{model} assumes one tissue, which the curves of {named} reject. Its results "
-            + ("are kept, as it was asked for, but may be biased" if asked else "are left out")
-            + f" for all scans{f' of {tracer}' * bool(tracer)}. Prefer the reference Logan plot."
+            f"{model} assumes one tissue, which the curves of {named} reject. Its results {fate} "
+            f"for {scans}. Prefer the reference Logan plot."
         )
     return fits[requested | ~doubted], remarks
 
@@ -135,7 +153,7 @@ def _fits(result: Result) -> Iterator[dict[str, Any]]:
         return keys | {
             **dict(zip(WINDOW, result.window(sidecar), strict=True)),
             "scan": result.name.stem,
-            "pvc": scans.pvc_label(pvc),
+            "pvc": pvc_label(pvc),
             "samples": sidecar.get("Calibration") == "samples",
             "Choices": sidecar.get("Choices", {}),
             "members": "+".join(sorted(labels)),
@@ -183,3 +201,110 @@ def _regional(fits: pd.DataFrame) -> pd.DataFrame:
     rows = fits.index.repeat([len(regions) for regions in parts["region"]])
     regional = fits[columns].loc[rows].reset_index(drop=True)
     return regional.assign(**{key: np.concatenate(own or [[]]) for key, own in parts.items()})
+
+
+_UNFINISHED = {"missing": "It has not been processed.", "incomplete": "Its run was interrupted."}
+_OUTLYING = {"motion": "mean_fd", "bound": "error_bound", "profile": "profile_distance"}
+
+
+def _find_results(
+    bids_dir: Path, output: Path, selection: Selection, datasets: Mapping[str, Path]
+) -> list[Result]:
+    """Every selected scan in the dataset or the output, with its results or why it has none."""
+    found = discover(bids_dir, selection)
+    raw, wanted = set(current_scans(found.scans, output)), {**selection.pet, **selection.labels}
+    processed = {
+        ScanName.of(path)
+        for pattern in ("log/sub-*_record", "pet/sub-*_inputintegral", "*/pet/sub-*_inputintegral")
+        for path in output.glob(f"sub-*/{pattern}.json")
+    }
+    # The runs of a combined scan, or the other way round, are the same frames over again.
+    twins = {twin for name in found.scans for twin in (name, name.without_run)} - raw
+    results = {}
+    for name in sorted((processed - twins) | raw):
+        if not accepts(wanted, name.entities, PET_ENTITIES):
+            continue
+        if raw and name not in raw:
+            reason = "It is no longer in the raw dataset, so its results were left out."
+            results[name.stem] = _without_results(name.stem, "removed", reason)
+            continue
+        try:
+            results[name.stem] = read_result(output, name, datasets)
+        except BadInputError as error:
+            results[name.stem] = _without_results(name.stem, "failed", error.brief)
+    for misnamed in found.misnamed:
+        stem = names.split_name(Path(misnamed.path))[0]
+        results[stem] = _without_results(stem, "failed", misnamed.brief)
+    for subject in set(found.without_pet) - {name.subject for name in processed}:
+        results[subject] = _without_results(subject, "missing", "This subject has no PET.")
+    return [results[name] for name in sorted(results)]
+
+
+def _without_results(name: str, status: str, reason: str) -> Result:
+    return Result(ScanName(name), {"Reason": reason}, status)
+
+
+def pvc_label(stated: str | None) -> str:
+    """A partial volume correction's name. PETPrep's nopvc is none."""
+    return (stated or "").replace("nopvc", "")
+
+
+def _scan_row(result: Result) -> dict[str, Any]:
+    entities, estimate = result.name.entities, result.estimate
+    reason = result.record.get("Reason") or _UNFINISHED.get(result.status)
+    registration = result.sidecar(f"_to-{TEMPLATE}_mode-image_xfm.json")
+    trapped = result.sidecar("_model-subspacePatlak_kinpar.json")
+    uncorrected = "none" if estimate.get("Source") == "raw" else ""
+    return {
+        "scan": result.name.stem,
+        "participant_id": result.name.subject,
+        "session": entities.get("ses", ""),
+        **{key: entities.get(key, "") for key in ("task", "trc", "rec", "run")},
+        "tracer": str(estimate.get("TracerName") or entities.get("trc", "")).strip(),
+        "nuclide": str(estimate.get("TracerRadionuclide") or ""),
+        "source": estimate.get("Source", ""),
+        "pvc": pvc_label(estimate.get("PartialVolumeCorrection")),
+        "status": result.status,
+        "included": 0,
+        "estimator": estimate.get("Estimator", ""),
+        "t_star": _number(estimate.get("TStar")) - estimate.get("InjectionStart", 0),
+        "t_end": np.nan,
+        "verdict": result.shown_verdict,
+        "error_bound": _number(estimate.get("ErrorBound")),
+        "relative_error_bound": _number(estimate.get("RelativeErrorBound")),
+        "absolute_error_bound": _number(estimate.get("AbsoluteErrorBound")),
+        "pm": _number(result.sidecar("_agreement.json").get("PM")),
+        "seen_by_input_model": int(any(own.get("SeenByInputModel") for own in (estimate, trapped))),
+        "hmc_method": result.sidecar("_timeseries.json").get("MotionCorrectionMethod", uncorrected),
+        **dict.fromkeys(MOTION_COLUMNS, np.nan),
+        **result.motion_summary(),
+        "registration_quality": _number(registration.get("RegistrationQuality")),
+        "brain_coverage": _number(registration.get("BrainCoverage")),
+        "reason": reason or " ".join(dict.fromkeys([*result.faults, *result.reasons])),
+    }
+
+
+def _tell_apart(scans: pd.DataFrame) -> pd.DataFrame:
+    """With one spelling for each tracer, and a condition where a session holds several tasks."""
+    compound = scans["tracer"].map(units.compound)
+    scans = scans.assign(tracer=scans.groupby(compound)["tracer"].transform("first"))
+    # A task that only renames a session must not keep it from being paired with another.
+    tasks = scans.groupby(["participant_id", "session", "tracer"])["task"].transform("nunique")
+    several = tasks.groupby(scans["tracer"]).transform("max") > 1
+    return scans.assign(condition=scans["task"].where(several, ""))
+
+
+def _flag_outliers(scans: pd.DataFrame, relative: pd.DataFrame) -> pd.DataFrame:
+    """Flag scans unlike the rest. ``relative`` holds regional values over the brain's mean."""
+    typical = relative.groupby(["analysis", "region"])["value"].transform("median")
+    distance = (relative["value"] / typical - 1).abs().groupby(relative["scan"]).mean()
+    scans = scans.assign(profile_distance=scans["scan"].map(distance).astype(float))
+    peers = scans.groupby(["tracer", "estimator"])
+    for flag, column in _OUTLYING.items():
+        outliers = peers[column].transform(lambda values: high_outliers(values.to_numpy(float)))
+        scans[f"outlier_{flag}"] = outliers.astype(int)
+    return scans[scans.columns.drop("reason")].assign(outlier_retest=0, reason=scans["reason"])
+
+
+def _number(value: float | None) -> float:
+    return np.nan if value is None else value

@@ -3,17 +3,18 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import combinations
+from itertools import combinations, count
 
 import numpy as np
 import pandas as pd
 
+from petsubspace.dataset.derivatives import as_label
 from petsubspace.errors import UsageError
-from petsubspace.group import windows
-from petsubspace.group.analyses import WINDOW, some, window_options
+from petsubspace.group.analyses import WINDOW, describe_window, some, window_options, windows_differ
+from petsubspace.group.participants import Participants
 from petsubspace.group.stats.welch import Design, holds_level
-from petsubspace.group.subject_columns import Participants
 from petsubspace.kinetics.quality import limits
+from petsubspace.settings import Group
 
 SESSION = "session"
 LEVELS = ["level_a", "level_b"]
@@ -55,7 +56,8 @@ class Comparison:
     session: str = ""
 
     def __str__(self) -> str:
-        return f"{self.level_a} and {self.level_b}" + f" in {self.session}" * bool(self.session)
+        levels = f"{self.level_a} and {self.level_b}"
+        return f"{levels} in {self.session}" if self.session else levels
 
     @property
     def paired(self) -> bool:
@@ -80,7 +82,7 @@ class Factor:
     """
 
     name: str = SESSION
-    participants: Participants = field(default_factory=lambda: Participants(None))
+    participants: Participants = field(default_factory=Participants)
     covariates: Sequence[str] = ()
     ordered: Sequence[tuple[str, str]] = ()
     retest: Sequence[str] = ()
@@ -94,7 +96,15 @@ class Factor:
         self._covariates = covariates.dropna()
         self.remarks |= dict.fromkeys(notes)
 
+    @classmethod
+    def from_options(cls, options: Group, participants: Participants) -> "Factor":
+        """What --group-by and --covariates ask for."""
+        retest = options.retest_sessions or ()
+        ordered = [pair for pair in (options.retest_sessions, options.occupancy_sessions) if pair]
+        return cls(options.group_by or SESSION, participants, options.covariates, ordered, retest)
+
     def remark(self, text: str) -> None:
+        """Note something for the page and the console, once however often it happens."""
         self.remarks[text] = None
 
     def describe(self, pair: Comparison) -> dict[str, str]:
@@ -117,7 +127,7 @@ class Factor:
         return rows.assign(occasion=own.where(several, ""))
 
     def comparisons(self, fits: pd.DataFrame) -> Iterator[Comparison]:
-        """Every two levels among ``fits``: one analysis's scans, `with_occasions`."""
+        """Every two levels among ``fits``, which are one analysis's scans from `with_occasions`."""
         if self.covariates:
             fits = self._with(fits, self._covariates.index, " or ".join(self.covariates))
         if self._groups is None:
@@ -151,6 +161,7 @@ class Factor:
         return holds
 
     def sessions(self, fits: pd.DataFrame, a: str, b: str) -> Comparison | None:
+        """Session ``b`` against ``a``, in the subjects who have both."""
         return self._compare(a, b, fits[fits[SESSION] == a], fits[fits[SESSION] == b])
 
     def _pairs(self, sets: Iterable[Iterable[str]]) -> list[tuple[str, str]]:
@@ -181,10 +192,13 @@ class Factor:
         return Comparison(a, b, first, second, subjects, design, session)
 
     def _bias(self, first: pd.DataFrame, second: pd.DataFrame) -> str:
-        """A difference too small to keep a scan apart still misleads if a whole level has it."""
+        """Why the two levels' fits cannot be compared, or nothing.
+
+        Windows that are close enough to be pooled still bias a contrast if they differ by level.
+        """
         own = [rows[WINDOW].to_numpy(float) for rows in (first, second)]
-        if windows.differ(*own):
-            listed = " against ".join(map(windows.describe, own))
+        if windows_differ(*own):
+            listed = " against ".join(map(describe_window, own))
             return (
                 f"their fit windows differ as a rule ({listed}). Run the participant level again "
                 f"with {window_options(pd.concat([first, second]))}."
@@ -204,3 +218,20 @@ class Factor:
                 f"gives no {what}."
             )
         return fits[kept]
+
+
+def level_label(level: str) -> str:
+    """A level in a file's name. A decimal point becomes p, so that 2.5 is not taken for 25.
+
+    >>> level_label("2.5 mg")
+    '2p5mg'
+    """
+    return as_label(re.sub(r"(?<=[0-9])[.,](?=[0-9])", "p", level))
+
+
+def unique_name(name: str, taken: set[str]) -> str:
+    """The name, with a number if it is in ``taken``, to which it is then added."""
+    candidates = (name if number == 1 else f"{name}_{number}" for number in count(1))
+    free = next(own for own in candidates if own.lower() not in taken)
+    taken.add(free.lower())
+    return free

@@ -1,34 +1,42 @@
-"""Mean, SD and count of maps that share a template space."""
+"""Maps in a template space: their mean over subjects, and voxelwise contrasts with clusters."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+import nibabel as nb
 import numpy as np
 import pandas as pd
+from scipy import ndimage
 
-from petsubspace.arrays import Floats
+from petsubspace.arrays import Bools, Floats, Ints
 from petsubspace.dataset import files, names
 from petsubspace.dataset.derivatives import as_label
 from petsubspace.dataset.images import Grid, read_grid, read_volume, write_image
+from petsubspace.dataset.labels.atlas import load_template
 from petsubspace.group import measures
 from petsubspace.group.analyses import MAP_KEYS
+from petsubspace.group.factors import Comparison, Factor, level_label, unique_name
+from petsubspace.group.stats.permutation import count_permutations, permutation_test
+from petsubspace.imaging.smoothing import smooth
+from petsubspace.kinetics.quality import limits
+from petsubspace.settings import TEMPLATE, Group
 
 
 def write_mean_maps(maps: pd.DataFrame, output: Path, folder: Path) -> None:
-    """For each analysis and session. Sidecars name the sources from ``output``."""
+    """Write the mean, SD and count over subjects, for each analysis and session."""
     for (analysis, session), rows in maps.groupby(["analysis", "session"]):
         stem = analysis + (f"_ses-{as_label(session)}" if session else "")
         grid, subjects = read_grid(Path(rows["path"].iloc[0])), rows["participant_id"].unique()
-        sidecar = map_fields(rows, output) | {"session": session, "n": len(subjects)}
-        found = _moments(subject_means(rows, subjects, read_volume))
+        sidecar = _map_fields(rows, output) | {"session": session, "n": len(subjects)}
+        found = _moments(_subject_means(rows, subjects, read_volume))
         for name, volume in zip(("mean", "sd", "count"), found, strict=True):
             about = {"Description": f"The {name} over subjects, each averaged over its own scans"}
             about |= {"Units": "1"} if name == "count" else {}
-            write_map(folder / f"{stem}_{name}.nii.gz", volume, grid, sidecar | about)
+            _write_map(folder / f"{stem}_{name}.nii.gz", volume, grid, sidecar | about)
 
 
-def subject_means(
+def _subject_means(
     rows: pd.DataFrame, subjects: Iterable[str], read: Callable[[Path], Floats]
 ) -> Iterator[Floats]:
     paths = rows.groupby("participant_id")["path"].agg(list)
@@ -37,7 +45,7 @@ def subject_means(
         yield next(volumes) if len(paths[subject]) == 1 else _moments(volumes)[0]
 
 
-def map_fields(rows: pd.DataFrame, output: Path) -> dict[str, Any]:
+def _map_fields(rows: pd.DataFrame, output: Path) -> dict[str, Any]:
     """What a sidecar says of the maps that a group map is made from."""
     first = rows.iloc[0]
     return {key: first[key] for key in ["analysis", *MAP_KEYS] if key != "grid" and first[key]} | {
@@ -46,7 +54,7 @@ def map_fields(rows: pd.DataFrame, output: Path) -> dict[str, Any]:
     }
 
 
-def write_map(path: Path, volume: Floats, grid: Grid, sidecar: Mapping[str, Any]) -> None:
+def _write_map(path: Path, volume: Floats, grid: Grid, sidecar: Mapping[str, Any]) -> None:
     files.write_json(names.sidecar_of(path), sidecar)
     write_image(path, volume, grid)
 
@@ -63,3 +71,156 @@ def _moments(volumes: Iterable[Floats]) -> tuple[Floats, Floats, Floats]:
         squares = squares + step * np.where(seen, volume - mean, 0)
     sd = np.sqrt(squares / np.where(count > 1, count - 1, np.nan))
     return np.where(count > 0, mean, np.nan), sd, count
+
+
+_MAPS = {
+    "effect": "The second level minus the first, adjusted for any covariates",
+    "t": "The t statistic of the second level minus the first",
+    "tmod": "The t that the permutations judge, which is moderated if there are few subjects",
+    "pfwe": "Two-sided p, corrected for all voxels by permutation",
+}
+
+
+def contrast_maps(
+    maps: pd.DataFrame, factor: Factor, options: Group, seed: int, output: Path, folder: Path
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Write each contrast's maps. Returns a table of the contrasts, and one of their clusters."""
+    tests, clusters, stems = list[dict[str, Any]](), [], set[str]()
+    for analysis, fits in factor.with_occasions(maps).groupby("analysis"):
+        first, grid = fits.iloc[0], read_grid(Path(fits["path"].iloc[0]))
+        for pair in factor.comparisons(fits):
+            if not (factor.holds_level(pair, True) and _reaches_level(pair, factor, options)):
+                continue
+            mask, values = _voxels(pair, grid, options.smooth_fwhm)
+            found = permutation_test(values, pair.design, options.permutations, seed)
+            if np.isnan(found.t).all():
+                factor.remark(f"Some maps of {pair} have no test: they vary only with covariates.")
+                continue
+            volumes = np.full((len(_MAPS), *grid.shape), np.nan, np.float32)
+            volumes[:, mask] = found[: len(_MAPS)]
+            a, b, session = map(level_label, (pair.level_a, pair.level_b, pair.session))
+            within = f"_ses-{session}" if pair.session else ""
+            head = {"analysis": analysis, **first[MAP_KEYS].drop("grid"), **factor.describe(pair)}
+            row = head | {
+                "n_a": pair.first["participant_id"].nunique(),
+                "n_b": pair.second["participant_id"].nunique(),
+                "smoothing": options.smooth_fwhm,
+                "permutations": found.permutations,
+                "voxels": np.isfinite(found.t).sum(),
+                "significant_voxels": (found.p <= ALPHA).sum(),
+                "p_fwe": np.nanmin(found.p),
+                "maps": unique_name(f"{analysis}{within}_contrast-{b}Minus{a}", stems),
+                "caveat": measures.caveat(first["model"], first["measure"]),
+            }
+            sidecar = _map_fields(pd.concat([pair.first, pair.second]), output)
+            sidecar |= {key: value for key, value in row.items() if value != ""}
+            for (name, meaning), volume in zip(_MAPS.items(), volumes, strict=True):
+                about = {"Description": meaning} | ({} if name == "effect" else {"Units": "1"})
+                _write_map(folder / f"{row['maps']}_{name}.nii.gz", volume, grid, sidecar | about)
+            tests.append(row)
+            clusters += [head | own for own in cluster_table(volumes, grid, first["space"])]
+    return pd.DataFrame(tests), pd.DataFrame(clusters)
+
+
+def _reaches_level(pair: Comparison, factor: Factor, options: Group) -> bool:
+    """Whether any voxel could be significant, with a remark if not."""
+    count = count_permutations(len(pair.subjects), options.permutations)
+    if 1 / count > ALPHA:
+        factor.remark(
+            f"Maps of {pair} were not tested: with only {count} permutations, no voxel can reach a "
+            f"corrected p of {ALPHA}. That takes at least six subjects, and --permutations of "
+            f"{1 / ALPHA:.0f} or more."
+        )
+    return 1 / count <= ALPHA
+
+
+def _voxels(pair: Comparison, grid: Grid, smoothing: float) -> tuple[Bools, Floats]:
+    """The voxels that enough subjects have, and their values or differences (voxels, subjects)."""
+
+    def read(path: Path) -> Floats:
+        return _smoothed(read_volume(path), smoothing, grid) if smoothing else read_volume(path)
+
+    def volumes() -> Iterator[Floats]:
+        if pair.paired:
+            a, b = (_subject_means(rows, pair.subjects, read) for rows in (pair.first, pair.second))
+            return map(np.subtract, b, a)
+        return _subject_means(pd.concat([pair.first, pair.second]), pair.subjects, read)
+
+    # Whole volumes would take four times the memory of their brains.
+    kept, counts = [], np.zeros((2, *grid.shape), np.int32)
+    for volume, second in zip(volumes(), pair.design.second, strict=True):
+        seen = np.isfinite(volume)
+        counts[int(second)] += seen
+        kept.append((np.packbits(seen), volume[seen]))
+    mask = (limits.LEAST_SHARE_WITH_VOXEL * pair.design.groups.sum(1) <= counts.T).T.all(0)
+    values = np.empty((mask.sum(), len(kept)), np.float32)
+    for column in reversed(range(len(kept))):
+        (bits, own), flat = kept.pop(), np.full(mask.size, np.nan, np.float32)
+        flat[np.unpackbits(bits, count=mask.size).view(bool)] = own
+        values[:, column] = flat[mask.ravel()]
+    return mask, values
+
+
+def _smoothed(volume: Floats, fwhm: float, grid: Grid) -> Floats:
+    """Among the voxels that have a value, so that the brain's edge does not fade."""
+    seen = np.isfinite(volume)
+    total, weight = (smooth(x, fwhm, grid.voxel_size) for x in (np.nan_to_num(volume), 1.0 * seen))
+    return total / np.where(seen, weight, np.nan)
+
+
+ALPHA = 0.05
+_MOST_NAMES, _LEAST_SHARE = 5, 0.05
+
+
+def cluster_table(volumes: Floats, grid: Grid, space: str) -> list[dict[str, Any]]:
+    """A row for each cluster of touching voxels that differ in one direction, largest first.
+
+    A single voxel is no cluster, and nor are voxels that all lie on the edge of what was tested,
+    where a slight misalignment looks like a change.
+
+    Args:
+        volumes: (4, *grid.shape) the effect, t, moderated t and the corrected p, as float32.
+        grid: Theirs.
+        space: Its name. Only the built-in template's clusters get the names of regions.
+    """
+    (effect, t, tmod, p), rows = volumes, []
+    inner = ndimage.binary_erosion(np.isfinite(t))
+    for sign in (1, -1):
+        labels, _ = ndimage.label((p <= np.float32(ALPHA)) & (sign * t > 0), np.ones((3, 3, 3)))
+        for voxels in ndimage.value_indices(labels, ignore_value=0).values():
+            if len(voxels[0]) == 1 or not inner[voxels].any():
+                continue
+            peak = np.argmax(sign * tmod[voxels])
+            points = nb.affines.apply_affine(grid.affine, np.transpose(voxels))
+            rows.append(
+                {
+                    "voxels": len(points),
+                    "volume": len(points) * np.prod(grid.voxel_size),
+                    **dict(zip(("peak_x", "peak_y", "peak_z"), points[peak], strict=True)),
+                    "t": t[voxels][peak],
+                    "p_fwe": p[voxels][peak],
+                    "difference": effect[voxels].mean(),
+                    **(_named(points, peak) if space == TEMPLATE else {}),
+                }
+            )
+    rows.sort(key=lambda row: (-row["voxels"], -abs(row["t"])))
+    return [{"cluster": number} | row for number, row in enumerate(rows, 1)]
+
+
+def _named(points: Floats, peak: np.intp) -> dict[str, str]:
+    names, labels = load_template().names, _atlas_at(points)
+    found, counts = np.unique(labels, return_counts=True)
+    largest = np.argsort(-counts)[:_MOST_NAMES]
+    shares = [(found[at], counts[at] / len(labels)) for at in largest]
+    listed = [
+        f"{names.get(label, 'unlabelled')} ({share:.0%})"
+        for label, share in shares
+        if share >= min(_LEAST_SHARE, shares[0][1])
+    ]
+    return {"region": names.get(labels[peak], "unlabelled"), "atlas_regions": ", ".join(listed)}
+
+
+def _atlas_at(points: Floats) -> Ints:
+    template = load_template()
+    voxels = nb.affines.apply_affine(np.linalg.inv(template.affine), points)
+    return ndimage.map_coordinates(template.labels, voxels.T, order=0)

@@ -14,6 +14,7 @@ _CAVEATS = {
 
 
 def is_known(model: str, measure: str) -> bool:
+    """Whether this release has such a model and measure."""
     return model in MODELS and measure in MODELS[model].measures
 
 
@@ -23,22 +24,27 @@ def scale(model: str, measure: str) -> str:
 
 
 def unit(model: str, measure: str) -> str:
+    """The measure's unit, which is 1 for a ratio."""
     return MODELS[model].measures[measure].unit
 
 
 def caveat(model: str, measure: str) -> str:
+    """What a contrast of this measure cannot show, or nothing."""
     return _CAVEATS[scale(model, measure)]
 
 
 def is_static(model: str) -> bool:
+    """Whether the model fits no kinetics, as SUV does not."""
     return MODELS[model].static
 
 
 def uses_blood(model: str) -> bool:
+    """Whether the model needs measured arterial blood."""
     return "blood" in MODELS[model].needs
 
 
 def uses_estimate(model: str) -> bool:
+    """Whether the model uses the input that was estimated from the PET."""
     return "estimate" in MODELS[model].needs
 
 

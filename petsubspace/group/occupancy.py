@@ -8,8 +8,8 @@ import pandas as pd
 
 from petsubspace.errors import NoResultError, NothingMatchedError
 from petsubspace.group.cohort import brain_rows
-from petsubspace.group.comparisons import HEAD, Analysis
 from petsubspace.group.factors import LEVELS, Factor
+from petsubspace.group.regional import HEAD, Analysis
 from petsubspace.group.stats.lassen import Occupancy, fit_occupancy, pool_occupancy
 
 LASSEN, BINDING = "Lassen", "BPND"
@@ -17,10 +17,10 @@ _METHODS = {"VT": LASSEN, "BPND": BINDING}  # no relative V_T: a drug changes wh
 _WHITE = re.compile(r"white|\b(wm|cc|pons)\b|callosum|semiovale|brain ?stem")
 
 
-def occupancies(
+def tables(
     regional: pd.DataFrame, sessions: tuple[str, str], factor: Factor, regions: Sequence[str] = ()
-) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """A row for each analysis and subject, and one for each point of their plots.
+) -> dict[str, pd.DataFrame]:
+    """By name, the tables of each subject's occupancy, of their mean, and of the plots' points.
 
     Without ``regions``, the plots hold all grey matter.
     """
@@ -44,10 +44,18 @@ def occupancies(
             row = {"participant_id": subject, "method": method, "regions": kept.sum()}
             rows.append(keys | row | fit._asdict() | {"reason": reason})
         points.append(analysis.points(pair)[used.T.ravel()])
-    return pd.DataFrame(rows), pd.concat(points) if points else pd.DataFrame()
+    if not rows:
+        factor.remark(
+            "There is no occupancy. It needs a subject whose --occupancy-sessions were fitted "
+            "alike, and give either absolute V_T (from arterial blood, or with --calibrate "
+            "samples) or BP_ND (with --ref-region). Relative V_T cannot give it."
+        )
+        return {}
+    table, plotted = pd.DataFrame(rows), pd.concat(points)
+    return {"occupancy": table, "occupancy_pooled": _pooled(table), "occupancy_regions": plotted}
 
 
-def pooled(occupancy: pd.DataFrame) -> pd.DataFrame:
+def _pooled(occupancy: pd.DataFrame) -> pd.DataFrame:
     """A row for each analysis, with the mean over its subjects."""
     rows = [
         own.iloc[0][[*HEAD, *LEVELS, "method"]].to_dict()

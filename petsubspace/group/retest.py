@@ -3,42 +3,44 @@
 import pandas as pd
 
 from petsubspace.group import measures
-from petsubspace.group.columns import RETEST_FIGURES, WITHOUT_OUTLIERS
-from petsubspace.group.comparisons import HEAD, Analysis
 from petsubspace.group.factors import LEVELS, SESSION, Factor
+from petsubspace.group.regional import HEAD, Analysis
 from petsubspace.group.stats import descriptive
+from petsubspace.group.tables import RETEST_FIGURES, WITHOUT_OUTLIERS
 from petsubspace.kinetics.quality import limits
 
 
-def repeatability(
-    regional: pd.DataFrame, sessions: tuple[str, str], factor: Factor, outliers: list[str]
-) -> pd.DataFrame:
-    """A row for each analysis and region. Any ``outliers`` are scans to give it without, too."""
-    tables = []
+def tables(
+    regional: pd.DataFrame, sessions: tuple[str, str], factor: Factor, flagged: list[str]
+) -> dict[str, pd.DataFrame]:
+    """Variability and ICC for each analysis and region, and their medians over regions, by name.
+
+    If there are ``flagged`` scans, the figures are also given without their subjects.
+    """
+    parts = []
     for analysis in Analysis.each(regional):
         if pair := factor.sessions(fits := analysis.fits, *sessions):
             values = analysis.samples(pair)
             found = analysis.keys | pair.names | {"region": analysis.regions}
             found |= descriptive.retest(*values)
-            if outliers:
-                kept = ~pair.subjects.isin(fits["participant_id"][fits["scan"].isin(outliers)])
+            if flagged:
+                kept = ~pair.subjects.isin(fits["participant_id"][fits["scan"].isin(flagged)])
                 without = descriptive.retest(*(own[:, kept] for own in values))
                 found |= {column: without[name] for column, name in WITHOUT_OUTLIERS.items()}
-            tables.append(pd.DataFrame(found))
-    return pd.concat(tables).query("n > 0") if tables else pd.DataFrame()
-
-
-def side_by_side(retest: pd.DataFrame) -> pd.DataFrame:
-    """A row for each outcome, with the medians over its regions."""
+            parts.append(pd.DataFrame(found).query("n > 0"))
+    if not any(map(len, parts)):
+        factor.remark("No subject has results for both --retest-sessions that were fitted alike.")
+        return {}
+    retest = pd.concat(parts)
     groups = retest.groupby([*HEAD, *LEVELS], sort=False)
     counts = groups.agg(n=("n", "max"), regions=("absolute_difference", "count"))
     medians = groups[
         [*RETEST_FIGURES, *retest.columns.intersection(list(WITHOUT_OUTLIERS))]
     ].median()
-    return counts.join(medians).reset_index()
+    return {"retest": retest, "retest_outcomes": counts.join(medians).reset_index()}
 
 
-def unlike_retest(regional: pd.DataFrame, sessions: tuple[str, str]) -> list[str]:
+def outliers(regional: pd.DataFrame, sessions: tuple[str, str]) -> list[str]:
     """The scans whose values lie far from their own retest's, and farther from the cohort's.
 
     Each kind of outcome is judged by itself, since a fault in the blood shows only in absolute

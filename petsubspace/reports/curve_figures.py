@@ -18,14 +18,12 @@ from petsubspace.reports.plotting import BLUE, GREEN, GREY, ORANGE, RED
 
 @plotting.as_svg
 def frames(brain: Curves, unit: str | None) -> Figure:
+    """The brain's mean curve, with the frames that no fit uses marked."""
     minutes, curve, used = brain.timing.mid / 60, brain.values[0], brain.usable
     figure, (axes,) = plotting.panels(height=220, width=800)
-    axes.set(
-        title="The brain's mean curve", xlabel=plotting.MINUTES, ylabel=plotting.activity(unit)
-    )
-    axes.plot(
-        minutes[used], curve[used], "o-", color=BLUE, linewidth=1, label="frames that are used"
-    )
+    axes.set_title("The brain's mean curve")
+    axes.set(xlabel=plotting.MINUTES, ylabel=plotting.activity(unit))
+    axes.plot(minutes[used], curve[used], "o-", color=BLUE, lw=1, label="frames that are used")
     axes.plot(minutes[~used], np.nan_to_num(curve[~used]), "x", color=RED, ms=7, label="left out")
     return figure
 
@@ -99,29 +97,13 @@ def delay(plasma: Plasma, seconds: float, brain: Curves) -> Figure:
     figure, (axes,) = plotting.panels(width=670, height=210)
     shown, early = plasma.time < PEAK_SECONDS + 120, brain.timing.mid < PEAK_SECONDS
     time, shares = plasma.time[shown], plasma.activity[shown] / (plasma.activity[shown].max() or 1)
-    _draw(axes, Samples(time, shares), "--", color=GREY, label="plasma as sampled")
-    _draw(
-        axes,
-        Samples(time + np.nan_to_num(seconds), shares),
-        "-",
-        color=BLUE,
-        label="plasma as used",
-    )
+    _draw(axes, Samples(time, shares), "--", GREY, "plasma as sampled")
+    _draw(axes, Samples(time + np.nan_to_num(seconds), shares), "-", BLUE, "plasma as used")
     if early.any():
         curve = brain.values[0, early]
-        _draw(
-            axes,
-            Samples(brain.timing.mid[early], curve / (curve.max() or 1)),
-            "o",
-            color=RED,
-            label="brain",
-        )
-    axes.set(
-        title=title,
-        xlabel=plotting.MINUTES,
-        ylabel="Share of the peak",
-        xlim=(0, PEAK_SECONDS / 60),
-    )
+        _draw(axes, Samples(brain.timing.mid[early], curve / (curve.max() or 1)), "o", RED, "brain")
+    axes.set(title=title, xlabel=plotting.MINUTES, ylabel="Share of the peak")
+    axes.set_xlim(0, PEAK_SECONDS / 60)
     return figure
 
 

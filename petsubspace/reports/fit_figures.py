@@ -52,7 +52,10 @@ def draw(fits: Sequence[Fitted], evidence: Evidence, unit: str | None) -> dict[s
 
 @plotting.as_svg
 def _every_region(fits: Sequence[Fitted]) -> Figure:
-    """Small panels that are placed by arithmetic, since an Axes for each would take seconds."""
+    """A small panel for each region, with its curve, the fits and their residuals.
+
+    They are drawn in one Axes, in pixels, since two Axes for each of 100 regions take seconds.
+    """
     names, curves = fits[0].regions.names, fits[0].fit.curves
     rows = np.flatnonzero(np.nan_to_num(curves.values).max(1) > 0)
     count, rows = len(rows), rows[:: 1 + (len(rows) - 1) // _MOST_REGIONS]
@@ -61,7 +64,10 @@ def _every_region(fits: Sequence[Fitted]) -> Figure:
     pitch = _NAME + _CURVE + _STRIP + 4
     left, floor = 4 + across * _PITCH, 22 + _NAME + _CURVE + down * pitch
     level = floor + 4 + _STRIP / 2
-    figure, axes = plotting.canvas(1000, float(level.max()) + _STRIP / 2 + 2)
+    height = float(level.max()) + _STRIP / 2 + 2
+    figure = Figure((1000 / plotting.DPI, height / plotting.DPI), plotting.DPI)
+    axes = figure.add_axes((0, 0, 1, 1), xlim=(0, 1000), ylim=(height, 0))
+    axes.set_axis_off()
 
     def lines(x: np.ndarray, y: np.ndarray, **style: Any) -> None:
         """One line through all panels, which is lifted between them."""
@@ -97,17 +103,15 @@ def _every_region(fits: Sequence[Fitted]) -> Figure:
         misfit = level - _STRIP / 2 * (residual / reach).clip(-1, 1)
         lines(x[:, window], misfit[:, window], **style)
 
-    titles = (plotting.shortened(names[row], 25) for row in rows)
-    axes.add_artist(
-        plotting.Captions(zip(left.flat, (floor - _CURVE - 6).flat, titles, strict=True))
-    )
+    for row, start, base in zip(rows, left.flat, (floor - _CURVE - 6).flat, strict=True):
+        axes.text(start, base, plotting.shortened(names[row], 25), size=11, in_layout=False)
     scales = (
         f"Each panel spans 0 to {end / 60:.0f} min, and zero to its curve's peak. "
         f"The grey strip spans residuals of ±{reach}%."
     )
     if count > len(rows):
         scales += f" {len(rows)} of {count} regions are drawn."
-    axes.add_artist(plotting.Captions([(4, 16, scales)], GREY))
+    axes.text(4, 16, scales, color=GREY, size=11)
     return figure
 
 
@@ -132,9 +136,8 @@ def _graphical(fitted: Fitted) -> Figure:
             below = np.broadcast_to(
                 np.interp(mid, source.plasma.time, source.plasma.activity), values.shape
             )
-            axes.set(
-                title="Patlak plot", xlabel="∫ plasma / plasma (min)", ylabel="Tissue / plasma"
-            )
+            axes.set(title="Patlak plot", ylabel="Tissue / plasma")
+            axes.set_xlabel("∫ plasma / plasma (min)")
             x, y = source.integral(mid) / below / 60, values / below
         else:
             x, y = source.integral(mid) / values / 60, curves.area[rows] / values / 60

@@ -19,14 +19,14 @@ from petsubspace.kinetics.fit import Measure
 from petsubspace.kinetics.models.base import Model
 from petsubspace.kinetics.timing import FrameTiming
 from petsubspace.reports import plotting, wording
-from petsubspace.reports.montage import Picture, Row, Shades, montage, row
-from petsubspace.reports.planes import Planes
+from petsubspace.reports.montage import Picture, Planes, Row, Shades, montage, row
 from petsubspace.reports.plotting import BLUE, GREEN, GREY, ORANGE, RED, SKY
 
 _LABEL_COLOURS = 10
 
 
 def mask(petref: Floats, grid: Grid, brain: Bools) -> str:
+    """The outline of the brain mask on the mean PET image."""
     planes = Planes.through_head(brain, grid)
     return montage([row("Brain mask", planes, petref, greys(petref, brain), [(brain, ORANGE)])])
 
@@ -56,6 +56,7 @@ def _label_row(title: str, planes: Planes, background: Floats, voxels: Ints) -> 
 
 
 def clusters(petref: Floats, grid: Grid, voxels: Ints) -> str:
+    """The kinetic clusters on the mean PET image."""
     inside = voxels > 0
     overlay = np.where(inside, voxels, np.nan), Shades("turbo", 0.5, voxels.max() + 0.5), 0.8
     planes, shades = Planes.through_head(inside, grid), greys(petref, inside)
@@ -76,20 +77,15 @@ def map_rows(model: Model, maps: Mapping[str, Measure], grid: Grid, brain: Bools
     rows = []
     for name in names if estimated else names[:1]:
         title, unit = wording.outcome(model.name, name), wording.unit(model.measures[name].unit)
-        rows.append(_map_row(title, planes, maps[name].value, unit))
+        rows.append(row(title, planes, maps[name].value, Shades.of_map(maps[name].value, unit)))
     if estimated and np.isfinite(errors := maps[names[0]].percent_se).any():
-        rows.insert(1, _map_row("Its standard error", planes, errors, "%", top=95))
+        rows.insert(1, row("Its standard error", planes, errors, Shades.of_map(errors, "%", 95)))
     return rows
 
 
 def greys(volume: Floats, brain: Bools) -> Shades:
+    """A grey scale that suits the values within the brain."""
     return Shades("gray", 0, 1.1 * float(np.nanpercentile(volume[brain], 99)))
-
-
-def _map_row(title: str, planes: Planes, volume: Floats, unit: str, top: float = 99.5) -> Row:
-    fitted = volume[np.isfinite(volume)]
-    low, high = np.percentile(fitted, [2, top]) if len(fitted) else (0, 1)
-    return row(title, planes, volume, Shades("inferno", min(low, 0), high, unit))
 
 
 _NUCLEI = (Tissue.THALAMUS, Tissue.CAUDATE, Tissue.PUTAMEN)

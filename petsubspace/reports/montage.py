@@ -1,23 +1,78 @@
-"""Rows of image planes with outlines and colour bars, as one SVG figure."""
+"""Planes through the head, in rows with outlines and colour bars, as one SVG figure."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
+import nibabel as nb
 import numpy as np
-from contourpy import contour_generator
 from matplotlib import colormaps
 from matplotlib.axes import Axes
+from matplotlib.cm import ScalarMappable
+from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
-from matplotlib.patches import Rectangle
-from matplotlib.ticker import MaxNLocator
 
 from petsubspace.arrays import Floats
+from petsubspace.dataset.images import Grid
+from petsubspace.imaging.smoothing import blur
 from petsubspace.reports import plotting
-from petsubspace.reports.planes import Planes
 
-_WIDTH, _TITLE, _CAPTION, _BAR, _GAP = 1000.0, 26.0, 16.0, 78.0, 3.0  # pixels
-_TALLEST = 230.0
+SAGITTAL, CORONAL, AXIAL = range(3)
+_HALF_WIDTH = (88.0, 108.0, 88.0)  # mm about the centre: a head, with a margin
+# Each plane's axis, and its place in mm from the brain's centre. The midline itself shows little
+# but the fissure. The axial ones pass through the cerebellum, the nuclei and the ventricles.
+_CUTS = ((SAGITTAL, 12.0), (CORONAL, 10.0), (AXIAL, -32.0), (AXIAL, -4.0), (AXIAL, 14.0))
+_SIDES = ("PA", "LR", "LR")
+
+
+@dataclass(frozen=True, eq=False)
+class Planes:
+    """Indices and sizes are in RAS order, so the head's left is on the picture's left."""
+
+    orientation: Floats
+    voxel_size: Floats
+    cuts: tuple[tuple[int, int], ...]  # each plane's axis and index
+    window: tuple[slice, ...]
+    sides_known: bool
+
+    @classmethod
+    def through_head(cls, volume: np.ndarray, grid: Grid) -> Self:
+        """Planes about the middle of what is bright in a mask or an image without NaN."""
+        orientation = nb.orientations.io_orientation(grid.affine)
+        size = grid.voxel_size[np.argsort(orientation[:, 0])]
+        step = np.maximum(4 // size, 1).astype(int)
+        upright = nb.orientations.apply_orientation(volume, orientation)
+        coarse = upright[:: step[0], :: step[1], :: step[2]].astype(np.float32)
+        smooth = blur(coarse, 6 / (size * step))
+        bright = smooth >= min(np.percentile(smooth, 99.5) / 2, smooth.max())
+        middle = np.argwhere(bright).mean(0) * step
+        window = tuple(
+            slice(max(int(at - half), 0), int(at + half) + 1)
+            for at, half in zip(middle, _HALF_WIDTH / size, strict=True)
+        )
+        cuts = tuple(
+            (axis, int(np.clip(round(middle[axis] + mm / size[axis]), 0, upright.shape[axis] - 1)))
+            for axis, mm in _CUTS
+        )
+        return cls(orientation, size, cuts, window, grid.sides_known)
+
+    def cut(self, voxels: np.ndarray) -> list[np.ndarray]:
+        """Each plane of a volume, or of every frame of a series, as (across, up, ...)."""
+        upright = nb.orientations.apply_orientation(voxels, self.orientation)
+        return [
+            upright[(*self.window[:axis], index, *self.window[axis + 1 :])].copy()
+            for axis, index in self.cuts
+        ]
+
+    def pixel_size(self, plane: int) -> Floats:
+        return np.delete(self.voxel_size, self.cuts[plane][0])
+
+    def sides(self, plane: int) -> str:
+        """The letters for a plane's left and right edges."""
+        return _SIDES[self.cuts[plane][0]] if self.sides_known else "??"
+
+
+_WIDTH, _TITLE, _CAPTION, _BAR, _TALLEST = 1000, 26, 16, 78, 230  # pixels
 _NO_VALUE = 0.25  # grey
 
 
@@ -29,6 +84,13 @@ class Shades(NamedTuple):
     high: float
     unit: str | None = None  # with a unit, the row gets a colour bar
 
+    @classmethod
+    def of_map(cls, values: Floats, unit: str, top: float = 99.5) -> "Shades":
+        """For a parametric map, from zero or below up to the percentile ``top``."""
+        known = values[np.isfinite(values)]
+        low, high = np.percentile(known, [2, top]) if len(known) else (0, 1)
+        return cls("inferno", min(low, 0), high, unit)
+
     def __call__(self, values: np.ndarray) -> Floats:
         """RGB from 0 to 1, on a new last axis."""
         colours = colormaps[self.name]((values - self.low) / ((self.high - self.low) or 1))[..., :3]
@@ -37,6 +99,8 @@ class Shades(NamedTuple):
 
 @dataclass
 class Picture:
+    """One plane in colour, with the letters for its two sides."""
+
     colours: Floats  # (across, up, RGB)
     pixel_size: Floats  # mm
     sides: str = ""
@@ -49,6 +113,8 @@ class Picture:
 
 
 class Row(NamedTuple):
+    """Pictures side by side, and the colour bar that they share."""
+
     title: str
     pictures: list[Picture]
     bar: Shades | None = None
@@ -89,68 +155,39 @@ def row(
 
 @plotting.as_svg
 def montage(rows: Sequence[Row]) -> Figure:
-    """All pictures of a row share one scale."""
-    room = _WIDTH - _BAR * any(row.bar for row in rows)
+    """The rows one below the other, all on one scale. Each is an Axes in millimetres."""
     sizes = [np.array([picture.size for picture in row.pictures]) for row in rows]
-    zooms = [min((room - _GAP * len(s)) / s[:, 0].sum(), _TALLEST / s[:, 1].max()) for s in sizes]
-    heights = [zoom * size[:, 1].max() for zoom, size in zip(zooms, sizes, strict=True)]
-    pitch = _TITLE + _CAPTION * any(picture.caption for row in rows for picture in row.pictures)
-    figure, axes = plotting.canvas(_WIDTH, sum(heights) + pitch * len(rows))
-    top = _TITLE
-    for (title, pictures, bar), zoom, height in zip(rows, zooms, heights, strict=True):
-        left = 0.0
-        axes.text(0, top - 6, title, weight="bold", size=13)
-        for picture in pictures:
-            _picture(axes, picture, left, top, zoom, height)
-            left += zoom * picture.size[0] + _GAP
+    width, heights = max(size[:, 0].sum() for size in sizes), [size[:, 1].max() for size in sizes]
+    room = _WIDTH - _BAR if any(row.bar for row in rows) else _WIDTH
+    zoom = min(room / width, _TALLEST / max(heights))
+    gap = _TITLE + _CAPTION if rows[0].pictures[0].caption else _TITLE
+    total = zoom * sum(heights) + gap * (len(rows) - 1)
+    figure = Figure(np.divide([zoom * width, total], plotting.DPI).tolist(), plotting.DPI)
+    spacing = gap / (zoom * np.mean(heights))
+    grid = figure.add_gridspec(
+        len(rows), left=0, right=1, bottom=0, top=1, hspace=spacing, height_ratios=heights
+    )
+    for index, (title, pictures, bar) in enumerate(rows):
+        axes, edges = figure.add_subplot(grid[index]), np.r_[0, sizes[index][:, 0].cumsum()]
+        for picture, left in zip(pictures, edges, strict=False):
+            _draw(axes, picture, left, heights[index] / 2)
+        axes.set(title=title, xticks=[], yticks=[], facecolor="black", anchor="W")
+        axes.set(xlim=(0, edges[-1]), ylim=(-heights[index] / 2, heights[index] / 2))
         if bar:
-            _colour_bar(axes, bar, left + 6, top + 6, height - 12)
-        top += height + pitch
+            colours = ScalarMappable(Normalize(bar.low, bar.high), bar.name)
+            figure.colorbar(colours, axes.inset_axes((1.01, 0.04, 0.012, 0.92)), label=bar.unit)
     return figure
 
 
-def _picture(
-    axes: Axes, picture: Picture, left: float, top: float, zoom: float, room: float
-) -> None:
-    width, height = zoom * picture.size
-    bottom = top + (room + height) / 2
-    if height < room - 1:
-        axes.add_artist(Rectangle((left, top), width, room, color="black", linewidth=0, zorder=-1))
-    _image(axes, picture.colours, left, bottom, width, height)
-    for pixels, colour in picture.outlines:
-        if min(pixels.shape) > 1:  # Axes.contour takes nearly three times as long
-            contours = contour_generator(z=pixels.T.astype(float), line_type="ChunkCombinedNan")
-            if (points := contours.lines(0.5)[0][0]) is not None:
-                points = (np.asarray(points) + 0.5) * zoom * picture.pixel_size * (1, -1)
-                axes.plot(*(points + np.array([left, bottom])).T, color=colour, linewidth=1.2)
-    edges = zip((left + 4, left + width - 12), picture.sides, strict=False)
-    axes.add_artist(plotting.Captions(((x, top + 14, letter) for x, letter in edges), "white"))
+def _draw(axes: Axes, picture: Picture, left: float, top: float) -> None:
+    width, height = picture.size
+    extent = left, left + width, -height / 2, height / 2
+    pixels = np.uint8(255 * np.rot90(picture.colours) + 0.5)
+    axes.imshow(pixels, extent=extent, interpolation="none")
+    for mask, colour in picture.outlines:
+        if min(mask.shape) > 1:
+            axes.contour(mask.T, [0.5], colors=colour, linewidths=1, origin="lower", extent=extent)
+    for share, letter in zip((0.04, 0.96), picture.sides, strict=False):
+        axes.text(left + share * width, 0.95 * top, letter, color="white", ha="center", va="top")
     if picture.caption:
-        axes.add_artist(plotting.Captions([(left, top + room + 12, picture.caption)]))
-
-
-def _colour_bar(axes: Axes, shades: Shades, left: float, top: float, height: float) -> None:
-    """Drawn on the canvas, since Figure.colorbar would more than double the time of a row."""
-    ends = shades.low, shades.high
-    _image(axes, shades(np.linspace(*ends, 64)[None]), left, top + height, 10, height)
-    ticks = [
-        v for v in MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(*ends) if ends[0] <= v <= ends[1]
-    ]
-    places = np.interp(ticks, ends, (top + height, top)) + 4
-    axes.add_artist(
-        plotting.Captions(
-            (left + 13, y, f"{v + 0.0:.6g}") for v, y in zip(ticks, places, strict=True)
-        )
-    )
-    upright = {"rotation": 90, "rotation_mode": "anchor", "ha": "center"}
-    axes.text(left + _BAR - 12, top + height / 2, shades.unit or "", upright)
-
-
-def _image(
-    axes: Axes, colours: Floats, left: float, bottom: float, width: float, height: float
-) -> None:
-    pixels, extent = (
-        np.uint8(255 * np.rot90(colours) + 0.5),
-        (left, left + width, bottom, bottom - height),
-    )
-    axes.imshow(pixels, extent=extent, aspect="auto", interpolation="none")
+        axes.text(left, -1.03 * top, picture.caption, size=11, va="top")

@@ -14,16 +14,15 @@ from petsubspace.kinetics.timing import FrameTiming
 from petsubspace.motion.raw_frames import Run
 from petsubspace.motion.result import Motion
 from petsubspace.reports import plotting
-from petsubspace.reports.montage import Picture, Row, Shades, montage
-from petsubspace.reports.planes import Planes
+from petsubspace.reports.montage import Picture, Planes, Row, Shades, montage
 from petsubspace.reports.plotting import BLACK, BLUE, GREEN, GREY, ORANGE, PINK, RED, SHADE, SKY
 
 _SAGITTAL, _AXIAL = 0, 3  # among `Planes`' cuts
 _SHOWN_FRAMES = 3
 _SLAB = 5.0  # mm on each side of a plane; one slice of a late carbon-11 frame is mostly noise
 _MARGIN = 25.0  # mm around the usual window, for the face and for a head that has moved
-_SIGMAS = (2.0, 2.5, 3.0, 3.5, 4.0, 5.0, 6.0)  # mm; a frame gets the least that calms it
-_CALM = 0.06  # a smoothed frame's misfit to the frame before, over its bright level
+_SIGMAS = (2.0, 2.5, 3.0, 3.5, 4.0, 5.0, 6.0)  # mm; a frame gets the least that hides its noise
+_NOISE_LIMIT = 0.06  # RMS difference from the frame before, over the 98th percentile
 _MM_PER_RADIAN = 60.0  # about the mean distance of brain tissue from its centre
 _OUTLINE = 0.3  # of a frame's bright level
 _GREY = Shades("gray", 0, 1)
@@ -59,6 +58,7 @@ class Preview:
 
 @plotting.as_svg
 def traces(motion: Motion, timing: FrameTiming) -> Figure:
+    """The head's shift, rotation and displacement in each frame, and the misfit that is left."""
     frames = np.arange(1, len(timing) + 1)
     figure, panels = plotting.panels(4, 2, height=210)
     shift, turn, distance, residual = panels
@@ -92,7 +92,7 @@ def before_after(motion: Motion, timing: FrameTiming, before: Preview, corrected
     shown = np.sort(np.argsort(-moved * counted)[:_SHOWN_FRAMES])
     sizes = [planes.pixel_size(plane) for plane in (_SAGITTAL, _AXIAL)]
     after = _slabs(planes, corrected)
-    sigmas = _calming_sigmas(after[0], sizes[0])
+    sigmas = _display_sigmas(after[0], sizes[0])
     views = {
         title: [_for_display(cut, sigmas, size) for cut, size in zip(cuts, sizes, strict=True)]
         for title, cuts in (("Before", before.cuts), ("After", after))
@@ -128,13 +128,13 @@ def _slabs(planes: Planes, series: Floats) -> list[Floats]:
     return slabs
 
 
-def _calming_sigmas(aligned: Floats, pixel_size: Floats) -> Floats:
+def _display_sigmas(aligned: Floats, pixel_size: Floats) -> Floats:
     """How much to smooth each frame, judged by how it differs from a neighbour."""
     sigmas = np.full(aligned.shape[-1], _SIGMAS[-1])
     for sigma in _SIGMAS[::-1]:
         change = np.diff(_for_display(aligned, np.full(len(sigmas), sigma), pixel_size))
         misfit = np.sqrt((change**2).mean((0, 1)))
-        sigmas[np.r_[misfit[0], misfit] < _CALM] = sigma
+        sigmas[np.r_[misfit[0], misfit] < _NOISE_LIMIT] = sigma
     return sigmas
 
 

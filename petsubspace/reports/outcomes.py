@@ -72,13 +72,14 @@ def overview(result: Result, tables: list[Parameters], leading: str | None) -> l
     def add(model: str, measure: str, about: Any, window: Any, form: str) -> Outcome:
         meaning, unit = about.get("Description", ""), wording.unit(about.get("Units"))
         outcome = found.setdefault((model, measure), Outcome(model, measure, meaning, unit, window))
-        outcome.forms += [form] * (form not in outcome.forms)
+        if form not in outcome.forms:
+            outcome.forms.append(form)
         return outcome
 
     for table in tables:
         for measure in _main_measures(table):
-            about, form = table.sidecar.get(measure, {}), "corrected " * bool(table.pvc) + "regions"
-            outcome = add(table.model, measure, about, table.window, form)
+            form = "corrected regions" if table.pvc else "regions"
+            outcome = add(table.model, measure, table.sidecar.get(measure, {}), table.window, form)
             outcome.table = outcome.table or table
     for path in result.find("_mimap.nii.gz"):
         entities = names.entities(path)

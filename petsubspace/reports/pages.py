@@ -18,6 +18,7 @@ _ROUNDING_ERROR = 1e-12
 
 
 def render(template: str, context: dict[str, Any]) -> str:
+    """A page as HTML, from a template's file name and its variables."""
     # The page's policy lets this one script run, and no other that a name might smuggle in.
     script = (Path(__file__).parent / "templates/sort.js").read_text(encoding="utf-8")
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()

@@ -10,8 +10,8 @@ from petsubspace.dataset.results import Result, read_result
 from petsubspace.dataset.text import read_table
 from petsubspace.dataset.writing import record
 from petsubspace.reports import outcomes
+from petsubspace.reports.methods import cited_in
 from petsubspace.reports.pages import render
-from petsubspace.reports.references import cited_in
 from petsubspace.reports.verdict import judge
 
 
@@ -23,7 +23,7 @@ class Page(NamedTuple):
 
 
 def write_participant_page(output: Path, subject: str, leading: str | None = None) -> Page:
-    """Each scan leads with the ``leading`` model's outcome, or else with its best."""
+    """Write a subject's page. Each scan leads with the ``leading`` model, or else its best."""
     results = [read_result(output, name) for name in record.recorded_scans(output, subject)]
     scans = [_describe(result, leading) for result in results]
     findings = _grouped(validator.read_findings(output, subject))

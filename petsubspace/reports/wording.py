@@ -36,14 +36,17 @@ _UPTAKE = "It fits no kinetics, and so depends on blood flow and clearance as we
 
 
 def measure(name: str) -> str:
+    """A measure as it is printed, such as V_T for VT."""
     return _MEASURES.get(name, name)
 
 
 def model(name: str) -> str:
+    """A model as it is printed."""
     return _MODELS.get(name, name)
 
 
 def estimates_input(model_name: str) -> bool:
+    """Whether the model takes its input from the PET alone."""
     return model(model_name) == _ESTIMATED
 
 
@@ -58,11 +61,13 @@ def above_zero(measure_name: str, values: Floats) -> Floats:
 
 
 def tracer(name: str) -> str:
+    """A tracer's name, or a word for the lack of one."""
     return name or "(unnamed)"
 
 
 def counted(count: float, noun: str) -> str:
-    return f"{count:.0f} {noun}{'s' * bool(count != 1)}"
+    """A number with its noun, as in 1 scan and 2 scans."""
+    return f"{count:.0f} {noun}{'' if count == 1 else 's'}"
 
 
 def outcome(model_name: str, measure_name: str) -> str:
@@ -76,6 +81,7 @@ def outcome(model_name: str, measure_name: str) -> str:
 
 
 def caveat(model_name: str, measure_name: str) -> str:
+    """The error in this outcome that no verdict can detect."""
     own = MODELS[model_name]
     return _UPTAKE if own.static else _CAVEATS[own.measures[measure_name].scale]
 

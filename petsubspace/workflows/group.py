@@ -2,56 +2,42 @@
 
 import logging
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from nipype.interfaces.utility import IdentityInterface, Merge
-from nipype.pipeline.engine import Node, Workflow
+import pandas as pd
 
+from petsubspace import __version__
 from petsubspace.dataset import files
 from petsubspace.dataset.writing import output_folder, record
-from petsubspace.errors import MissingInputError
-from petsubspace.interfaces.group.cohort import CollectCohort
-from petsubspace.interfaces.group.lines import LearnInputModel
-from petsubspace.interfaces.group.maps import AverageMaps, ContrastMaps
-from petsubspace.interfaces.group.publish import PublishGroup
-from petsubspace.interfaces.group.regions import (
-    CompareRetest,
-    CompareWithBlood,
-    ContrastRegions,
-    FitOccupancy,
-    SummariseRegions,
-)
+from petsubspace.errors import MissingInputError, NothingMatchedError
+from petsubspace.group import agreement, input_model, maps, occupancy, regional, retest
+from petsubspace.group.cohort import Cohort, load_cohort
+from petsubspace.group.factors import Factor
+from petsubspace.group.participants import Participants
+from petsubspace.group.tables import write_group_table
 from petsubspace.reports.cohort.contents import Contents
-from petsubspace.reports.cohort.headlines import absences, attendance, cautions, headlines
-from petsubspace.reports.cohort.page import PAGE, render_group_page
-from petsubspace.settings import Settings
-from petsubspace.workflows.graphs import explain, run_here
+from petsubspace.reports.cohort.page import PAGE, draw_figures, render_group_page
+from petsubspace.reports.cohort.sentences import absences, attendance, cautions, headlines
+from petsubspace.reports.methods import shared_methods
+from petsubspace.settings import Group, Settings
 
 logger = logging.getLogger(__name__)
 
 
 def run_group(settings: Settings, work_dir: Path, log_dir: Path) -> Path:
-    """Returns the path of the report."""
+    """Run the group level, and tell its main results. Returns the path of the page."""
     output = settings.output_dir
-    earlier = record.read_record(output / record.GROUP_RECORD).get("Files", {})
-    if not settings.execution.reports_only:
+    if settings.execution.reports_only:
+        contents = _published(output)
+        files.update_text(output / PAGE, render_group_page(contents, output))
+    else:
         # A folder of its own, since another job may share the work folder.
         with tempfile.TemporaryDirectory(dir=work_dir) as own:
-            workflow = init_group_wf(settings)
-            if failure := run_here(workflow, Path(own), settings.execution.verbosity):
-                raise explain(failure, "The group level", log_dir / "crash_group.txt")
-    content = record.read_record(output / record.GROUP_RECORD)
-    if content.get("Status") != "complete" or "Methods" not in content:
-        raise MissingInputError(output, "holds no group results to report on. Run the group level.")
-    kept = content["Files"].keys() - record.lost_files(output, content)
-    contents = Contents(
-        {name.removeprefix("group/"): output / name for name in kept - {PAGE}}, content
-    )
-    if settings.execution.reports_only:
-        files.update_text(output / PAGE, render_group_page(contents, output))
-    if gone := sorted(name for name in earlier.keys() - content["Files"] if name[-5:] != ".json"):
-        logger.info("Removed, as this run did not make them again: %s.", ", ".join(gone))
+            cohort, content = _analyse(settings, Path(own, "group"))
+            _publish(cohort, content, Path(own), output)
+        contents = _published(output)
     for line in (attendance(contents), *headlines(contents)):
         logger.info("%s", line)
     for remark in (*absences(contents), *cautions(contents)):
@@ -59,72 +45,114 @@ def run_group(settings: Settings, work_dir: Path, log_dir: Path) -> Path:
     return output / PAGE
 
 
-def init_group_wf(settings: Settings, name: str = "group_wf") -> Workflow:
-    """The graph of the group level. Its ``outputnode`` gives the ``page``."""
-    workflow, output = Workflow(name), settings.output_dir
-    retest, occupancy = settings.group.retest_sessions, settings.group.occupancy_sessions
-    participants = settings.bids_dir / "participants.tsv"
-    table = {"participants": participants} if participants.exists() else {}
-    collect = Node(
-        CollectCohort(
-            bids_dir=settings.bids_dir,
-            output_dir=output,
-            datasets=output_folder.linked_datasets(output) | settings.datasets,
-            labels=dict(settings.selection.labels),
-            pet_filter=dict(settings.selection.pet),
-            sessions=[*(retest or ()), *(occupancy or ())],
-            **table,
-            **({"retest": retest} if retest else {}),
-        ),
-        "collect",
-    )
-    stages = [collect]
+def _analyse(settings: Settings, folder: Path) -> tuple[Cohort, dict[str, Any]]:
+    """Write the tables and maps to ``folder``. Returns the cohort, and the group's record."""
+    output, options, seed = settings.output_dir, settings.group, settings.analysis.random_seed
+    participants = Participants(settings.bids_dir / "participants.tsv")
+    datasets = output_folder.linked_datasets(output) | settings.datasets
+    cohort = load_cohort(settings.bids_dir, output, settings.selection, datasets)
+    _require_sessions(cohort.scans, options)
+    if options.retest_sessions:
+        outliers = retest.outliers(cohort.regional, options.retest_sessions)
+        cohort.scans["outlier_retest"] = cohort.scans["scan"].isin(outliers).astype(int)
 
-    def add(name: str, interface: Any, *taken: str) -> None:
-        stages.append(Node(interface, name))
-        workflow.connect([(collect, stages[-1], [(field, field) for field in taken])])
+    remarks = list(cohort.remarks)
+    tables = dict(_regional_tables(cohort, options, remarks))
+    maps.write_mean_maps(cohort.maps, output, folder / "maps")
+    if options.group_by:
+        factor = Factor.from_options(options, participants)
+        tables["contrasts"] = regional.contrasts(cohort.regional, factor)
+        tables["voxelwise"], tables["clusters"] = maps.contrast_maps(
+            cohort.maps, factor, options, seed, output, folder / "maps"
+        )
+        remarks += factor.remarks
+    for name, table in (("scans", cohort.scans), ("regions", cohort.regional)):
+        tables[name] = table.merge(participants.columns(), on="participant_id", how="left")
+    for name, table in tables.items():
+        if len(table):
+            write_group_table(folder / f"{name}.tsv", table, participants.meanings())
 
-    add("summary", SummariseRegions(), "regions", "stability", "tstar")
-    add("agreement", CompareWithBlood(), "regions", "scans")
-    add("input_model", LearnInputModel(), "lines")
-    add("mean_maps", AverageMaps(output_dir=output), "maps")
-    if retest:
-        add("retest", CompareRetest(sessions=retest), "regions", "scans")
-    if occupancy:
-        chosen = list(settings.group.occupancy_regions)
-        add("occupancy", FitOccupancy(sessions=occupancy, chosen=chosen), "regions")
-    if settings.group.group_by:
-        ordered = [sessions for sessions in (retest, occupancy) if sessions]
-        design = {
-            "factor": settings.group.group_by,
-            "covariates": list(settings.group.covariates),
-            **table,
-        }
-        design |= {"ordered": ordered, "retest": list(retest or ())}
-        add("contrasts", ContrastRegions(**design), "regions")
-        add("voxelwise", ContrastMaps(output_dir=output, **design, **_voxelwise(settings)), "maps")
-
-    asked = {"group_by": settings.group.group_by, "covariates": settings.group.covariates}
-    asked |= {"retest": retest, "occupancy": occupancy, **_voxelwise(settings)}
-    asked |= {
-        "occupancy_regions": settings.group.occupancy_regions,
-        "outcome": settings.execution.outcome,
+    learnt = input_model.learn_from(cohort.results.values())
+    model_file, about_models = input_model.store(learnt, output)
+    records = {scan: result.record for scan, result in cohort.results.items()}
+    included = cohort.scans["scan"][cohort.scans["included"] == 1]
+    return cohort, {
+        "Version": __version__,
+        "Settings": {
+            "group_by": options.group_by,
+            "covariates": options.covariates,
+            "retest": options.retest_sessions,
+            "occupancy": options.occupancy_sessions,
+            "occupancy_regions": options.occupancy_regions,
+            "permutations": options.permutations,
+            "seed": seed,
+            "smoothing": options.smooth_fwhm,
+            "outcome": settings.execution.outcome,
+        },
+        "Scans": {scan: records.get(scan, {}).get("Fingerprint") for scan in cohort.scans["scan"]},
+        "InputModel": model_file,
+        "Methods": shared_methods([_methods(records[scan]) for scan in included]),
+        "Remarks": list(dict.fromkeys(remarks + about_models)),
     }
-    publish = Node(PublishGroup(output_dir=output, settings=asked), "publish")
-    for field, gathered in (("folder", "folders"), ("remarks", "remarks")):
-        merge = Node(Merge(len(stages)), gathered)
-        workflow.connect([(stage, merge, [(field, f"in{n}")]) for n, stage in enumerate(stages, 1)])
-        workflow.connect(merge, "out", publish, gathered)
-    for field in ("fingerprints", "methods", "petrefs"):
-        workflow.connect(collect, field, publish, field)
-    workflow.connect(publish, "page", Node(IdentityInterface(["page"]), "outputnode"), "page")
-    return workflow
 
 
-def _voxelwise(settings: Settings) -> dict[str, Any]:
-    seed = settings.analysis.random_seed
-    return {
-        "permutations": settings.group.permutations,
-        "seed": seed,
-        "smoothing": settings.group.smooth_fwhm,
-    }
+def _require_sessions(scans: pd.DataFrame, options: Group) -> None:
+    named = {*(options.retest_sessions or ()), *(options.occupancy_sessions or ())}
+    if unknown := named - set(scans["session"]):
+        known = ", ".join(sorted(set(scans["session"]) - {""})) or "none"
+        raise NothingMatchedError(f"No scan has session {min(unknown)}. Sessions found: {known}.")
+
+
+def _regional_tables(
+    cohort: Cohort, options: Group, remarks: list[str]
+) -> Iterator[tuple[str, pd.DataFrame]]:
+    """Each table of regional statistics but the contrasts, by name. It adds to ``remarks``."""
+    scans, values, sessions = cohort.scans, cohort.regional, Factor()
+    pairs = agreement.regional_agreement(scans, values)
+    yield "agreement", agreement.scan_agreement(scans, pairs)
+    yield "agreement_regions", pairs
+    if values.empty:
+        remarks.append("No scan has regional values, so there are no regional statistics.")
+        return
+    yield "summary", regional.summarise(values)
+    yield "stability", regional.stability(cohort.find("_stability.tsv"), values, "scan_end")
+    yield "tstar", regional.stability(cohort.find("_tstar.tsv"), values, "t_star")
+    if options.retest_sessions:
+        outliers = scans["scan"][scans["outlier_retest"] == 1].tolist()
+        yield from retest.tables(values, options.retest_sessions, sessions, outliers).items()
+    if options.occupancy_sessions:
+        chosen = options.occupancy_regions
+        yield from occupancy.tables(values, options.occupancy_sessions, sessions, chosen).items()
+    remarks += sessions.remarks
+
+
+def _methods(scan_record: dict[str, Any]) -> list[str]:
+    software = f"Scans were analysed with petsubspace {scan_record.get('Version', '')}".strip()
+    return [f"{software}.", *scan_record.get("Methods", [])]
+
+
+def _publish(cohort: Cohort, content: dict[str, Any], staging: Path, output: Path) -> None:
+    """Add the figures and the page to ``staging``, and replace the earlier results at once."""
+    contents = Contents(files.listing(staging / "group"), content, output)
+    for name, svg in draw_figures(contents, cohort):
+        contents.files[name] = staging / "group" / name
+        files.write_text(contents.files[name], svg)
+    files.write_text(staging / PAGE, render_group_page(contents, output))
+
+    path, staged = output / record.GROUP_RECORD, files.listing(staging)
+    earlier = record.read_record(path)
+    # Up to release 0.3 the record listed the input model, which `publish` would now remove.
+    if earlier.get("Files", {}).pop(f"group/{input_model.FILE}", None):
+        files.write_json(path, earlier)
+    record.publish(output, path, staged, content)
+    removed = earlier.get("Files", {}).keys() - staged.keys()
+    if named := sorted(name for name in removed if not name.endswith(".json")):
+        logger.info("Removed, as this run did not make them again: %s.", ", ".join(named))
+
+
+def _published(output: Path) -> Contents:
+    content = record.read_record(output / record.GROUP_RECORD)
+    if content.get("Status") != "complete" or "Methods" not in content:
+        raise MissingInputError(output, "holds no group results to report on. Run the group level.")
+    kept = content["Files"].keys() - record.lost_files(output, content) - {PAGE}
+    return Contents({name.removeprefix("group/"): output / name for name in kept}, content, output)

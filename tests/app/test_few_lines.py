@@ -1,10 +1,12 @@
 """From three arterial lines to absolute V_T in a subject with late samples only."""
 
 import shutil
+from pathlib import Path
 
 import numpy as np
 
 from petsubspace.dataset.names import ScanName
+from petsubspace.dataset.stored_input_model import read_input_models
 from petsubspace.simulate import study as simulated
 from studies import PLASMA, TISSUES, contents, edit_json, read_json, read_tsv
 
@@ -35,3 +37,50 @@ def test_a_model_from_three_lines_calibrates_a_fourth_scan_and_no_other_tracer(s
     assert study.run(*options) == 0
     assert capsys.readouterr().err.count("this scan is of Another") == 2
     assert "VT" not in read_tsv(study.result("sub-04", "seg-rois_model-subspace_kinpar.tsv"))
+
+
+def add_lines(study, *numbers):
+    for number in numbers:
+        study.add_curves(f"sub-0{number}", seed=number)
+        study.add_blood(f"sub-0{number}")
+
+
+def test_a_model_that_results_rest_on_is_never_changed(study, capsys):
+    first, second = study.out / "group/inputmodel.json", study.out / "group/inputmodel_2.json"
+    add_lines(study, 1, 2, 3)
+    assert study.run(*study.from_curves) == study.run(level="group") == 0
+    learnt = first.read_bytes()
+    add_lines(study, 4)
+    assert study.run(*study.from_curves) == 0
+    assert study.run(*study.from_curves, "--input-model", first, "--participant-label", "01") == 0
+
+    assert study.run("--participant-label", "02", "03", "04", level="group") == 0
+    assert first.read_bytes() == learnt  # though the scan that rests on it was not selected
+    assert study.run(level="group") == 0
+    once = contents(study.out / "group")
+    assert study.run(level="group") == 0
+    assert contents(study.out / "group") == once
+    assert first.read_bytes() == learnt
+    assert read_tsv(study.out / "group/scans.tsv")["included"].all()
+    assert read_json(second)["Models"][0]["Subjects"] == 4
+    assert "is in group/inputmodel_2.json" in capsys.readouterr().err
+
+    learnt = second.read_bytes()
+    assert study.run(*study.from_curves, "--input-model", second, "--participant-label", "01") == 0
+    assert study.run("--participant-label", "01", "02", "03", level="group") == 0
+    assert second.read_bytes() == learnt
+
+
+def test_another_tracers_model_of_format_1_is_kept_beside_a_new_one(study):
+    add_lines(study, 1, 2, 3)
+    assert study.run(*study.from_curves) == study.run(level="group") == 0
+    path = study.out / "group/inputmodel.json"
+    shutil.copy(Path(__file__).parents[1] / "data/inputmodel-format-1.json", path)
+    (old,) = read_input_models(path)
+    # Release 0.3 listed the file in the group's record.
+    listed = read_json(study.out / "group/record.json")["Files"] | {"group/inputmodel.json": 1}
+    edit_json(study.out / "group/record.json", Files=listed)
+    assert study.run(level="group") == 0
+    new, kept = read_input_models(path)
+    assert new.protocol.tracer != old.protocol.tracer
+    assert (kept.protocol, kept.checksum) == (old.protocol, old.checksum)

@@ -6,9 +6,9 @@ import pytest
 from scipy import stats
 
 from petsubspace.dataset import files
-from petsubspace.group.comparisons import summarise
+from petsubspace.group.factors import Factor
+from petsubspace.group.regional import contrasts, summarise
 from petsubspace.group.tables import read_group_table
-from petsubspace.interfaces.group.regions import ContrastRegions
 from studies import TISSUES, read_json, read_tsv
 
 BLOOD, BINDING = ("MA1", "VT"), ("MRTM2", "BPND")
@@ -277,11 +277,10 @@ def test_each_of_several_tracers_is_named(cohort):
     assert "<li>(unnamed): V<sub>T</sub>" in page
 
 
-def test_a_stage_works_outside_the_app(cohort, study, values, tmp_path):
-    regions = cohort.run().study.out / "group/regions.tsv"
-    outputs = ContrastRegions(regions=regions).run(cwd=str(tmp_path)).outputs
-    assert len(read_tsv(outputs.contrasts)) == 3 * 2
-    assert summarise(read_group_table(regions))["n"].max() == 6
+def test_the_statistics_work_on_the_written_table(cohort, values):
+    regions = read_group_table(cohort.run().study.out / "group/regions.tsv")
+    assert len(contrasts(regions, Factor())) == 3 * 2
+    assert summarise(regions)["n"].max() == 6
 
 
 @pytest.mark.parametrize(

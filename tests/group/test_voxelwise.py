@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from petsubspace.group.significant_clusters import cluster_table
+from petsubspace.group.maps import cluster_table
 from petsubspace.group.stats.permutation import permutation_test
 from petsubspace.group.stats.welch import Design
 

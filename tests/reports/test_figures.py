@@ -5,8 +5,7 @@ import numpy as np
 from petsubspace.anatomy.parcellation import Parcellation
 from petsubspace.dataset.images import Grid
 from petsubspace.reports.fit_figures import stability_figure
-from petsubspace.reports.montage import Shades, montage, row
-from petsubspace.reports.planes import Planes
+from petsubspace.reports.montage import Planes, Shades, montage, row
 
 REGIONS = Parcellation("x", ("a", "b", "skull"), (1, 2, 3))
 
@@ -30,4 +29,6 @@ def test_the_heads_left_and_its_outline_are_on_the_pictures_left_however_it_is_s
         (axes,) = montage.__wrapped__([shown]).axes
         axial, (start, end) = axes.images[-1].get_array(), axes.images[-1].get_extent()[:2]
         assert (axial[0, 0, 0], axial[0, -1, 0]) == (255, 0)
-        np.testing.assert_allclose(axes.lines[-1].get_xdata(), start + (end - start) / 4)
+        np.testing.assert_allclose(
+            axes.collections[-1].get_paths()[0].vertices[:, 0], start + (end - start) / 4
+        )

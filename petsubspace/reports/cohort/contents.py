@@ -1,6 +1,6 @@
 """The group folder's tables, and which of their many analyses a reader should see first."""
 
-from collections import defaultdict
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache, cached_property
@@ -9,31 +9,36 @@ from typing import Any
 
 import pandas as pd
 
-from petsubspace.dataset.names import ScanName
 from petsubspace.dataset.text import read_json
-from petsubspace.group import measures
-from petsubspace.group.analyses import MERGED, OWN_PVC, REGIONAL_KEYS
-from petsubspace.group.factors import LEVELS, SESSION
-from petsubspace.group.file_labels import claim, level_label
-from petsubspace.group.subject_columns import participant_column
+from petsubspace.group import input_model, measures
+from petsubspace.group.analyses import MERGED, REGIONAL_KEYS
+from petsubspace.group.factors import LEVELS, SESSION, level_label, unique_name
+from petsubspace.group.participants import participant_column
 from petsubspace.group.tables import read_group_table
 from petsubspace.kinetics.quality import limits
 from petsubspace.reports import wording
 
-_MOST_FEATURED = 6
-_NEW_SHARE = 1 / 3
-_IN_TITLE = ("tracer", "seg", "model", "measure", "window")
+_MOST_FEATURED, _FEWEST_FEATURED_SCANS = 6, 3
+_IN_TITLE = ("tracer", "seg", "model", "measure", "own_pvc", "window")
 
 
 @dataclass(frozen=True, eq=False)
 class View:
-    """One analysis, or one comparison within it, in one table."""
+    """The rows of one analysis in one table, or of one comparison within that analysis.
+
+    Attributes:
+        table: The table's name.
+        rows: Those rows.
+        stem: Names its figures.
+        prefix: The tracer, if the cohort has several.
+        particulars: What else tells it from other analyses of the same outcome.
+    """
 
     table: str
     rows: pd.DataFrame
-    stem: str  # names its figures
-    prefix: str  # the tracer, if there are several
-    particulars: str  # what else tells it from others of the same outcome
+    stem: str
+    prefix: str
+    particulars: str
 
     @cached_property
     def keys(self) -> dict[str, Any]:
@@ -45,8 +50,16 @@ class View:
 
     @property
     def question(self) -> tuple[str, ...]:
-        """What it answers, whichever outcome it uses."""
+        """The tracer and the comparison, which views of other outcomes may share."""
         return self.keys["tracer"], self.occasion, *self.levels
+
+    @cached_property
+    def size(self) -> int:
+        """How many scans it rests on, or how many subjects if each gives two."""
+        if "occupancy" in self.rows:
+            return self.rows["occupancy"].count()
+        counts = self.rows.filter(["n", "n_a", "n_b"]).sum(axis=1)
+        return int(counts.groupby(self.rows.get(SESSION, self.rows["analysis"])).max().sum())
 
     @property
     def occasion(self) -> str:
@@ -54,16 +67,13 @@ class View:
         return self.keys.get(SESSION, "") if self.levels else ""
 
     @property
-    def corrected(self) -> bool:
-        return OWN_PVC in self.keys.get("choices", "")
-
-    @property
     def kind(self) -> tuple[str, str]:
         return self.keys["model"], self.keys["measure"]
 
     @property
     def outcome(self) -> str:
-        return self.prefix + wording.outcome(*self.kind) + " after GTM correction" * self.corrected
+        name = self.prefix + wording.outcome(*self.kind)
+        return f"{name} after GTM correction" if self.keys["own_pvc"] else name
 
     @property
     def in_sentence(self) -> str:
@@ -92,12 +102,12 @@ class View:
 
     @property
     def in_percent(self) -> bool:
-        """A percentage of a binding potential near zero says nothing."""
+        """Whether changes are given in percent, which says nothing of a BP_ND near zero."""
         return self.keys["measure"] != "BPND"
 
     @property
     def change(self) -> tuple[str, str]:
-        """The column in which a change is best read, and its layout."""
+        """The column in which a change is best read, and its format."""
         return ("percent_change", "{:+.1f}%") if self.in_percent else ("difference", "{:+.2g}")
 
     def figure(self, what: str = "") -> str:
@@ -109,20 +119,32 @@ class Contents:
     """The files of a group folder, by their names within it, and its record.
 
     Attributes:
+        input_models: The entries of the file of input models that the record names.
         table: Gives a table by its name; an empty one if the group level did not write it.
         views: Gives that table's main outcomes, the best first.
-        featured: Gives those of them that get a headline and a figure.
     """
 
-    def __init__(self, files: Mapping[str, Path], record: Mapping[str, Any]) -> None:
-        self.files, self.record = files, record
+    def __init__(self, files: Mapping[str, Path], record: Mapping[str, Any], output: Path) -> None:
+        self.files, self.record = dict(files), record
+        self.model_file = f"group/{record.get('InputModel', input_model.FILE)}"
+        self.input_models = input_model.stored_entries(output / self.model_file)
         self.outcome: str | None = record["Settings"].get("outcome")
         self.retest = tuple(record["Settings"].get("retest") or ())
         self.table, self.views = cache(self._table), cache(self._views)
-        self.featured = cache(self._featured)
 
-    def json(self, name: str) -> dict[str, Any]:
-        return read_json(self.files[name]) if name in self.files else {}
+    def featured(self, name: str) -> list[View]:
+        """The views of a table that get a headline and a figure.
+
+        These are the best outcome for each question, before and after partial volume correction.
+        If scans were fitted in several ways, each way counts that has more than a few scans.
+        """
+        best, chosen = dict[tuple[str, ...], View](), []
+        for view in self.views(name):
+            first = best.setdefault((*view.question, view.keys["own_pvc"]), view)
+            alike = (view.kind, view.merged) == (first.kind, first.merged)
+            if view is first or (alike and view.size >= _FEWEST_FEATURED_SCANS):
+                chosen.append(view)
+        return sorted(chosen[:_MOST_FEATURED], key=lambda view: view.levels == self.retest)
 
     def leaders(self) -> list[View]:
         """For each tracer, the regional values of the outcome that leads the page."""
@@ -139,30 +161,20 @@ class Contents:
     def by_level(self, view: View) -> pd.DataFrame:
         """A row for each region and subject, and a column for each level that a view compares."""
         rows, factor = self.rows("regions", view), view.keys.get("factor", SESSION)
-        rows = rows[rows["brain"] & rows["scan"].isin(self.scans(view))]
+        rows = rows[rows["brain"]]
+        if view.occasion:
+            averaged = view.occasion == "+".join(self.retest)
+            rows = rows[rows[SESSION].isin(self.retest if averaged else [view.occasion])]
         level = factor if factor == SESSION else participant_column(factor)
         means = rows.groupby(["region", "participant_id", level])["value"].mean()
         return means.unstack().reindex(columns=view.levels)
 
-    def scans(self, view: View) -> list[str]:
-        """Those whose values a view draws on."""
-        if "sources" in view.keys:
-            return [scan for own in view.rows["sources"] for scan in own]
-        if "maps" in view.keys:
-            return _scans_of(self.json(f"maps/{view.keys['maps']}_t.json"))
-        fits = self._fits[view.keys["analysis"]]
-        if view.occasion:
-            averaged = view.occasion == "+".join(self.retest)
-            fits = fits[fits[SESSION].isin(self.retest if averaged else [view.occasion])]
-        elif view.levels and view.keys.get("factor", SESSION) == SESSION:
-            fits = fits[fits[SESSION].isin(view.levels)]
-            fits = fits[fits.groupby("participant_id")[SESSION].transform("nunique") == 2]
-        return fits["scan"][fits["value"] > 0].tolist()
-
     def flagged(self, view: View) -> pd.DataFrame:
         """The rows in scans.tsv of a view's scans that are unlike their own retest."""
-        scans = self.table("scans")
-        return scans[(scans["outlier_retest"] == 1) & scans["scan"].isin(self.scans(view))]
+        scans = self.table("scans").query("outlier_retest == 1")
+        paired = self.by_level(view).dropna().index.get_level_values("participant_id")
+        own = scans["scan"].isin(self.rows("regions", view)["scan"])
+        return scans[own & scans["participant_id"].isin(paired)]
 
     def prefix(self, tracer: str) -> str:
         """What names the tracer before a title or a sentence, if there are several."""
@@ -173,62 +185,40 @@ class Contents:
         """How many of the included scans each has."""
         return self.table("scans").query("included == 1")["tracer"].value_counts()
 
-    @cached_property
-    def _fits(self) -> dict[Any, pd.DataFrame]:
-        """Each analysis's scans, with their number of values."""
-        columns = ["analysis", "scan", "participant_id", SESSION]
-        counts = self.table("regions").groupby(columns, as_index=False)["value"].count()
-        return dict(list(counts.groupby("analysis")))
-
     def _table(self, name: str) -> pd.DataFrame:
         path = self.files.get(f"{name}.tsv")
         return read_group_table(path) if path else pd.DataFrame()
 
-    def _featured(self, name: str) -> list[View]:
-        """The first view, and each later one that has many scans which those before it lack.
-
-        The test-retest of the leading outcome is shown even where a better one has the same scans.
-        """
-        chosen, shown = list[View](), set[tuple[Any, ...]]()
-        for view in self.views(name):
-            scans = {(scan, view.corrected, *view.levels) for scan in self.scans(view)}
-            new = len(scans - shown)
-            # One or two scans that were fitted unlike the rest make no result of their own.
-            stray = new <= 2 and any(own.question == view.question for own in chosen)
-            if new > _NEW_SHARE * len(scans) and not stray and len(chosen) < _MOST_FEATURED:
-                chosen.append(view)
-                shown |= scans
-        for leader in self.leaders() if name == "retest" else ():
-            alike = (leader.prefix, leader.kind, leader.corrected)
-            own = [
-                view
-                for view in self.views(name)
-                if (view.prefix, view.kind, view.corrected) == alike
-            ]
-            chosen += [view for view in own[:1] if view not in chosen]
-        return sorted(chosen, key=lambda view: view.levels == self.retest)
-
     def _views(self, name: str) -> list[View]:
-        """By `measures.rank`, but an outcome that few scans have yields to one that most have."""
-        views, scans = self._split(name), self.table("scans")
-        rejecting = set(scans["tracer"][scans["one_tissue_holds"] == 0])
-        own = {view: set(self.scans(view)) for view in views}
-        with_outcome, with_any = defaultdict[Any, set](set), defaultdict[Any, set](set)
-        for view, names in own.items():
-            with_outcome[view.question, view.outcome] |= names
-            with_any[view.question] |= names
+        """By `measures.rank`, with merged regions first, and outcomes that cannot lead last."""
+        views = sorted(self._split(name), key=lambda view: (not view.merged, -view.size))
+        ranks = {view: measures.rank(*view.kind, self.outcome) for view in views}
+        passed_over = {view: self._is_passed_over(view, views) for view in views}
+        return sorted(views, key=lambda v: (passed_over[v], ranks[v], not v.keys["own_pvc"]))
 
-        def place(view: View) -> tuple[Any, ...]:
-            rank = measures.rank(*view.kind, self.outcome)
-            count = len(with_outcome[view.question, view.outcome])
-            most = len(with_any[view.question])
-            few, not_all = (count < share * most for share in limits.LEADING_OUTCOME_SHARES)
-            empty = view.rows.filter(["p", "occupancy"]).isna().all().any()
-            doubted = view.kind[0] in measures.ONE_TISSUE_MODELS and view.question[0] in rejecting
-            first = rank[0], empty, doubted, few, not view.merged, rank[:3], not_all
-            return *first, rank, not view.corrected, -len(own[view])
+    def _is_passed_over(self, view: View, views: list[View]) -> bool:
+        """Whether an outcome should not lead, though `measures.rank` may put it first.
 
-        return sorted(views, key=place)
+        That is so if it assumes one tissue and the curves reject this, or if under half the scans
+        have it. It also yields to an outcome on the same scale that nearly all scans have.
+        """
+        model, tracer = view.keys["model"], view.keys["tracer"]
+        if model == self.outcome:
+            return False
+        if model in measures.ONE_TISSUE_MODELS and tracer in self._rejecting_one_tissue:
+            return True
+        sizes = Counter[tuple[str, str]]()
+        for other in views:
+            if (other.question, other.merged) == (view.question, view.merged):
+                sizes[other.kind] += other.size
+        half, nearly_all = (share * max(sizes.values()) for share in limits.LEADING_OUTCOME_SHARES)
+        scale = measures.scale(*view.kind)
+        rival = max(size for kind, size in sizes.items() if measures.scale(*kind) == scale)
+        return sizes[view.kind] < half or sizes[view.kind] < nearly_all <= rival
+
+    @cached_property
+    def _rejecting_one_tissue(self) -> set[str]:
+        return set(self.table("scans").query("one_tissue_holds == 0")["tracer"])
 
     def _split(self, name: str) -> list[View]:
         table = self._mean_maps() if name == "mean" else self.table(name)
@@ -236,7 +226,7 @@ class Contents:
             return []
         kinds = table.drop_duplicates("analysis")
         others = [key for key in REGIONAL_KEYS if key in table and key not in _IN_TITLE]
-        outcome = ["tracer", "model", "measure", kinds["choices"].str.contains(OWN_PVC)]
+        outcome = ["tracer", "model", "measure", "own_pvc"]
         varied = kinds.groupby(outcome)[others].transform("nunique").set_axis(kinds["analysis"]) > 1
         views, stems = [], set[str]()
         compared = ["analysis", *table.filter([*LEVELS, SESSION] if "level_a" in table else [])]
@@ -245,18 +235,16 @@ class Contents:
             if wording.is_main(keys["model"], keys["measure"]):
                 own = varied.loc[analysis]
                 told = (f"{key.replace('_', ' ')} {keys[key] or 'none'}" for key in own.index[own])
-                stem = claim("_".join([analysis, *map(level_label, filter(None, levels))]), stems)
+                stem = unique_name(
+                    "_".join([analysis, *map(level_label, filter(None, levels))]), stems
+                )
                 views.append(View(name, rows, stem, self.prefix(keys["tracer"]), ", ".join(told)))
         return views
 
     def _mean_maps(self) -> pd.DataFrame:
         rows = []
         for name in sorted(name for name in self.files if name.endswith("_mean.nii.gz")):
-            sidecar = self.json(name.removesuffix(".nii.gz") + ".json")
-            own = {"stem": name.removesuffix("_mean.nii.gz"), "sources": _scans_of(sidecar)}
-            rows += [{"tracer": "", "window": "", "choices": ""} | sidecar | own] * bool(sidecar)
+            stem = name.removesuffix("_mean.nii.gz")
+            if sidecar := self.files.get(f"{stem}_mean.json"):
+                rows.append(dict.fromkeys(_IN_TITLE, "") | read_json(sidecar) | {"stem": stem})
         return pd.DataFrame(rows).fillna("")
-
-
-def _scans_of(sidecar: Mapping[str, Any]) -> list[str]:
-    return [ScanName.of(Path(source)).stem for source in sidecar.get("Sources", ())]

@@ -1,22 +1,31 @@
 """The cohort's page, and the figures that it shows."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from petsubspace.dataset.derivatives import as_label
+from petsubspace.dataset.names import ScanName
 from petsubspace.group.analyses import MERGED
+from petsubspace.group.cohort import Cohort
 from petsubspace.group.factors import LEVELS, SESSION
-from petsubspace.group.significant_clusters import ALPHA
+from petsubspace.group.maps import ALPHA
 from petsubspace.kinetics.quality import limits
-from petsubspace.reports.cohort import input_figures, map_figures, regional_figures
+from petsubspace.reports.cohort import figures
 from petsubspace.reports.cohort.contents import Contents, View
-from petsubspace.reports.cohort.headlines import absences, attendance, cautions, headlines
-from petsubspace.reports.cohort.methods import paragraphs
-from petsubspace.reports.cohort.trust import judgement
+from petsubspace.reports.cohort.sentences import (
+    absences,
+    attendance,
+    cautions,
+    headlines,
+    judgement,
+    statistical_methods,
+)
+from petsubspace.reports.methods import cited_in
 from petsubspace.reports.pages import render
+from petsubspace.settings import TEMPLATE
 
 PAGE = "group.html"
 STABILITY, REGISTRATIONS = "figures/stability.svg", "figures/registrations.svg"
@@ -32,44 +41,48 @@ _FLAGS = {
 }
 
 
-def draw_figures(contents: Contents, petrefs: Mapping[str, str]) -> Iterator[tuple[str, str]]:
+def draw_figures(contents: Contents, cohort: Cohort) -> Iterator[tuple[str, str]]:
     """The name and SVG text of each figure. Only the featured analyses get any."""
     for view in contents.featured("summary"):
-        yield view.figure(), regional_figures.summary(view)
+        yield view.figure(), figures.summary(view)
     for view in contents.featured("contrasts"):
-        yield view.figure(), regional_figures.contrast(view, contents.by_level(view))
+        yield view.figure(), figures.contrast(view, contents.by_level(view))
     for view in contents.featured("retest"):
         if view.rows["absolute_difference"].notna().any():
             values, flagged = contents.by_level(view), contents.flagged(view)["participant_id"]
-            yield view.figure(), regional_figures.retest(view)
-            yield view.figure("pairs"), regional_figures.retest_pairs(view, values, flagged)
+            yield view.figure(), figures.retest(view)
+            yield view.figure("pairs"), figures.retest_pairs(view, values, flagged)
     for view in contents.featured("occupancy"):
         if len(points := contents.rows("occupancy_regions", view)):
-            yield view.figure(), regional_figures.lassen(view, points)
+            yield view.figure(), figures.lassen(view, points)
     if views := contents.featured("stability") + contents.featured("tstar"):
-        yield STABILITY, regional_figures.stability(sorted(views, key=lambda view: view.title))
+        yield STABILITY, figures.stability(sorted(views, key=lambda view: view.title))
     for tracer, pairs in _pairs(contents):
-        yield _named("agreement", tracer), input_figures.agreement(pairs)
+        yield _named("agreement", tracer), figures.agreement(pairs)
     for model in _input_models(contents):
-        yield model["figure"], input_figures.input_model(model)
-    for name, draw in (("mean", map_figures.mean_maps), ("voxelwise", map_figures.voxelwise)):
+        yield model["figure"], figures.input_model(model)
+    for name, draw in (("mean", figures.mean_maps), ("voxelwise", figures.voxelwise)):
         for view in contents.featured(name)[:_MOST_MAPS]:
             yield view.figure(), draw(view, contents)
-    quality = contents.table("scans").set_index("scan")["registration_quality"]
-    if len(worst := quality[quality.index.isin(petrefs)].dropna().nsmallest(_MOST_OVERLAYS)):
-        yield REGISTRATIONS, map_figures.registrations(worst, petrefs)
+    quality = contents.table("scans").set_index("scan")["registration_quality"].dropna()
+    images = {ScanName.of(p).stem: p for p in cohort.find(f"_space-{TEMPLATE}_petref.nii.gz")}
+    if len(worst := quality[quality.index.isin(images)].nsmallest(_MOST_OVERLAYS)):
+        yield REGISTRATIONS, figures.registrations(worst, images)
 
 
 def render_group_page(contents: Contents, output: Path) -> str:
+    """The page as HTML, with its figures embedded."""
     scans = [_scan(row, output) for row in contents.table("scans").to_dict("records")]
     scans.sort(key=lambda scan: (scan["included"], not scan["flags"]))
+    methods = [contents.record["Methods"], " ".join(dict.fromkeys(statistical_methods(contents)))]
     context = {
         "contents": contents,
         "attendance": attendance(contents),
         "headlines": headlines(contents),
         "remarks": cautions(contents),
         "judged": [(view, list(judgement(view, contents))) for view in contents.leaders()],
-        "methods": paragraphs(contents),
+        "methods": methods,
+        "references": cited_in(" ".join(methods)),
         "left_out": absences(contents),
         "outliers": [scan for scan in scans if scan["flags"]],
         "scans": scans[:_MOST_SCANS],
@@ -78,7 +91,6 @@ def render_group_page(contents: Contents, output: Path) -> str:
         "has": contents.table("scans").replace("", None).notna().any().to_dict(),
         "listed": {name: _listed(contents.views(name), rows) for name, rows in _ROWS.items()},
         "agreement": _agreement(contents),
-        "calibrations": input_figures.METHODS,
         "input_models": _input_models(contents),
         "clusters": lambda view: _clusters(contents, view),
         "stability": contents.files.get(STABILITY),
@@ -87,9 +99,7 @@ def render_group_page(contents: Contents, output: Path) -> str:
         "limits": limits,
         "tables": sorted(name for name in contents.files if name.endswith(".tsv")),
         "alpha": ALPHA,
-        "most_regions": regional_figures.MOST_REGIONS,
-        "most_subjects": regional_figures.MOST_SUBJECTS,
-        "most_panels": regional_figures.MOST_PANELS,
+        "figures": figures,
     }
     return render(PAGE, context)
 
@@ -128,7 +138,8 @@ def _agreement(contents: Contents) -> list[dict[str, Any]]:
         ):
             errors, bounded = rows[error].dropna(), rows.dropna(subset=[error, bound])
             held = f"{(bounded[error] <= bounded[bound]).sum()} of {len(bounded)}"
-            checks += [(name, errors, held if len(bounded) else "n/a")] * bool(len(errors))
+            if len(errors):
+                checks.append((name, errors, held if len(bounded) else "n/a"))
         figure = contents.files.get(_named("agreement", tracer))
         found.append({"tracer": tracer, "checks": checks, "figure": figure})
     return found
@@ -137,7 +148,7 @@ def _agreement(contents: Contents) -> list[dict[str, Any]]:
 def _input_models(contents: Contents) -> list[dict[str, Any]]:
     return [
         model | {"figure": _named("inputmodel", *(model[key] for key in _PROTOCOL))}
-        for model in contents.json("inputmodel.json").get("Models", ())
+        for model in contents.input_models
     ]
 
 

@@ -10,7 +10,7 @@ from petsubspace.dataset import names
 from petsubspace.dataset.participants import read_covariate, read_keyed_table, read_levels
 from petsubspace.dataset.text import read_metadata
 from petsubspace.errors import UsageError
-from petsubspace.group.columns import COLUMNS
+from petsubspace.group.tables import COLUMNS
 from petsubspace.kinetics.quality import limits
 
 _ID = "participant_id"
@@ -19,7 +19,8 @@ _ID = "participant_id"
 class Participants:
     """A participants table, or an empty one for a dataset that has none."""
 
-    def __init__(self, path: Path | None) -> None:
+    def __init__(self, path: Path | None = None) -> None:
+        path = path if path and path.exists() else None
         self._path = path or Path("participants.tsv")
         self._table = read_keyed_table(path, _ID, "sub-") if path else pd.DataFrame({_ID: [""]})
         self._names = list(self._table.columns.drop(_ID))
@@ -31,6 +32,7 @@ class Participants:
         return self._table[[_ID]].assign(**tidy)
 
     def meanings(self) -> dict[str, Any]:
+        """The `columns`' entries for a table's JSON dictionary."""
         fallback = {"Description": "From participants.tsv"}
         return {
             participant_column(name): self._described.get(name, fallback) for name in self._names

@@ -1,7 +1,12 @@
-"""Figures of regional values: summaries, contrasts, test-retest, occupancy and stability."""
+"""The figures of the cohort's page: regional values, agreement with blood, and maps."""
 
+from collections.abc import Mapping
+from dataclasses import replace
 from itertools import cycle, product
+from pathlib import Path
+from typing import Any
 
+import nibabel as nb
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
@@ -9,12 +14,19 @@ from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 
 from petsubspace.arrays import Floats
-from petsubspace.group.factors import SESSION
+from petsubspace.dataset.images import read_grid, read_volume
+from petsubspace.dataset.labels.atlas import TEMPLATE_GRID, load_template
+from petsubspace.dataset.names import ScanName
+from petsubspace.group.agreement import estimated_and_measured
+from petsubspace.group.factors import SESSION, in_order
+from petsubspace.group.maps import ALPHA
 from petsubspace.group.occupancy import LASSEN
-from petsubspace.group.significant_clusters import ALPHA
 from petsubspace.reports import plotting, wording
-from petsubspace.reports.cohort.contents import View
-from petsubspace.reports.plotting import BLUE, CYCLE, GREY, RED, RULE, shortened
+from petsubspace.reports.cohort.contents import Contents, View
+from petsubspace.reports.image_figures import greys
+from petsubspace.reports.montage import Planes, Row, Shades, montage, row
+from petsubspace.reports.plotting import BLACK, BLUE, CYCLE, GREY, ORANGE, RED, RULE, shortened
+from petsubspace.reports.wording import counted
 
 MOST_REGIONS, MOST_PANELS, MOST_SUBJECTS = 40, 12, 50
 _MOST_DOTS, _NORMAL_REACH = 1500, 1.96
@@ -26,6 +38,7 @@ _BAND = np.array([0.1, 0.5, 0.9])
 
 @plotting.as_svg
 def summary(view: View) -> Figure:
+    """Each region's mean and SD, by session."""
     sessions = list(view.rows.groupby(SESSION, sort=False))[: len(CYCLE)]
     figure, (axes,), y = _by_region(view.rows, 1, max(_ROW, 7 * len(sessions)))
     for at, (session, own) in enumerate(sessions):
@@ -68,6 +81,7 @@ def contrast(view: View, values: pd.DataFrame) -> Figure:
 
 @plotting.as_svg
 def retest(view: View) -> Figure:
+    """Each region's variability and ICC."""
     rows = view.rows.dropna(subset="absolute_difference")
     figure, (spread, icc), y = _by_region(rows, 2)
     name, label = "variability", "Variability (%)"
@@ -88,16 +102,17 @@ def retest(view: View) -> Figure:
 
 @plotting.as_svg
 def retest_pairs(view: View, values: pd.DataFrame, flagged: pd.Series) -> Figure:
+    """The two sessions against each other, with the ``flagged`` subjects in colour."""
     figure, axes = plotting.panels(2, height=340)
     values = values.dropna()
     values = values[(values != 0).any(axis=1)]  # the reference region's own BP_ND
     subjects = values.index.get_level_values("participant_id")
     values.index = pd.Index(np.where(subjects.isin(flagged), subjects, ""))
-    agreement_panels(axes, values, view.axis, view.in_percent)
+    _agreement_panels(axes, values, view.axis, view.in_percent)
     return figure
 
 
-def agreement_panels(
+def _agreement_panels(
     axes: list[Axes], values: pd.DataFrame, title: str, percent: bool = True
 ) -> None:
     """A scatter plot and a Bland-Altman plot of two columns.
@@ -121,7 +136,7 @@ def agreement_panels(
     axes[1].axhline(bias + reach, **RULE)
     title = f"Mean difference {bias:z.{digits}f}{unit}, 95% limits ±{reach:.{digits}f}{unit}"
     axes[1].set(title=title, xlabel="Mean of the two")
-    axes[1].set(ylabel=f"{second} minus {first}{' (%)' * percent}")
+    axes[1].set(ylabel=f"{second} minus {first}{' (%)' if percent else ''}")
 
 
 @plotting.as_svg
@@ -132,10 +147,11 @@ def lassen(view: View, points: pd.DataFrame) -> Figure:
     ranked = points.groupby("region")["value_a"].mean().sort_values(ascending=False).index
     named = ranked[np.unique(np.linspace(0, len(ranked) - 1, len(_SYMBOLS)).round().astype(int))]
     columns = min(len(rows), 3 if len(rows) < 10 else 4)
-    figure, panels = plotting.panels(len(rows), columns, width=min(600 * columns, 1000), height=250)
+    width = min(600 * columns, 1000)
+    figure, panels = plotting.panels(len(rows), columns, width=width, shared=True)
     name, (base, drug) = wording.measure(view.keys["measure"]), map(shortened, view.levels)
-    for axes, (_, row) in zip(panels, rows.iterrows(), strict=True):
-        own = points[points["participant_id"] == row["participant_id"]].set_index("region")
+    for axes, (_, fit) in zip(panels, rows.iterrows(), strict=True):
+        own = points[points["participant_id"] == fit["participant_id"]].set_index("region")
         own, share = own[["value_a", "fall"]], "no fit"
         rest = own.drop(named, errors="ignore").head(_MOST_DOTS // MOST_PANELS)
         axes.plot(*rest.to_numpy().T, ".", color=GREY)
@@ -143,20 +159,15 @@ def lassen(view: View, points: pd.DataFrame) -> Figure:
             own.reindex(named).iterrows(), _SYMBOLS, strict=False
         ):
             axes.plot(*point, marker, color=colour, markersize=5, label=f" {region}")
-        if np.isfinite(row["occupancy"]):
-            x, y = (row["VND"], 0.0) if row["method"] == LASSEN else (0.0, 0.0)
+        if np.isfinite(fit["occupancy"]):
+            x, y = (fit["VND"], 0.0) if fit["method"] == LASSEN else (0.0, 0.0)
             x, y = own.mean() if np.isnan(x) else (x, y)
-            ends, share = (
-                np.array([min(own["value_a"].min(), x), own["value_a"].max()]),
-                f"{row['occupancy']:.0%}",
-            )
-            axes.plot(ends, y + row["occupancy"] * (ends - x), color=GREY)
+            ends = np.array([min(own["value_a"].min(), x), own["value_a"].max()])
+            share = f"{fit['occupancy']:.0%}"
+            axes.plot(ends, y + fit["occupancy"] * (ends - x), color=GREY)
         axes.axhline(0, **RULE)
-        axes.set(title=f"{shortened(row['participant_id'], 20)}: {share}")
+        axes.set(title=f"{shortened(fit['participant_id'], 20)}: {share}")
         axes.set(xlabel=f"{name}, {base}", ylabel=f"{base} minus {drug}")
-    corners = np.array([axes.axis() for axes in panels])
-    for axes in panels:
-        axes.axis(np.where([True, False] * 2, corners.min(0), corners.max(0)))
     return figure
 
 
@@ -185,13 +196,8 @@ def _by_region(
     """Panels side by side that list the first regions, and each region's place in them."""
     regions = rows["region"].unique()[:MOST_REGIONS]
     names = [shortened(region) for region in regions]
-    left = 30 + plotting.LETTER * max(map(len, names), default=0)
-    figure, panels = plotting.panels(
-        count,
-        width=1000 if count > 1 else 720,
-        height=_MARGINS + row * max(len(names), 1),
-        left=left,
-    )
+    width, height = 1000 if count > 1 else 720, _MARGINS + row * max(len(names), 1)
+    figure, panels = plotting.panels(count, width=width, height=height)
     for axes in panels:
         axes.set(yticks=range(len(names)), yticklabels=names, ylim=(len(names) - 0.4, -0.6))
     return figure, panels, {region: at for at, region in enumerate(regions)}
@@ -201,3 +207,118 @@ def _intervals(axes: Axes, y: pd.Series, values: Floats, colour: str, label: str
     """``values`` (n, 3) are each estimate with the two ends of its interval."""
     axes.hlines(y, values[:, 1], values[:, 2], colour)
     axes.plot(values[:, 0], y, "o", color=colour, label=label)
+
+
+METHODS = {
+    "Model": "Input model",
+    "Population": "Mean of the other lines",
+    "Dose": "The dose",
+    "Image": "The image's vessels",
+    "Samples": "Three late samples",
+    "ImageAndSamples": "Vessels and samples",
+}
+_ERRORS = {
+    "CalibrationError": "By what gives the scale",
+    "VolumeError": "With three late samples",
+    "ShapeError": "From the input's shape, without samples",
+}
+
+
+@plotting.as_svg
+def agreement(pairs: pd.DataFrame) -> Figure:
+    """Each blood-free measure against that from blood, and their Bland-Altman plot."""
+    name, unit = ("V_T", "mL/cm³") if pairs["vt_relative"].notna().any() else ("Ki", "mL/cm³/min")
+    compared = {
+        f"Relative {name}": (pairs["blood_relative"], estimated_and_measured(pairs, "relative")[0])
+    }
+    ours, bloods = estimated_and_measured(pairs, "calibrated")
+    if (known := ours.notna()).any():
+        compared[f"{name} ({unit})"] = bloods[known], ours[known]
+    figure, axes = plotting.panels(2 * len(compared), 2, height=300)
+    for at, (name, values) in enumerate(compared.items()):
+        both = pd.DataFrame(np.transpose(values), [""] * len(values[0]), ["Measured", "Estimated"])
+        _agreement_panels(axes[2 * at :], both, f"{name}, by input")
+    return figure
+
+
+@plotting.as_svg
+def input_model(model: Mapping[str, Any]) -> Figure:
+    """Each scan's error when its subject was left out, beside those of simpler inputs."""
+    validation, outcome = model["LeaveOneOut"], wording.measure(model.get("Outcome", "VT"))
+    kinds = {title: validation[key] for key, title in _ERRORS.items() if validation.get(key)}
+    figure, panels = plotting.panels(len(kinds), 2, height=170)
+    for axes, (title, errors) in zip(panels, kinds.items(), strict=True):
+        for y, values in enumerate(errors.values()):
+            percent = 100 * np.array(values, float)
+            spread = np.random.default_rng(0).uniform(-0.2, 0.2, len(percent))
+            axes.plot(percent, y + spread, "o", color=BLUE, alpha=0.7, label="a scan")
+            axes.vlines(np.nanmean(percent), y - 0.35, y + 0.35, BLACK, label="mean")
+        names = [METHODS.get(key, key) for key in errors]
+        axes.set(yticks=range(len(names)), yticklabels=names, ylim=(len(names) - 0.5, -0.5))
+        axes.set(title=title, xlabel=f"Error of the whole brain's {outcome} (%)", xlim=(0, None))
+    return figure
+
+
+_MOST_SESSIONS, _SCANS_IN_ROW = 3, 4
+
+
+def mean_maps(view: View, contents: Contents) -> str:
+    """Each session's mean on one scale, and the SD if there is only one session."""
+    sessions = view.rows.set_index("session").loc[in_order(view.rows["session"])[:_MOST_SESSIONS]]
+    paths = {
+        f"Mean of {counted(own['n'], 'subject')}{f', {session}' if session else ''}": (
+            contents.files[f"{own['stem']}_mean.nii.gz"]
+        )
+        for session, own in sessions.iterrows()
+    }
+    means = {title: read_volume(path) for title, path in paths.items()}
+    values = np.array(list(means.values()))
+    planes = Planes.through_head(np.isfinite(values).any(0), read_grid(next(iter(paths.values()))))
+    rows = [
+        row(title, planes, mean, Shades.of_map(values, view.unit)) for title, mean in means.items()
+    ]
+    if len(sessions) == 1 and view.keys["n"] > 1:
+        sd = read_volume(contents.files[f"{view.keys['stem']}_sd.nii.gz"])
+        rows.append(row("SD over subjects", planes, sd, Shades.of_map(sd, view.unit)))
+    return montage(rows)
+
+
+def voxelwise(view: View, contents: Contents) -> str:
+    """The difference and t, with the significant voxels outlined, and cut through the peak."""
+    paths = [
+        contents.files[f"maps/{view.keys['maps']}_{x}.nii.gz"] for x in ("effect", "tmod", "pfwe")
+    ]
+    (effect, t, p), grid = map(read_volume, paths), read_grid(paths[0])
+    planes, significant = Planes.through_head(np.isfinite(t), grid), p <= np.float32(ALPHA)
+    if significant.any():
+        upright = nb.orientations.apply_orientation(np.abs(t), planes.orientation)
+        peak = np.unravel_index(np.nanargmax(upright), upright.shape)
+        through = tuple((axis, int(index)) for axis, index in enumerate(peak))
+        planes = replace(planes, cuts=(*through, planes.cuts[2], planes.cuts[-1]))
+    rows = []
+    for title, volume, unit in (
+        (f"Difference, {view.levels[1]} minus {view.levels[0]}", effect, view.unit),
+        ("The t statistic that was tested", t, ""),
+    ):
+        reach = float(np.nanpercentile(np.abs(volume), 99.8))
+        shades = Shades("RdBu_r", -reach, reach, unit)
+        rows.append(row(title, planes, volume, shades, [(significant, BLACK)]))
+    return montage(rows)
+
+
+def registrations(quality: pd.Series, petrefs: Mapping[str, Path]) -> str:
+    """Two planes of each scan in the template's space, under the outline of the template's brain.
+
+    Both arguments are keyed by scan; ``quality`` gives the order.
+    """
+    brain, pictures = load_template().t1w[::2, ::2, ::2] > 0, []
+    planes = Planes.through_head(brain, TEMPLATE_GRID)
+    planes = replace(planes, cuts=(planes.cuts[0], planes.cuts[3]))
+    for scan, value in quality.items():
+        image = read_volume(petrefs[str(scan)])
+        side, top = row("", planes, image, greys(image, brain), [(brain, ORANGE)]).pictures
+        side.caption = " ".join(ScanName(str(scan)).entities.values())
+        top.caption = f"quality {value:.2f}"
+        pictures += [replace(side, sides=""), replace(top, sides="")]
+    step = 2 * _SCANS_IN_ROW
+    return montage([Row("", pictures[at : at + step]) for at in range(0, len(pictures), step)])
