@@ -137,12 +137,15 @@ class Contents:
 
         These are the best outcome for each question, before and after partial volume correction.
         If scans were fitted in several ways, each way counts that has more than a few scans.
+        The test-retest of the outcome that leads the page is shown too.
         """
         best, chosen = dict[tuple[str, ...], View](), []
+        leading = [view.keys["analysis"] for view in self.leaders()] if name == "retest" else []
         for view in self.views(name):
             first = best.setdefault((*view.question, view.keys["own_pvc"]), view)
             alike = (view.kind, view.merged) == (first.kind, first.merged)
-            if view is first or (alike and view.size >= _FEWEST_FEATURED_SCANS):
+            sizeable = alike and view.size >= _FEWEST_FEATURED_SCANS
+            if view is first or sizeable or view.keys["analysis"] in leading:
                 chosen.append(view)
         return sorted(chosen[:_MOST_FEATURED], key=lambda view: view.levels == self.retest)
 
@@ -235,9 +238,8 @@ class Contents:
             if wording.is_main(keys["model"], keys["measure"]):
                 own = varied.loc[analysis]
                 told = (f"{key.replace('_', ' ')} {keys[key] or 'none'}" for key in own.index[own])
-                stem = unique_name(
-                    "_".join([analysis, *map(level_label, filter(None, levels))]), stems
-                )
+                labels = map(level_label, filter(None, levels))
+                stem = unique_name("_".join([analysis, *labels]), stems)
                 views.append(View(name, rows, stem, self.prefix(keys["tracer"]), ", ".join(told)))
         return views
 

@@ -274,9 +274,8 @@ def mean_maps(view: View, contents: Contents) -> str:
     means = {title: read_volume(path) for title, path in paths.items()}
     values = np.array(list(means.values()))
     planes = Planes.through_head(np.isfinite(values).any(0), read_grid(next(iter(paths.values()))))
-    rows = [
-        row(title, planes, mean, Shades.of_map(values, view.unit)) for title, mean in means.items()
-    ]
+    shades = Shades.of_map(values, view.unit)
+    rows = [row(title, planes, mean, shades) for title, mean in means.items()]
     if len(sessions) == 1 and view.keys["n"] > 1:
         sd = read_volume(contents.files[f"{view.keys['stem']}_sd.nii.gz"])
         rows.append(row("SD over subjects", planes, sd, Shades.of_map(sd, view.unit)))
