@@ -12,13 +12,20 @@ from petsubspace.anatomy.warp import Warp
 from petsubspace.arrays import Bools, Floats, Ints
 from petsubspace.imaging.interpolation import move_points, sample
 from petsubspace.imaging.rigid import move, voxel_sizes
-from petsubspace.imaging.smoothing import FWHM_PER_SIGMA, blur
+from petsubspace.imaging.smoothing import smooth
 
 # How far beyond the template's brain each reaches. The mask takes in the cortex's blurred rim.
 MASK_MARGIN_MM, ATLAS_MARGIN_MM = 2.4, 1.2
 # A voxel that is a third fluid is left out of the tissues, since most brains are older, and have
 # wider sulci, than the template's.
 FLUID_WEIGHT = 2.0
+
+BRAIN_STEM = 16  # FreeSurfer's index
+# In the template, the pons lies between two planes across the brain stem, through the notches
+# above and below its belly. Along this axis they are at these heights, in mm.
+STEM_AXIS, PONS_HEIGHTS = np.array([0, 0.33, 0.94]), (-56.0, -26.5)
+# White matter is kept where it gives this share of a voxel's value at this resolution in mm.
+EROSION_SHARE, EROSION_FWHM = 0.7, 8.0
 
 
 def place_atlas(
@@ -67,6 +74,25 @@ def nearest_regions(kinds: Ints, voxels: Floats, atlas: Ints) -> Ints:
     return found
 
 
+def locate_in_image(
+    chosen: Bools, to_template: Warp, shape: Sequence[int], affine: Floats
+) -> tuple[Ints, Bools]:
+    """Find where voxels of the template's tissue grid lie in an image.
+
+    Args:
+        chosen: The n voxels, as a mask on that grid.
+        to_template: The warp that takes the image to the template.
+        shape: Of the image, (x, y, z).
+        affine: Its voxel-to-RAS matrix, in mm.
+
+    Returns:
+        The indices (n, 3) of the image's nearest voxels, and whether each is inside it, (n,).
+    """
+    points = to_template.map(move_points(grid.AFFINE, np.array(np.nonzero(chosen), np.float32)))
+    voxels = np.rint(move_points(np.linalg.inv(affine), points)).astype(int).T
+    return voxels, np.asarray(((voxels >= 0) & (voxels < shape)).all(1))
+
+
 def whole_volumes(
     labels: Ints, affine: Floats, pet_to_template: Warp, template: Template
 ) -> Floats:
@@ -82,26 +108,15 @@ def whole_volumes(
         Volumes in mm3, (largest index + 1,), at the place of each region's index.
     """
     atlas, count = tissues_of(template).labels, max(template.names) + 1
-    points = pet_to_template.map(move_points(grid.AFFINE, np.array(np.nonzero(atlas), "f4")))
-    voxels = np.rint(move_points(np.linalg.inv(affine), points)).T
-    beyond = ((voxels < 0) | (voxels >= labels.shape)).any(1)
+    _, inside = locate_in_image(atlas > 0, pet_to_template, labels.shape, affine)
     placed = np.bincount(labels[labels > 0], minlength=count) * abs(np.linalg.det(affine))
-    missed = np.bincount(atlas[atlas > 0][beyond], minlength=count)
-    return placed + missed * placed.sum() / max((~beyond).sum(), 1)
-
-
-BRAIN_STEM = 16  # FreeSurfer's index
-# In the template, the pons lies between two planes across the brain stem, through the notches
-# above and below its belly. Along this axis they are at these heights, in mm.
-STEM_AXIS, PONS_HEIGHTS = np.array([0, 0.33, 0.94]), (-56.0, -26.5)
-# White matter is kept where it gives this share of a voxel's value at this resolution in mm.
-EROSION_SHARE, EROSION_FWHM = 0.7, 8.0
+    missed = np.bincount(atlas[atlas > 0][~inside], minlength=count)
+    return placed + missed * placed.sum() / max(inside.sum(), 1)
 
 
 def eroded(white: Bools, affine: Floats) -> Bools:
     """The core of ``white`` (x, y, z), on a grid with the voxel-to-RAS matrix ``affine`` in mm."""
-    sigma = EROSION_FWHM / FWHM_PER_SIGMA / voxel_sizes(affine)
-    return white & (blur(white.astype(np.float32), sigma) > EROSION_SHARE)
+    return white & (smooth(white, EROSION_FWHM, voxel_sizes(affine)) > EROSION_SHARE)
 
 
 def pons(

@@ -88,7 +88,7 @@ def register_to_template(
     placement = find_affine(channels, tissues)
     _check_placement(placement)
     coefficients, appearance, to_pet = deform(channels, tissues, placement.to_pet)
-    settings = _checked_figures(appearance, placement._replace(to_pet=to_pet))
+    settings = _checked_figures(appearance, to_pet, placement.lead)
     basis = CosineBasis(SPACING, appearance.view.basis.wavelength)
     both = warps(to_pet, basis, coefficients, series.shape[:3], affine)
     return Registration(
@@ -98,33 +98,33 @@ def register_to_template(
 
 def _check_placement(placement: Placement) -> None:
     if placement.wrong_size:
-        raise NoResultError(f"The image shows no head of a human's size and shape. {SIZE_ADVICE}")
+        raise NoResultError("The image shows no head of a human's size and shape.", SIZE_ADVICE)
     if placement.lead < -limits.LEAST_ORIENTATION_LEAD:
         raise NoResultError(
-            "The head seems to lie upside down, back to front or on its side. Check the "
-            "orientation and the voxel size in the image's header."
+            "The head seems to lie upside down, back to front or on its side.",
+            "Check the orientation and the voxel size in the image's header.",
         )
     if placement.lead < limits.LEAST_ORIENTATION_LEAD:
         raise NoResultError(
-            "No human brain was recognised in the image. If it shows one, check the orientation "
-            "and the voxel size in its header."
+            "No human brain was recognised in the image.",
+            "If it shows one, check the orientation and the voxel size in its header.",
         )
 
 
-def _checked_figures(appearance: Appearance, placement: Placement) -> dict[str, Any]:
+def _checked_figures(appearance: Appearance, to_pet: Floats, lead: float) -> dict[str, Any]:
     view, brain = appearance.view, appearance.fractions[: Tissue.FLUID].sum(0)
-    litres = float(brain.sum() * np.linalg.det(placement.to_pet @ view.basis.affine) / 1e6)
+    litres = float(brain.sum() * np.linalg.det(to_pet @ view.basis.affine) / 1e6)
     coverage = float(np.average(view.seen, weights=brain))
     if coverage < limits.LEAST_BRAIN_COVERAGE:
         raise NoResultError(f"The image covers only {coverage:.0%} of the brain.")
     if not limits.BRAIN_LITRES[0] <= litres <= limits.BRAIN_LITRES[1]:
         raise NoResultError(
-            f"The brain would hold {litres:.2f} litres, and an adult's holds about 1.3. "
-            + SIZE_ADVICE
+            f"The brain would hold {litres:.2f} litres, and an adult's holds about 1.3.",
+            SIZE_ADVICE,
         )
     return {
         "RegistrationQuality": round(appearance.agreement(), 3),
-        "OrientationLead": round(placement.lead, 3),
+        "OrientationLead": round(lead, 3),
         "BrainCoverage": round(coverage, 3),
         "BrainVolumeLitres": round(litres, 2),
     }

@@ -1,7 +1,6 @@
 """Whole blood from the vessels of a dynamic image, corrected for spill-out and spill-in."""
 
-from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,7 +12,7 @@ from petsubspace.kinetics.curves import Curves
 from petsubspace.kinetics.plasma import ImageBlood
 from petsubspace.kinetics.quality import limits
 
-SMOOTHING = 3.0  # mm, an SD: about a sinus's radius, so that vessels stand out and noise does not
+_SMOOTHING = 3.0  # mm, an SD: about a sinus's radius, so that vessels stand out and noise does not
 
 _EARLY = 600.0  # seconds; until then all of the brain has much the same time course
 # Sinuses line the brain, and carotids and jugular veins rise to it. Where the mask, blurred by this
@@ -22,145 +21,19 @@ _ZONE_BLUR, _ZONE = 12.0, (0.002, 0.85)
 _BRIGHTEST_VOLUME = 4000.0  # mm³, a fifth of the large vessels
 _NO_VESSEL = "No vessel stands out in the early frames."
 
+_RADIUS = 8.0  # mm; a segment is what lies this near to its centre
 
-class FirstPass(NamedTuple):
-    """``image`` (x, y, z) is the frames' sum by ``weights`` (frames,), in which brain cancels.
-
-    ``vessels`` is its smoothed copy, and zero away from where the large vessels lie. ``noise`` is
-    that copy's SD over its value in the brightest vessels.
-    """
-
-    weights: Floats
-    image: Floats
-    vessels: Floats
-    noise: float
-
-
-def require_first_pass(brain: Curves) -> None:
-    """Raise a `NoResultError` unless the frames of ``brain``'s curve can show the first pass."""
-    timing = brain.timing[brain.usable]
-    if timing.start[0] > limits.LATEST_FIRST_PASS_START:
-        raise NoResultError("The frames begin after the tracer's first pass.")
-    longest = timing.duration[timing.start < limits.LONGEST_FIRST_PASS_FRAME].max()
-    few = np.count_nonzero(timing.start < _EARLY) < limits.FEWEST_FIRST_PASS_FRAMES
-    if few or longest > limits.LONGEST_FIRST_PASS_FRAME:
-        raise NoResultError("The early frames are too long or too few to show the first pass.")
-
-
-def first_pass(series: Floats, voxel_size: Floats, mask: Bools, brain: Curves) -> FirstPass:
-    """Split each voxel's early curve into blood and brain, and keep the blood.
-
-    The brain's rate of rise is the first guess at the blood's curve, and the curve of the voxels
-    that this brings out is the second.
-
-    Args:
-        series: Decay-corrected activity (x, y, z, frames), NaN where unseen.
-        voxel_size: In mm, (3,).
-        mask: The brain, (x, y, z).
-        brain: Its mean curve, with the frames that may be used.
-    """
-    early = np.flatnonzero(brain.usable & (brain.timing.start < _EARLY))
-    tissue, timing = brain.values[0, early], brain.timing[early]
-    if tissue.max() <= 0:
-        raise NoResultError(_NO_VESSEL)
-    near = blur(mask.astype(np.float32), _ZONE_BLUR / voxel_size)
-    zone = (near > _ZONE[0]) & (near < _ZONE[1])
-    count = min(int(_BRIGHTEST_VOLUME / voxel_size.prod()) + 1, zone.size)
-
-    blood, activity = np.maximum(np.gradient(tissue, timing.mid), 0), tissue
-    weights = np.zeros(len(brain.timing))
-    for _ in range(2):
-        precision = np.sqrt(timing.weights / np.maximum(activity, 0.2 * activity.max()))
-        design = np.column_stack([blood / (blood.max() or 1), tissue / tissue.max()])
-        weights[early] = np.linalg.pinv(design * precision[:, None])[0] * precision
-        image = weighted_sum(series, weights)
-        seen = np.isfinite(image)
-        smoothed = blur(np.where(seen, image, 0), SMOOTHING / voxel_size)
-        vessels = smoothed * (zone & seen)
-        brightest = vessels >= np.partition(vessels.ravel(), -count)[-count]
-        blood = np.nan_to_num(series[brightest][:, early]).mean(0)
-        activity = tissue + blood
-
-    around = smoothed[mask & zone & seen]
-    rising = timing.duration * (timing.mid <= timing.mid[blood.argmax()])
-    if not len(around) or rising @ blood <= rising @ tissue:  # blood outshines the brain at first
-        raise NoResultError(_NO_VESSEL)
-    low, middle = np.quantile(around, [0.16, 0.5])  # vessels widen only the upper half
-    level = vessels[brightest].mean()
-    if level <= max(middle, 0) + limits.LEAST_VESSEL_CONTRAST * (middle - low):
-        raise NoResultError(_NO_VESSEL)
-    return FirstPass(weights, image, vessels, float((middle - low) / level))
-
-
-def weighted_sum(series: Floats, weights: Floats) -> Floats:
-    """The sum (x, y, z) of ``series`` by ``weights`` (frames,). A weight of 0 hides NaN too."""
-    total = np.zeros(series.shape[:3], np.float32, order="F")
-    for frame in np.flatnonzero(weights):
-        total += np.float32(weights[frame]) * series[..., frame]
-    return total
-
-
-RADIUS = 8.0  # mm; a segment is what lies this near to its centre
-
-_COUNT = 24
+_MOST_SEGMENTS = 24
 _APART = 14.0  # mm between centres
 _REACH = 17.0  # mm from the centre to a cube's face: the segment, and the blur beyond it
 _FAINTEST = 0.4  # of the brightest centre; a narrower vessel is mostly its surroundings
-
-
-@dataclass(frozen=True, eq=False)
-class Segments:
-    """``centres`` (segments, 3) are voxels, the brightest first. ``voxel_size`` is in mm."""
-
-    centres: Ints
-    voxel_size: Floats
-
-    @classmethod
-    def along(cls, vessels: Floats, voxel_size: Floats) -> Self:
-        """At the peaks of a smooth image of ``vessels`` (x, y, z) with ``voxel_size`` in mm."""
-        left = np.argwhere(vessels >= _FAINTEST * vessels.max())
-        left = left[np.argsort(-vessels[*left.T], kind="stable")]
-        centres: list[Ints] = []
-        while len(left) and len(centres) < _COUNT:
-            centres.append(left[0])
-            left = left[np.linalg.norm((left - left[0]) * voxel_size, axis=1) > _APART]
-        return cls(np.array(centres), voxel_size)
-
-    @property
-    def distance(self) -> Floats:
-        """Of each voxel (x, y, z) of a cube from its centre, in mm."""
-        x, y, z = np.ix_(
-            *(o * size for o, size in zip(self._offsets, self.voxel_size, strict=True))
-        )
-        return np.sqrt(x**2 + y**2 + z**2)
-
-    def cut(self, image: Floats) -> Floats:
-        """The cubes (segments, x, y, z, ...) of ``image`` (x, y, z, ...), NaN beyond its grid."""
-        where = self._voxels()
-        inside = [np.clip(w, 0, size - 1) for w, size in zip(where, image.shape, strict=False)]
-        cubes = image[*inside].astype(np.float32)
-        cubes[(where[0] != inside[0]) | (where[1] != inside[1]) | (where[2] != inside[2])] = np.nan
-        return cubes
-
-    def voxels_of(self, chosen: np.ndarray) -> Ints:
-        """The image's voxels (n, 3) that are ``chosen`` in cubes (segments, x, y, z)."""
-        return np.column_stack([np.broadcast_to(w, chosen.shape)[chosen] for w in self._voxels()])
-
-    @property
-    def _offsets(self) -> list[Ints]:
-        return [np.arange(-n, n + 1) for n in np.rint(_REACH / self.voxel_size).astype(int)]
-
-    def _voxels(self) -> list[Ints]:
-        centres = self.centres.T[..., None, None, None]
-        return [c + o for c, o in zip(centres, np.ix_(*self._offsets), strict=True)]
-
 
 _LUMEN, _SURROUNDINGS = 0.72, 0.45  # above and below these shares of a vessel's smoothed peak
 # A sharper first pass is smoothed to this FWHM in mm before it is deconvolved. Left as it was, its
 # noise made the scale 15% too high, where the same scans at 8 mm were right.
 _WORKING_FWHM = 7.5
 _DEBLUR_STEPS = 30
-_LEAST_UNEVENNESS = 0.05  # of the blood's area, so that no single segment takes all the weight
+_LEAST_BACKGROUND_SD = 0.05  # of the blood's area, so that no single segment takes all the weight
 
 
 class Vessels(NamedTuple):
@@ -203,20 +76,25 @@ def blood_from_image(
     Raises:
         NoResultError: If the frames miss the first pass or are too long, or no vessel stands out.
     """
-    require_first_pass(brain)
-    found = first_pass(series, voxel_size, mask, brain)
+    _require_first_pass(brain)
+    found = _first_pass(series, voxel_size, mask, brain)
     fwhm = fwhm or _resolution(series, voxel_size, mask, brain)
-    segments = Segments.along(found.vessels, voxel_size)
-    cubes, passing = segments.cut(series), np.nan_to_num(segments.cut(found.image))
+
+    # Each segment is analysed in a cube of voxels around its centre.
+    half = np.rint(_REACH / voxel_size).astype(int)
+    offsets = np.moveaxis(np.indices(2 * half + 1), 0, -1) - half
+    distance = np.linalg.norm(offsets * voxel_size, axis=-1)
+    voxels = _segment_centres(found.vessels, voxel_size)[:, None, None, None] + offsets
+    cubes, first_pass = _values_at(series, voxels), np.nan_to_num(_values_at(found.image, voxels))
     seen = np.isfinite(cubes[..., brain.usable]).all(-1)
 
     working = max(fwhm, _WORKING_FWHM)
-    widened = blur(passing, np.sqrt(working**2 - fwhm**2) / FWHM_PER_SIGMA / voxel_size)
-    smoothed = blur(widened, SMOOTHING / voxel_size)
-    near = seen & (segments.distance < RADIUS)
+    widened = blur(first_pass, np.sqrt(working**2 - fwhm**2) / FWHM_PER_SIGMA / voxel_size)
+    smoothed = blur(widened, _SMOOTHING / voxel_size)
+    near = seen & (distance < _RADIUS)
     peaks = np.where(near, smoothed, 0).max((1, 2, 3), keepdims=True)
     lumen = near & (smoothed > _LUMEN * peaks)
-    around = seen & (segments.distance < RADIUS + fwhm / 2) & (smoothed < _SURROUNDINGS * peaks)
+    around = seen & (distance < _RADIUS + fwhm / 2) & (smoothed < _SURROUNDINGS * peaks)
     whole = lumen.any((1, 2, 3)) & around.any((1, 2, 3))
     if whole.sum() < 2:
         raise NoResultError("Too little of the vessels stays in view throughout the scan.")
@@ -224,15 +102,115 @@ def blood_from_image(
     widest = near & (smoothed > _LUMEN * peaks.max())
     wide = widest.any((1, 2, 3))
     sharp = deblur(widened[wide], working / FWHM_PER_SIGMA / voxel_size, _DEBLUR_STEPS)
-    pure = float(sharp[widest[wide]].mean())
-    recovery = float(passing[widest].mean()) / pure
+    pure_blood = float(sharp[widest[wide]].mean())
+    recovery = float(first_pass[widest].mean()) / pure_blood
     scale_error = float(np.hypot(limits.SPILL_OUT_DOUBT * np.log(recovery), found.noise))
 
     blood, uncorrected = _unmix(
-        cubes[whole], passing[whole] / pure, lumen[whole], around[whole], brain, scale_error
+        cubes[whole],
+        first_pass[whole] / pure_blood,
+        lumen[whole],
+        around[whole],
+        brain,
+        scale_error,
     )
-    voxels = segments.voxels_of(lumen & whole[:, None, None, None])
-    return Vessels(blood, uncorrected, found.vessels / pure, voxels, fwhm, recovery)
+    read = voxels[whole][lumen[whole]]
+    return Vessels(blood, uncorrected, found.vessels / pure_blood, read, fwhm, recovery)
+
+
+class _FirstPass(NamedTuple):
+    """``image`` (x, y, z) is the frames' sum by ``weights`` (frames,), in which brain cancels.
+
+    ``vessels`` is its smoothed copy, and zero away from where the large vessels lie. ``noise`` is
+    that copy's SD over its value in the brightest vessels.
+    """
+
+    image: Floats
+    vessels: Floats
+    noise: float
+
+
+def _require_first_pass(brain: Curves) -> None:
+    """Raise a `NoResultError` unless the frames of ``brain``'s curve can show the first pass."""
+    timing = brain.timing[brain.usable]
+    if timing.start[0] > limits.LATEST_FIRST_PASS_START:
+        raise NoResultError("The frames begin after the tracer's first pass.")
+    longest = timing.duration[timing.start < limits.LONGEST_FIRST_PASS_FRAME].max()
+    few = np.count_nonzero(timing.start < _EARLY) < limits.FEWEST_FIRST_PASS_FRAMES
+    if few or longest > limits.LONGEST_FIRST_PASS_FRAME:
+        raise NoResultError("The early frames are too long or too few to show the first pass.")
+
+
+def _first_pass(series: Floats, voxel_size: Floats, mask: Bools, brain: Curves) -> _FirstPass:
+    """Split each voxel's early curve into blood and brain, and keep the blood.
+
+    The brain's rate of rise is the first guess at the blood's curve, and the curve of the voxels
+    that this brings out is the second.
+
+    Args:
+        series: Decay-corrected activity (x, y, z, frames), NaN where unseen.
+        voxel_size: In mm, (3,).
+        mask: The brain, (x, y, z).
+        brain: Its mean curve, with the frames that may be used.
+    """
+    early = np.flatnonzero(brain.usable & (brain.timing.start < _EARLY))
+    tissue, timing = brain.values[0, early], brain.timing[early]
+    if tissue.max() <= 0:
+        raise NoResultError(_NO_VESSEL)
+    near = blur(mask.astype(np.float32), _ZONE_BLUR / voxel_size)
+    zone = (near > _ZONE[0]) & (near < _ZONE[1])
+    count = min(int(_BRIGHTEST_VOLUME / voxel_size.prod()) + 1, zone.size)
+
+    blood, activity = np.maximum(np.gradient(tissue, timing.mid), 0), tissue
+    weights = np.zeros(len(brain.timing))
+    for _ in range(2):
+        precision = np.sqrt(timing.weights / np.maximum(activity, 0.2 * activity.max()))
+        design = np.column_stack([blood / (blood.max() or 1), tissue / tissue.max()])
+        weights[early] = np.linalg.pinv(design * precision[:, None])[0] * precision
+        image = _weighted_sum(series, weights)
+        seen = np.isfinite(image)
+        smoothed = blur(np.where(seen, image, 0), _SMOOTHING / voxel_size)
+        vessels = smoothed * (zone & seen)
+        brightest = vessels >= np.partition(vessels.ravel(), -count)[-count]
+        blood = np.nan_to_num(series[brightest][:, early]).mean(0)
+        activity = tissue + blood
+
+    around = smoothed[mask & zone & seen]
+    rising = timing.duration * (timing.mid <= timing.mid[blood.argmax()])
+    if not len(around) or rising @ blood <= rising @ tissue:  # blood outshines the brain at first
+        raise NoResultError(_NO_VESSEL)
+    low, middle = np.quantile(around, [0.16, 0.5])  # vessels widen only the upper half
+    level = vessels[brightest].mean()
+    if level <= max(middle, 0) + limits.LEAST_VESSEL_CONTRAST * (middle - low):
+        raise NoResultError(_NO_VESSEL)
+    return _FirstPass(image, vessels, float((middle - low) / level))
+
+
+def _weighted_sum(series: Floats, weights: Floats) -> Floats:
+    """The sum (x, y, z) of ``series`` by ``weights`` (frames,). A weight of 0 hides NaN too."""
+    total = np.zeros(series.shape[:3], np.float32, order="F")
+    for frame in np.flatnonzero(weights):
+        total += np.float32(weights[frame]) * series[..., frame]
+    return total
+
+
+def _segment_centres(vessels: Floats, voxel_size: Floats) -> Ints:
+    """Find the peaks (segments, 3) of a smooth image of the vessels, the brightest first."""
+    left = np.argwhere(vessels >= _FAINTEST * vessels.max())
+    left = left[np.argsort(-vessels[*left.T], kind="stable")]
+    centres: list[Ints] = []
+    while len(left) and len(centres) < _MOST_SEGMENTS:
+        centres.append(left[0])
+        left = left[np.linalg.norm((left - left[0]) * voxel_size, axis=1) > _APART]
+    return np.array(centres)
+
+
+def _values_at(image: Floats, voxels: Ints) -> Floats:
+    """Read an image or a series at ``voxels`` (..., 3). Those beyond its grid give NaN."""
+    inside = np.clip(voxels, 0, np.subtract(image.shape[:3], 1))
+    values = image[*np.moveaxis(inside, -1, 0)].astype(np.float32)
+    values[(inside != voxels).any(-1)] = np.nan
+    return values
 
 
 def _unmix(
@@ -252,9 +230,9 @@ def _unmix(
 
     duration = brain.timing.duration * brain.usable
     areas = np.nan_to_num(cubes) @ duration.astype(np.float32)
-    unevenness = _means(areas**2, around) - _means(areas, around) ** 2
-    floor = _LEAST_UNEVENNESS * np.median(np.nan_to_num(curves) @ duration)
-    weights = (inner_share - outer_share)[:, 0] ** 2 / (unevenness + floor**2)
+    background_variance = _means(areas**2, around) - _means(areas, around) ** 2
+    floor = _LEAST_BACKGROUND_SD * np.median(np.nan_to_num(curves) @ duration)
+    weights = (inner_share - outer_share)[:, 0] ** 2 / (background_variance + floor**2)
     weights /= weights.sum()
     activity = weights @ curves
     variance = weights**2 @ (curves - activity) ** 2 / (1 - weights @ weights)
@@ -265,7 +243,7 @@ def _unmix(
 
 def _resolution(series: Floats, voxel_size: Floats, mask: Bools, brain: Curves) -> float:
     weights, odd = brain.timing.weights * brain.usable, brain.usable.cumsum() % 2
-    halves = np.array([weighted_sum(series, weights * half) for half in (odd, 1 - odd)])
+    halves = np.array([_weighted_sum(series, weights * half) for half in (odd, 1 - odd)])
     return estimate_fwhm(halves, mask, voxel_size)
 
 

@@ -2,11 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 
 from petsubspace.arrays import Bools, Floats, Ints
-from petsubspace.imaging.interpolation import grid_points, move_points, sample
+from petsubspace.imaging import rigid
+from petsubspace.imaging.interpolation import grid_points, interleave, move_points, sample
+
+# A warp that covers an image has nodes this many mm apart, unless it would then have too many.
+_SPACING, _MOST_NODES = 2.5, 2_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +32,25 @@ class Warp:
     def map(self, points: Floats) -> Floats:
         """Where ``points`` (3, ...) of the target lie in the source, both in RAS mm."""
         return points + sample(self.displacements, move_points(np.linalg.inv(self.affine), points))
+
+    def followed_by(self, matrix: Floats, shape: Sequence[int], affine: Floats) -> "Warp":
+        """Compose this warp with an affine transform of its target space.
+
+        The result lies on an upright grid around an image, since ITK reads no sheared grid.
+
+        Args:
+            matrix: From this warp's target space to the new one, (4, 4) in mm.
+            shape: Of an image in the new space, (x, y, z).
+            affine: That image's voxel-to-RAS matrix, in mm.
+        """
+        corners = rigid.move(affine, list(product(*((-0.5, size - 0.5) for size in shape))))
+        sides = np.ptp(corners, axis=0)
+        spacing = max(_SPACING, np.cbrt(sides.prod() / _MOST_NODES))
+        counts = np.ceil(sides / spacing - 1e-3).astype(int) + 1
+        box = np.diag([spacing] * 3 + [1.0])
+        box[:3, 3] = corners.mean(0) - spacing * (counts - 1) / 2
+        points = grid_points(counts, box)
+        return Warp(interleave(self.map(move_points(np.linalg.inv(matrix), points)) - points), box)
 
     def resampler(self, source_affine: Floats, shape: Sequence[int], affine: Floats) -> "Resampler":
         """From images with ``source_affine`` to the target's grid of ``shape`` and ``affine``."""

@@ -14,6 +14,13 @@ from numba.extending import intrinsic
 
 from petsubspace.arrays import Floats, Ints
 
+PAD = 2
+
+# Leave out the "no NaN" licence of fastmath: NaN marks what was not seen.
+_FAST = {"contract", "reassoc", "arcp", "nsz"}
+_ONE, _SIXTH, _HALF, _TWO_THIRDS = map(np.float32, (1, 1 / 6, 1 / 2, 2 / 3))
+_intrinsic: Any = intrinsic  # its stub does not know that Numba supplies the first argument
+
 
 def grid_points(shape: Sequence[int], matrix: Floats) -> Floats:
     """Where a ``matrix`` (4, 4) takes each voxel of a grid of ``shape``, as (3, x, y, z)."""
@@ -89,13 +96,6 @@ def _trilinear(flat: Floats, shape: tuple[int, ...], points: Floats, result: Flo
                 result[3, channel, point] = (low + u * (high - low)) * (z == points[2, point])
 
 
-PAD = 2
-
-# Leave out the "no NaN" licence of fastmath: NaN marks what was not seen.
-_FAST = {"contract", "reassoc", "arcp", "nsz"}
-_ONE, _SIXTH, _HALF, _TWO_THIRDS = map(np.float32, (1, 1 / 6, 1 / 2, 2 / 3))
-
-
 def interpolate(coefficients: Floats, to_voxels: Floats, runs: Ints, out: Floats) -> None:
     """Sample an image along runs of a grid's points. It takes a tenth of the time that SciPy does.
 
@@ -119,9 +119,6 @@ def _weights(offset: np.float32) -> tuple[np.float32, np.float32, np.float32, np
         _TWO_THIRDS - rest * rest * (_ONE - _HALF * rest),
         _SIXTH * offset * offset * offset,
     )
-
-
-_intrinsic: Any = intrinsic  # its stub does not know that Numba supplies the first argument
 
 
 @_intrinsic

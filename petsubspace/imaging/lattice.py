@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from petsubspace.arrays import Bools, Floats, Ints
-from petsubspace.imaging.smoothing import transform_axes
+from petsubspace.imaging.smoothing import gaussian_matrix, transform_axes
 
 Where: TypeAlias = tuple[Ints, ...]  # one array of indices for each axis
 
@@ -103,6 +103,11 @@ class Lattice:
         starts = np.arange(0, node.size + 1, len(node), dtype=np.int32)
         size = (node.shape[1], int(np.prod(self.shape)))
         return sparse.csr_array((weight.T.ravel(), node.T.ravel(), starts), size)
+
+    def gaussian_means(self, volumes: Floats, sigma: Floats) -> Floats:
+        """Downsample ``volumes`` (..., x, y, z) to the nodes, smoothed by ``sigma`` (3,) voxels."""
+        nodes = (self.origin[i] + self.step[i] * np.arange(self.shape[i]) for i in range(3))
+        return transform_axes(volumes, list(map(gaussian_matrix, volumes.shape[-3:], sigma, nodes)))
 
     def gather(self, image: Floats) -> Floats:
         """The windowed sums, in the lattice's shape, of a whole ``image`` (x, y, z)."""

@@ -53,7 +53,7 @@ def estimate_fwhm(halves: Floats, brain: Bools, voxel_size: Floats) -> float:
     power, error = np.array([total, np.sqrt(squares)]) / np.maximum(count, 1)
     variance = _fading(_SHELL * np.arange(*band), power, error)
     if not variance > 0:
-        raise NoResultError("The image's resolution cannot be estimated. Give it as --psf.")
+        raise NoResultError("The image's resolution cannot be estimated.", "Give it as --psf.")
     return float(np.sqrt(variance) * FWHM_PER_SIGMA)
 
 

@@ -11,6 +11,8 @@ from numpy.typing import ArrayLike
 
 from petsubspace.arrays import Floats
 
+FWHM_PER_SIGMA = 2.3548
+
 
 def transform_axes(volumes: Floats, matrices: Sequence[Floats]) -> Floats:
     """Multiply each axis of ``volumes`` (..., x, y, z) by one of three ``matrices`` (new, old)."""
@@ -19,9 +21,6 @@ def transform_axes(volumes: Floats, matrices: Sequence[Floats]) -> Floats:
     volumes = x @ volumes.reshape(-1, size_x, size_y * size_z)
     volumes = y @ volumes.reshape(-1, size_y, size_z)
     return (volumes.reshape(-1, size_z) @ z.T).reshape(*stack, len(x), len(y), len(z))
-
-
-FWHM_PER_SIGMA = 2.3548
 
 
 def smooth(image: np.ndarray, fwhm: ArrayLike, voxel_size: ArrayLike) -> Floats:

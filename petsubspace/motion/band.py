@@ -9,13 +9,14 @@ from petsubspace.arrays import Bools, Floats, Ints
 from petsubspace.imaging import interpolation, rigid
 from petsubspace.imaging.lattice import Lattice
 from petsubspace.imaging.smoothing import FWHM_PER_SIGMA, transform_axes
-from petsubspace.imaging.threads import map_frames
-from petsubspace.motion.raw_frames import Run, Source
+from petsubspace.motion.raw_frames import Run, Source, map_frames
 from petsubspace.motion.resample import fill_invalid
 from petsubspace.motion.sample_grid import SampleGrid
 
 _ROOM = 12.0  # mm around the points of interest, for the moves that are still to come
 _INVALID_COST = 3.0  # a point is unseen once a third of its surroundings are invalid
+
+_MOST_THREADS = 4  # each holds a few full-size frames if there are invalid voxels
 
 
 @dataclass(frozen=True)
@@ -137,9 +138,6 @@ def _synthesis(size: int, first: int, stop: int) -> Floats:
     spline_gain = (2 + np.cos(np.pi * np.arange(size) / size)) / 3
     positions = np.arange(first - interpolation.PAD, stop + interpolation.PAD, dtype=float)
     return (_cosines(size, positions, size).T / spline_gain).astype(np.float32)
-
-
-_MOST_THREADS = 4  # each holds a few full-size frames if there are invalid voxels
 
 
 class Frames:

@@ -19,6 +19,13 @@ from petsubspace.motion.sample_grid import SampleGrid
 
 _MISFIT = 2.0  # a pose's true variance over the stated one, which takes the other frames as exact
 
+_REACH = 15.0  # mm; the SD of the Gaussian over which neighbouring blocks share their evidence
+_USUAL_LAG = 0.2  # the prior SD of a lag, which decides where the head hardly moved
+_TOLERATED_LAG = 0.06  # a block with this lag counts by half
+# mm. A change of contrast looks like shifts of half a millimetre. On a path not much longer,
+# they would pass for lags, and leaving out those blocks would make a still head drift.
+_SHORT_PATH = 2.0
+
 
 class Solution(NamedTuple):
     """Steps (frames, 6) in the grid's scaled parameters, and how well the data fix them.
@@ -110,14 +117,6 @@ class Equations:
         moved = self.model.stiffness() @ (curves[:, :, None] * path[:, None]).reshape(len(path), -1)
         by_term = (moved @ self.grams).reshape(-1, *curves.shape, 6)
         return np.einsum("btki,tk->bti", by_term, curves)
-
-
-_REACH = 15.0  # mm; the SD of the Gaussian over which neighbouring blocks share their evidence
-_USUAL_LAG = 0.2  # the prior SD of a lag, which decides where the head hardly moved
-_TOLERATED_LAG = 0.06  # a block with this lag counts by half
-# mm. A change of contrast looks like shifts of half a millimetre. On a path not much longer,
-# they would pass for lags, and leaving out those blocks would make a still head drift.
-_SHORT_PATH = 2.0
 
 
 def block_weights(equations: Equations, solution: Solution, path: Floats, places: Floats) -> Floats:

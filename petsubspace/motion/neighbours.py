@@ -43,8 +43,7 @@ def follow_neighbours(
                 starts = transforms[last][None]
                 if frames.runs[position] != frames.runs[last]:
                     starts = np.concatenate([starts, _placements(frames, position, grid)])
-                found = [_align(frames, position, s, grid, template, known) for s in starts]
-                transforms[position] = _best(frames, position, found, grid, template, known)
+                transforms[position] = _register(frames, position, starts, grid, template, known)
             values, seen = _levelled(frames, position, transforms[position], grid)
             if _correlation(values, template, seen * known) > limits.LEAST_FRAME_LIKENESS:
                 share = seen * np.float32(counts[position] / counts[anchor])
@@ -59,22 +58,6 @@ def _placements(frames: Frames, position: int, grid: SampleGrid) -> Floats:
     image = view.to_volume(frames.sample(position, np.eye(4), view)[0])
     centre = view.points[view.from_volume(rigid_part(image, view.affine))].mean(0)
     return rigid.from_parameters([[*centre - grid.centre, *turn] for turn in _TURNS], grid.centre)
-
-
-def _best(
-    frames: Frames,
-    position: int,
-    found: list[Floats],
-    grid: SampleGrid,
-    template: Floats,
-    known: Floats,
-) -> Floats:
-    def likeness(transform: Floats) -> float:
-        values, seen = _levelled(frames, position, transform, grid)
-        # A sliver of overlap can correlate by chance.
-        return _correlation(values, template, seen * known) * min(2 * seen @ known / known.sum(), 1)
-
-    return max(found, key=likeness) if len(found) > 1 else found[0]
 
 
 def _levelled(
@@ -93,26 +76,34 @@ def _correlation(first: Floats, second: Floats, weights: Floats) -> float:
     return shared / np.sqrt(a * b) if min(a, b) > 1e-8 else 0.0
 
 
-def _align(
-    frames: Frames,
-    position: int,
-    transform: Floats,
-    grid: SampleGrid,
-    template: Floats,
-    known: Floats,
+def _register(
+    frames: Frames, position: int, starts: Floats, grid: SampleGrid, template: Floats, known: Floats
 ) -> Floats:
-    """Gauss-Newton on the squared difference, with a free gain and offset."""
+    """Register one frame to ``template`` from each start, and return the best transform.
+
+    The search is Gauss-Newton on the squared difference, with a free gain and offset.
+    """
     design = np.vstack([grid.jacobian(template), template, np.ones_like(template)])
-    for _ in range(_MOST_STEPS):
+
+    def descend(transform: Floats) -> Floats:
+        for _ in range(_MOST_STEPS):
+            values, seen = _levelled(frames, position, transform, grid)
+            weighted = design * (seen * known)
+            normal, projection = weighted @ design.T, weighted @ values
+            fit = np.linalg.lstsq(normal.astype(float), projection.astype(float), rcond=1e-8)[0]
+            if fit[6] <= 0:
+                break
+            step = -fit[:6] / fit[6]
+            length = np.linalg.norm(step)
+            transform = grid.stepped(transform, step / max(length / _LONGEST_STEP, 1))
+            if length < _SETTLED:
+                break
+        return transform
+
+    def similarity(transform: Floats) -> float:
         values, seen = _levelled(frames, position, transform, grid)
-        weighted = design * (seen * known)
-        normal, projection = weighted @ design.T, weighted @ values
-        fit = np.linalg.lstsq(normal.astype(float), projection.astype(float), rcond=1e-8)[0]
-        if fit[6] <= 0:
-            break
-        step = -fit[:6] / fit[6]
-        length = np.linalg.norm(step)
-        transform = grid.stepped(transform, step / max(length / _LONGEST_STEP, 1))
-        if length < _SETTLED:
-            break
-    return transform
+        # A sliver of overlap can correlate by chance.
+        return _correlation(values, template, seen * known) * min(2 * seen @ known / known.sum(), 1)
+
+    found = [descend(start) for start in starts]
+    return max(found, key=similarity) if len(found) > 1 else found[0]

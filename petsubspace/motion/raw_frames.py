@@ -1,8 +1,10 @@
 """The raw frames that motion is estimated from."""
 
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import Self, TypeVar
 
 import numpy as np
 
@@ -11,6 +13,8 @@ from petsubspace.errors import NoResultError
 from petsubspace.imaging import rigid
 from petsubspace.kinetics.quality import limits
 from petsubspace.kinetics.timing import FrameTiming
+
+Result = TypeVar("Result")
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,6 +73,14 @@ class Source:
         """A view (x, y, z) of the frame with this ``index``."""
         run = self.run_of[index]
         return self.runs[run].series[..., index - np.searchsorted(self.run_of, run)]
+
+
+def map_frames(work: Callable[[int], Result], frames: Iterable[int], threads: int) -> list[Result]:
+    """Apply ``work`` to each of the ``frames``, on up to so many ``threads``, keeping the order."""
+    if threads <= 1:
+        return [work(frame) for frame in frames]
+    with ThreadPoolExecutor(threads) as pool:
+        return list(pool.map(work, frames))
 
 
 def _empty_at_start(planes: Floats) -> int:

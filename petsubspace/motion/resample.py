@@ -10,9 +10,8 @@ from threadpoolctl import threadpool_limits
 from petsubspace.arrays import Bools, Floats
 from petsubspace.imaging import interpolation
 from petsubspace.imaging.smoothing import transform_axes
-from petsubspace.imaging.threads import map_frames
 from petsubspace.kinetics.timing import FrameTiming
-from petsubspace.motion.raw_frames import Run, Source
+from petsubspace.motion.raw_frames import Run, Source, map_frames
 
 # A frame in progress takes about three times its own size; all of them together take at most this.
 _WORKSPACE_BYTES = 500e6
@@ -124,6 +123,4 @@ def _coefficients(frame: Floats) -> Floats:
 def _prefilter(size: int) -> Floats:
     matrix = ndimage.spline_filter1d(np.eye(size), order=3, axis=0, mode="reflect")
     matrix[np.abs(matrix) < 1e-8] = 0  # denormal numbers are slow
-    return np.pad(matrix, ((interpolation.PAD, interpolation.PAD), (0, 0)), "symmetric").astype(
-        np.float32
-    )
+    return np.pad(matrix.astype(np.float32), [(interpolation.PAD,) * 2, (0, 0)], "symmetric")

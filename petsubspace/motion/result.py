@@ -9,6 +9,12 @@ from petsubspace.kinetics.quality import limits
 
 _POWER_RADIUS = 50.0  # mm; the sphere on which Power et al. turn angles into distances
 
+_TAIL = 1.0  # degrees of freedom of Student's t: a head mostly rests, and sometimes jumps
+_USUAL_DRIFT = 3.0  # mm; the prior SD of each parameter's steady change over the whole scan
+_LEAST_STEP = 1e-3  # mm; where the drift explains every step, their scale would fall to zero
+_STEPS = 20
+_SAME_POSE = 0.1  # mm; keeps the median from sticking to one frame's noise
+
 
 @dataclass(frozen=True, eq=False)
 class Motion:
@@ -61,13 +67,6 @@ class Motion:
     def attenuation_risk(self) -> Bools:
         """Frames too far from the early position for an attenuation map made then to fit."""
         return self.displacement > limits.ATTENUATION_MISMATCH
-
-
-_TAIL = 1.0  # degrees of freedom of Student's t: a head mostly rests, and sometimes jumps
-_USUAL_DRIFT = 3.0  # mm; the prior SD of each parameter's steady change over the whole scan
-_LEAST_STEP = 1e-3  # mm; where the drift explains every step, their scale would fall to zero
-_STEPS = 20
-_SAME_POSE = 0.1  # mm; keeps the median from sticking to one frame's noise
 
 
 def typical(poses: Floats, weights: Floats) -> Floats:

@@ -17,6 +17,12 @@ HEAD_RADIUS = 65.0
 PARAMETER_SCALE = np.array([1, 1, 1, *[HEAD_RADIUS] * 3])
 _BLOCK = 25.0  # mm; noise is independent between cubes of this size
 
+_NECK = 75.0  # mm below the brain's middle; the cerebellum ends above this and the neck bends
+_REACH = 125.0  # mm from that middle; the nose lies within, raised arms do not
+_SURROUND = 9.0  # mm around the outline, so that its whole slope takes part
+_OUTLINE_FWHM = 8.0  # mm
+_TIE = 1e-3  # mm; so that rounding does not decide about a voxel that lies on a limit
+
 
 class SampleGrid:
     """The true voxels of a mask, cube by cube. Values on the grid are arrays (..., points).
@@ -99,13 +105,6 @@ class SampleGrid:
     def stepped(self, transforms: Floats, steps: Floats) -> Floats:
         """The ``transforms`` (..., 4, 4) after ``steps`` (..., 6) in the scaled parameters."""
         return transforms @ rigid.from_parameters(steps / PARAMETER_SCALE, self.centre)
-
-
-_NECK = 75.0  # mm below the brain's middle; the cerebellum ends above this and the neck bends
-_REACH = 125.0  # mm from that middle; the nose lies within, raised arms do not
-_SURROUND = 9.0  # mm around the outline, so that its whole slope takes part
-_OUTLINE_FWHM = 8.0  # mm
-_TIE = 1e-3  # mm; so that rounding does not decide about a voxel that lies on a limit
 
 
 def rigid_part(image: Floats, affine: Floats) -> Bools:

@@ -20,7 +20,7 @@ TISSUES = (*REGIONS, "fluid", "skull", "scalp", "vessel", "muscle", "gland")
 LOWEST_CORNER = np.array([-96.0, -114.0, -106.0])
 HIGHEST_CORNER = np.array([96.0, 114.0, 96.0])
 
-Axes = tuple[Floats, Floats, Floats]  # x, y and z, which broadcast against one another
+Axes = tuple[Floats, Floats, Floats] | Floats  # x, y and z, which broadcast against one another
 Triple = tuple[float, float, float]
 
 _STEP = 2  # mm between the template's voxels that are used
@@ -44,7 +44,7 @@ _TISSUE_OF_NAME = {
 }
 
 
-def to_template(points: Axes, subject: int = 0) -> Axes:
+def to_template(points: Axes, subject: int = 0) -> tuple[Floats, Floats, Floats]:
     """Where points of a subject's head lie in MNI152NLin2009cAsym: a stretch and smooth waves.
 
     ``points`` are x, y and z in RAS mm, and ``subject`` seeds the head's shape.

@@ -8,6 +8,7 @@ from scipy import ndimage
 
 from petsubspace.arrays import Bools, Floats, Ints
 from petsubspace.imaging import rigid
+from petsubspace.imaging.interpolation import grid_points
 from petsubspace.imaging.smoothing import smooth
 from petsubspace.simulate import head
 
@@ -78,7 +79,7 @@ class Scanner:
 
     @cached_property
     def _body_fractions(self) -> Floats:
-        points = _points(self.shape, np.linalg.inv(self.lying) @ self.affine)
+        points = grid_points(self.shape, np.linalg.inv(self.lying) @ self.affine)
         return _fractions(head.body_tissues(points), self.resolution, self._voxel_size)
 
     def _to_anatomy(self, pose: Floats) -> Floats:
@@ -91,19 +92,12 @@ class Scanner:
 
 @lru_cache(16)
 def _head_tissues(subject: int) -> Ints:
-    return head.head_tissues(_points(_ANATOMY_SHAPE, _ANATOMY_AFFINE), subject)
+    return head.head_tissues(grid_points(_ANATOMY_SHAPE, _ANATOMY_AFFINE), subject)
 
 
 @lru_cache(2)  # 50 MB each
 def _head_fractions(subject: int, resolution: float) -> Floats:
     return _fractions(_head_tissues(subject), resolution, np.full(3, _ANATOMY_STEP))
-
-
-def _points(shape: tuple[int, ...], affine: Floats) -> head.Axes:
-    """The world coordinates of every voxel."""
-    i, j, k = np.indices(shape, np.float32, sparse=True)
-    x, y, z = (a * i + b * j + (c * k + d) for a, b, c, d in affine[:3].tolist())
-    return x, y, z
 
 
 def _fractions(tissues: Ints, resolution: float, voxel_size: Floats) -> Floats:

@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
-from petsubspace.imaging.interpolation import sample, sample_with_slopes
+from petsubspace.imaging.interpolation import grid_points, sample, sample_with_slopes
+from petsubspace.imaging.lattice import Lattice
 from petsubspace.imaging.smoothing import blur
 
 
@@ -24,3 +25,11 @@ def test_blurring_is_scipys_away_from_the_edge():
     volume = np.pad(np.random.default_rng(0).random((5, 5, 5), np.float32), 12)
     expected = ndimage.gaussian_filter(volume, (1, 2, 1.5))
     assert blur(volume, (1, 2, 1.5)) == pytest.approx(expected, abs=1e-3)
+
+
+def test_a_downsampled_ramp_has_its_values_where_the_lattice_says():
+    slopes = np.array([2, -3, 5])
+    ramp = (np.indices((30, 30, 30)).T @ slopes).T.astype(np.float32)
+    lattice = Lattice(np.array([8, 9.5, 10]), np.array([2.5, 2, 3]), (4, 5, 3))
+    expected = np.tensordot(slopes, grid_points(lattice.shape, lattice.to_voxels), 1)
+    assert lattice.gaussian_means(ramp, np.array([1, 1.5, 2])) == pytest.approx(expected, abs=0.01)

@@ -43,6 +43,14 @@ ALIKE = [
 ]
 LIKENESS = 2e-4  # the weight of a tie of strength 1, as a share of the image's
 
+WINDOW_MM = 5.0  # SD of the median's window
+STEP = 0.3  # between the logs of the gains that are tried
+LOG_GAINS = STEP * np.arange(-6.5, 7, dtype=np.float32)
+# A large ventricle is a thick dark patch too, and must be reached by the warp. So nothing counts
+# where ventricles fill this share of a window with this SD.
+VENTRICLE_SHARE, VENTRICLE_MM = 0.05, 7.0
+EDGE_SPREAD = 0.15  # the local SD of the log gain that halves a voxel's weight
+
 
 @dataclass(frozen=True, eq=False)
 class View:
@@ -107,10 +115,8 @@ class Appearance:
             for part in fractions[list(DRIFTING)]:
                 residuals -= _drift(residuals, part, weights, spacing) * part
             if len(residuals) == 1:
-                part, most = (
-                    fractions[Tissue.CAUDATE],
-                    CAUDATE_DRIFT * abs(levels[0, Tissue.CAUDATE]),
-                )
+                part = fractions[Tissue.CAUDATE]
+                most = CAUDATE_DRIFT * abs(levels[0, Tissue.CAUDATE])
                 residuals -= _drift(residuals, part, weights, spacing).clip(-most, most) * part
             whiten = _whitening(
                 residuals, np.minimum(robust, weights) * (1 - fractions[Tissue.AIR])
@@ -173,15 +179,6 @@ def _whitening(residuals: Floats, weights: Floats) -> Floats:
     covariance = (rows * weights.ravel()) @ rows.T / max(weights.sum(), 1)
     covariance = covariance + (1e-5 * np.trace(covariance) + 1e-12) * np.eye(len(rows))
     return np.linalg.inv(np.linalg.cholesky(covariance)).astype(np.float32)
-
-
-WINDOW_MM = 5.0  # SD of the median's window
-STEP = 0.3  # between the logs of the gains that are tried
-LOG_GAINS = STEP * np.arange(-6.5, 7, dtype=np.float32)
-# A large ventricle is a thick dark patch too, and must be reached by the warp. So nothing counts
-# where ventricles fill this share of a window with this SD.
-VENTRICLE_SHARE, VENTRICLE_MM = 0.05, 7.0
-EDGE_SPREAD = 0.15  # the local SD of the log gain that halves a voxel's weight
 
 
 def focal_gain(

@@ -5,14 +5,16 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
+from nibabel.orientations import apply_orientation, inv_ornt_aff, io_orientation
 from scipy import ndimage
 
 from petsubspace.anatomy.field_of_view import padding
 from petsubspace.arrays import Bools, Floats
 from petsubspace.errors import NoResultError
 from petsubspace.imaging.head_outline import bright_level
+from petsubspace.imaging.lattice import Lattice
 from petsubspace.imaging.rigid import voxel_sizes
-from petsubspace.imaging.smoothing import blur, gaussian_matrix, transform_axes
+from petsubspace.imaging.smoothing import blur
 from petsubspace.kinetics.timing import FrameTiming
 
 CHANNELS = 3
@@ -68,17 +70,8 @@ class Channels:
 
 def _to_ras(volume: Floats, affine: Floats) -> tuple[Floats, Floats]:
     """A view in a standard order of axes, so that results do not depend on how it was stored."""
-    order = np.zeros(3, int)
-    nearness = np.abs(affine[:3, :3]) / voxel_sizes(affine)
-    for _ in range(3):
-        world, axis = np.unravel_index(nearness.argmax(), nearness.shape)
-        order[world], nearness[world], nearness[:, axis] = axis, -1, -1
-    volume, affine = volume.transpose(*order, 3), affine[:, [*order, 3]].astype(float)
-    for axis in np.flatnonzero(np.diag(affine) < 0):
-        affine[:, 3] += affine[:, axis] * (volume.shape[axis] - 1)
-        affine[:, axis] *= -1
-        volume = np.flip(volume, int(axis))
-    return volume, affine
+    turn = io_orientation(affine)
+    return apply_orientation(volume, turn), affine @ inv_ornt_aff(turn, volume.shape)
 
 
 def _components(curves: Floats, timing: FrameTiming) -> tuple[Floats, Floats]:
@@ -118,10 +111,8 @@ def _coarsen(stack: Floats, affine: Floats) -> tuple[Floats, Floats]:
     steps[steps < 1.2] = 1
     if (steps == 1).all():
         return stack, affine
-    matrices, to_fine = [], np.diag([*steps, 1])
-    for axis, (size, step) in enumerate(zip(stack.shape[1:], steps, strict=True)):
-        count = max(int(size / step), 2)
-        places = (size - 1) / 2 + step * (np.arange(count) - (count - 1) / 2)
-        matrices.append(gaussian_matrix(size, 0.4 * step * (step > 1), places))
-        to_fine[axis, 3] = places[0]
-    return transform_axes(stack, matrices), affine @ to_fine
+    shape = np.array(stack.shape[1:])
+    counts = np.maximum((shape / steps).astype(int), 2)
+    centred = Lattice((shape - 1 - steps * (counts - 1)) / 2, steps, tuple(counts))
+    sigma = np.where(steps > 1, 0.4 * steps, 0)
+    return centred.gaussian_means(stack, sigma), affine @ centred.to_voxels

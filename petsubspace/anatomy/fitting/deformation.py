@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import product
 
 import numba
 import numpy as np
@@ -12,7 +11,6 @@ from petsubspace.anatomy import tissues
 from petsubspace.anatomy.template import OUTPUT_AFFINE, OUTPUT_SHAPE
 from petsubspace.anatomy.warp import Warp
 from petsubspace.arrays import Floats
-from petsubspace.imaging import rigid
 from petsubspace.imaging.interpolation import (
     grid_points,
     interleave,
@@ -26,6 +24,13 @@ EXTENT = np.array(tissues.SHAPE) * tissues.SPACING
 CORNER = tissues.AFFINE[:3, 3] - tissues.SPACING / 2
 # A cell that shrinks below this share of its volume meets a spring of this stiffness.
 SMALLEST_VOLUME, BARRIER = 0.2, 100.0
+
+# Newton's method inverts the deformation.
+TOLERANCE = 0.02  # voxels
+LONGEST_STEP = 2.0  # voxels
+MAX_STEPS = 30
+COLLAPSED_VOLUME = 0.02  # of a cell, relative to before
+UNFOLDING_MM = 1.5  # SD of the smoothing that is repeated until no cell is collapsed
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,13 +64,11 @@ class CosineBasis:
     @cached_property
     def _waves(self) -> list[Floats]:
         starts = self.affine[:3, 3] - CORNER
-        return [
-            (
-                np.cos(np.outer(start + self.spacing * np.arange(size), k))
-                * np.where(k, np.sqrt(2), 1)
-            ).astype(np.float32)
-            for start, size, k in zip(starts, self.shape, self.frequencies, strict=True)
-        ]
+        waves = []
+        for start, size, k in zip(starts, self.shape, self.frequencies, strict=True):
+            cosines = np.cos(np.outer(start + self.spacing * np.arange(size), k))
+            waves.append((cosines * np.where(k, np.sqrt(2), 1)).astype(np.float32))
+        return waves
 
     def widen(self, coefficients: Floats) -> Floats:
         """The same field's ``coefficients`` (3, x, y, z), from a basis with fewer waves."""
@@ -131,15 +134,6 @@ def strain_energy(
     return energy
 
 
-SPACING_MM = 2.5  # of the warp that covers the PET's field of view
-MAX_NODES = 2_000_000
-TOLERANCE = 0.02  # voxels
-LONGEST_STEP = 2.0  # voxels
-MAX_STEPS = 30
-_COLLAPSED_VOLUME = 0.02  # of a cell, relative to before
-UNFOLDING_MM = 1.5
-
-
 def warps(
     to_pet: Floats, basis: CosineBasis, coefficients: Floats, shape: Sequence[int], affine: Floats
 ) -> tuple[Warp, Warp]:
@@ -154,14 +148,10 @@ def warps(
     """
     field = _unfolded(basis, coefficients)
     targets = grid_points(OUTPUT_SHAPE, np.linalg.inv(basis.affine) @ OUTPUT_AFFINE)
-    sources = _solve(field / basis.spacing, targets.reshape(3, -1)).reshape(targets.shape)
+    sources = _invert(field / basis.spacing, targets.reshape(3, -1)).reshape(targets.shape)
     shifts = move_points(to_pet @ basis.affine, sources) - grid_points(OUTPUT_SHAPE, OUTPUT_AFFINE)
     to_template = Warp(interleave(shifts), OUTPUT_AFFINE)
-
-    box_shape, box_affine = box_around(shape, affine)
-    points = grid_points(box_shape, box_affine)
-    moved = Warp(field, basis.affine).map(move_points(np.linalg.inv(to_pet), points))
-    return to_template, Warp(interleave(moved - points), box_affine)
+    return to_template, Warp(field, basis.affine).followed_by(to_pet, shape, affine)
 
 
 def _unfolded(basis: CosineBasis, coefficients: Floats) -> Floats:
@@ -170,28 +160,12 @@ def _unfolded(basis: CosineBasis, coefficients: Floats) -> Floats:
     while True:
         field = interleave(basis.field(coefficients))
         volumes = _adjugate(sample_with_slopes(field / basis.spacing, centres)[1])[1]
-        if not (volumes < _COLLAPSED_VOLUME).any():
+        if not (volumes < COLLAPSED_VOLUME).any():
             return field
         coefficients = coefficients * np.exp(-basis.squared_frequency * UNFOLDING_MM**2 / 2)
 
 
-def box_around(shape: Sequence[int], affine: Floats) -> tuple[tuple[int, ...], Floats]:
-    """The shape and matrix of an upright grid around an image, since ITK reads no sheared one.
-
-    Args:
-        shape: Of the image, (x, y, z).
-        affine: Its voxel-to-RAS matrix, in mm.
-    """
-    corners = rigid.move(affine, list(product(*((-0.5, size - 0.5) for size in shape))))
-    sides = np.ptp(corners, axis=0)
-    spacing = max(SPACING_MM, np.cbrt(sides.prod() / MAX_NODES))
-    counts = np.ceil(sides / spacing - 1e-3).astype(int) + 1
-    box = np.diag([spacing] * 3 + [1.0])
-    box[:3, 3] = corners.mean(0) - spacing * (counts - 1) / 2
-    return tuple(counts), box
-
-
-def _solve(field: Floats, targets: Floats) -> Floats:
+def _invert(field: Floats, targets: Floats) -> Floats:
     """The points x (3, n) with x + field(x) = targets, all in voxels, by Newton's method."""
     points = targets - sample(field, targets - sample(field, targets))
     unsolved = np.flatnonzero(_length(points + sample(field, points) - targets) > TOLERANCE)
@@ -200,7 +174,7 @@ def _solve(field: Floats, targets: Floats) -> Floats:
         shift, slopes = sample_with_slopes(field, trial)
         miss = targets[:, unsolved] - trial - shift
         adjugate, volume = _adjugate(slopes)
-        step = (adjugate * miss).sum(1) / np.maximum(volume, _COLLAPSED_VOLUME)
+        step = (adjugate * miss).sum(1) / np.maximum(volume, COLLAPSED_VOLUME)
         # Ever shorter steps cannot go round in a circle.
         step /= np.maximum(_length(step) / (LONGEST_STEP * 0.85**step_number), 1)
         points[:, unsolved] = trial + step

@@ -47,6 +47,19 @@ JOINED = {
     **dict.fromkeys([Tissue.MENINGES, Tissue.SKULL], Tissue.SCALP),
 }
 
+CENTRE = np.array([0.0, -20.0, 12.0])  # of the template's brain
+TYPICAL_SCALE = 0.96  # the template is larger than most brains
+SIZE_SD, SHAPE_SD = 0.07, 0.04  # between people
+ODDNESS_COST = 0.008  # the share of the score that a pose loses for being one SD from typical
+POSE_STEP = np.array([5, 5, 5, 0.1, 0.1, 0.1, 0.03, 0.03, 0.03, 0.02])
+PLACE_STEP_MM = 12.0
+WINDOW_MM = 20.0  # SD of the window in which a place must be full of activity
+SIZE_ADVICE = "If the subject is a person, check the voxel size in the image's header."
+FEW_PROBES = 1500
+TRIALS, KEPT = 40, 10  # in each generation of a climb
+# Wrong voxel sizes that are tried against the best pose: of the whole head, and of each axis.
+WRONG_SIZES = np.log([0.5, 0.7, 1.4])[:, None, None] * np.vstack([np.ones(3), np.eye(3)])
+
 
 @dataclass(frozen=True, eq=False)
 class Information:
@@ -115,20 +128,6 @@ def _count(classes: Ints, matrices: Floats, probes: Floats, zones: Ints, joint: 
             k = m[2, 0] * x + m[2, 1] * y + m[2, 2] * z + m[2, 3] + half
             if 0 <= i < size_x and 0 <= j < size_y and 0 <= k < size_z:
                 joint[pose, zones[probe], classes[np.uint64(i), np.uint64(j), np.uint64(k)]] += 1
-
-
-CENTRE = np.array([0.0, -20.0, 12.0])  # of the template's brain
-TYPICAL_SCALE = 0.96  # the template is larger than most brains
-SIZE_SD, SHAPE_SD = 0.07, 0.04  # between people
-ODDNESS_COST = 0.008  # the share of the score that a pose loses for being one SD from typical
-POSE_STEP = np.array([5, 5, 5, 0.1, 0.1, 0.1, 0.03, 0.03, 0.03, 0.02])
-PLACE_STEP_MM = 12.0
-WINDOW_MM = 20.0  # SD of the window in which a place must be full of activity
-SIZE_ADVICE = "If the subject is a person, check the voxel size in the image's header."
-FEW_PROBES = 1500
-TRIALS, KEPT = 40, 10  # in each generation of a climb
-# Wrong voxel sizes that are tried against the best pose: of the whole head, and of each axis.
-WRONG_SIZES = np.log([0.5, 0.7, 1.4])[:, None, None] * np.vstack([np.ones(3), np.eye(3)])
 
 
 class Placement(NamedTuple):
@@ -215,7 +214,7 @@ def _places(channels: Channels) -> Floats:
     fullness = blur(channels.body.astype(np.float32), WINDOW_MM / channels.spacing)
     x, y, z = step = np.maximum(np.rint(PLACE_STEP_MM / channels.spacing), 1).astype(int)
     if fullness[::x, ::y, ::z].max() < limits.LEAST_FULLNESS_OF_A_HEAD:
-        raise NoResultError(f"Nothing in the image is as large as a human head. {SIZE_ADVICE}")
+        raise NoResultError("Nothing in the image is as large as a human head.", SIZE_ADVICE)
     voxels = np.argwhere(fullness[::x, ::y, ::z] >= limits.LEAST_FULLNESS_OF_A_HEAD) * step
     return rigid.move(channels.affine, voxels)
 

@@ -116,8 +116,8 @@ def coregister(
 
 def _failure(fault: str) -> NoResultError:
     return NoResultError(
-        f"The registration of the PET to the T1w failed: {fault}. "
-        "Check that both show the same head, and that their headers are right."
+        f"The registration of the PET to the T1w failed: {fault}.",
+        "Check that both show the same head, and that their headers are right.",
     )
 
 

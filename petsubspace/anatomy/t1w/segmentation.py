@@ -6,8 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from petsubspace.anatomy import tissues as grid
-from petsubspace.anatomy.fitting.deformation import box_around
-from petsubspace.anatomy.labelling import nearest_regions
+from petsubspace.anatomy.labelling import locate_in_image, nearest_regions
 from petsubspace.anatomy.registration import Registration, register_to_template
 from petsubspace.anatomy.t1w.classification import REACH_MM, classify
 from petsubspace.anatomy.template import Template
@@ -16,8 +15,9 @@ from petsubspace.anatomy.warp import Warp
 from petsubspace.arrays import Bools, Floats, Ints
 from petsubspace.errors import NoResultError
 from petsubspace.imaging.interpolation import grid_points, interleave, move_points
+from petsubspace.imaging.lattice import Lattice
 from petsubspace.imaging.rigid import voxel_sizes
-from petsubspace.imaging.smoothing import blur, gaussian_matrix, transform_axes
+from petsubspace.imaging.smoothing import blur
 from petsubspace.kinetics.quality import limits
 from petsubspace.kinetics.timing import FrameTiming
 
@@ -66,10 +66,7 @@ class Segmentation:
         forward = Warp(
             interleave(move_points(to_pet, forward.map(points)) - points), forward.affine
         )
-        box_shape, box_affine = box_around(shape, affine)
-        points = grid_points(box_shape, box_affine)
-        moved = self.registration.template_to_pet.map(move_points(np.linalg.inv(to_pet), points))
-        back = Warp(interleave(moved - points), box_affine)
+        back = self.registration.template_to_pet.followed_by(to_pet, shape, affine)
         return replace(self.registration, pet_to_template=forward, template_to_pet=back)
 
 
@@ -106,20 +103,16 @@ def _coarsened(image: Floats, affine: Floats, size: float, sigma: float) -> tupl
     """Gaussian means with an SD of ``sigma``, on voxels of at least ``size``. Both are in mm."""
     spacing = voxel_sizes(affine)
     steps = np.maximum(size / spacing, 1)
-    matrices = [
-        gaussian_matrix(count, width, np.arange(0, count - 0.5, step))
-        for count, width, step in zip(image.shape, sigma / spacing, steps, strict=True)
-    ]
-    return transform_axes(image.T, matrices[::-1]).T, affine @ np.diag([*steps, 1])
+    counts = np.ceil((np.array(image.shape) - 0.5) / steps).astype(int)
+    lattice = Lattice(np.zeros(3), steps, tuple(counts))
+    return lattice.gaussian_means(image, sigma / spacing), affine @ lattice.to_voxels
 
 
 def _around_brain(
     t1w: Floats, affine: Floats, to_template: Warp, tissues: Tissues
 ) -> tuple[Floats, Floats]:
     near = tissues.outside < REACH_MM
-    points = to_template.map(move_points(grid.AFFINE, np.array(np.nonzero(near), np.float32)))
-    voxels = np.rint(move_points(np.linalg.inv(affine), points)).astype(int).T
-    inside = np.asarray(((voxels >= 0) & (voxels < t1w.shape)).all(1))
+    voxels, inside = locate_in_image(near, to_template, t1w.shape, affine)
     if (coverage := inside[tissues.labels[near] > 0].mean()) < limits.LEAST_T1W_COVERAGE:
         raise NoResultError(f"It covers only {coverage:.0%} of the brain.")
     first, last = voxels[inside].min(0), voxels[inside].max(0)

@@ -43,6 +43,20 @@ MIN_NOISE = 1e-4
 # A direction in which the sample shows no signal may still hold this much, in noise variances.
 MIN_SIGNAL_VARIANCE = 0.01
 
+# A neighbourhood's half-width: it holds a few tissues, and some dozens of independent samples.
+WINDOW_MM = 8.0
+# Fewer voxels than this along each half-width cannot show a covariance, however large they are.
+MIN_WINDOW_VOXELS = 2.0
+# Gaussian-smoothed noise has this many more independent samples of a variance than of a mean.
+VARIANCE_SAMPLES_PER_MEAN_SAMPLE = 2**1.5
+# A direction is kept once its variance passes the noise's limit by this share.
+RAMP = 0.5
+# Of Wiener's shrinkage. All of it would give the least error, but pull small nuclei towards their
+# surroundings.
+SHRINKAGE = 0.5
+MIN_LOCAL_NOISE = 0.05  # of the brain's noise variance
+TINY = 1e-12
+
 
 @dataclass(frozen=True, eq=False)
 class Components:
@@ -116,21 +130,6 @@ def _frame_noise(mean: Floats, covariance: Floats, timing: FrameTiming, factors:
     typical = np.median(variance * timing.weights) / timing.weights
     floor = np.maximum(variance / 2, typical / MAX_EXTRA_PRECISION)
     return np.sqrt(factor_analysis(covariance, factors, np.maximum(variance, floor), floor)[1])
-
-
-# A neighbourhood's half-width: it holds a few tissues, and some dozens of independent samples.
-WINDOW_MM = 8.0
-# Fewer voxels than this along each half-width cannot show a covariance, however large they are.
-MIN_WINDOW_VOXELS = 2.0
-# Gaussian-smoothed noise has this many more independent samples of a variance than of a mean.
-VARIANCE_SAMPLES_PER_MEAN_SAMPLE = 2**1.5
-# A direction is kept once its variance passes the noise's limit by this share.
-RAMP = 0.5
-# Of Wiener's shrinkage. All of it would give the least error, but pull small nuclei towards their
-# surroundings.
-SHRINKAGE = 0.5
-MIN_LOCAL_NOISE = 0.05  # of the brain's noise variance
-TINY = 1e-12
 
 
 @dataclass(frozen=True, eq=False)

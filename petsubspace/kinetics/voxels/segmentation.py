@@ -33,69 +33,12 @@ CENTRES_PER_FEATURE, OUTLYING = 3, 0.01
 # or running until nothing moves, lets a few voxels at the mask's edge choose another minimum.
 ROUNDS = 10
 
-
-def kinetic_clusters(denoised: Denoised, typical: Bools) -> Ints:
-    """Group voxels by k-means on their denoised curves. Nothing is random.
-
-    Args:
-        denoised: The curves of n voxels.
-        typical: (n,): those that place the centres.
-
-    Returns:
-        (n,): each voxel's cluster.
-    """
-    # These are slow to import, and a table of curves does without them.
-    from sklearn.cluster import KMeans
-    from sklearn.metrics import pairwise_distances_argmin
-
-    features = denoised.coefficients @ _contrast_axes(denoised, typical)
-    low, high = np.quantile(features[typical], [OUTLYING, 1 - OUTLYING], axis=0)
-    start = np.array(list(product(*np.linspace(low, high, CENTRES_PER_FEATURE).T)))
-    found = KMeans(len(start), init=start, n_init=1, max_iter=ROUNDS, tol=0).fit(features[typical])
-    held = found.cluster_centers_[np.unique(found.labels_)]
-    return pairwise_distances_argmin(features, held)
-
-
-def published_clusters(series: Floats, mask: Bools, seed: int) -> Ints:
-    """Group voxels by a mixture of probabilistic PCA on their raw curves, as Qiu et al. do.
-
-    Args:
-        series: (x, y, z, frames), in any unit.
-        mask: (x, y, z): the n voxels to group.
-        seed: Sets the start.
-
-    Returns:
-        (n,): each voxel's cluster, in the order of `lattice.chunks`.
-    """
-    from petsubspace.kinetics.voxels.mixture import MixturePPCA
-
-    sample = series[thin_out(mask, SAMPLE_VOXELS)]
-    sample = sample[np.argsort(sample.sum(1))]  # so that the seed means the same in any axis order
-    latent = min(PUBLISHED_LATENT, series.shape[-1] - 1)
-    model = MixturePPCA(PUBLISHED_CLUSTERS, n_latent=latent, random_state=seed).fit(sample)
-    return np.concatenate([model.predict(series[where]) for _, where in chunks(mask)])
-
-
-def _contrast_axes(denoised: Denoised, chosen: Bools) -> Floats:
-    """The main axes of the curves as (components, features).
-
-    Each is scaled to vary as much as it can be trusted, so that a small but real kinetic contrast
-    counts as much as the large differences in level. Noise along these axes has the shape of
-    tissue curves, so sorting voxels by it does not bend the clusters' means.
-    """
-    variances, axes = np.linalg.eigh(np.cov(denoised.coefficients[chosen].T))
-    variances, axes = np.maximum(variances[-FEATURES:], TINY), axes[:, -FEATURES:]
-    noise_share = np.minimum(np.diag(axes.T @ denoised.typical_error @ axes) / variances, 0.99)
-    scales = np.sqrt((1 - noise_share) / variances)
-    return axes * scales
-
-
 # Scalp, sinuses and leftover motion reach about one scanner resolution into the mask.
 RIM_MM = 5.0
 # The first pass and the uptake end when these shares of the area under the brain's curve are in.
 PHASE_ENDS = np.array([0.005, 0.1])
 # A voxel is bloody if its first pass exceeds what its uptake predicts by three robust SDs.
-BLOODY_DEVIATIONS = 3 * 1.48
+VASCULAR_DEVIATIONS = 3 * 1.48
 # Each kind of doubtful voxel is left out of the curves only if this share of the mask remains.
 MIN_CLEAN_SHARE = 0.1
 MIN_FRAMES = 4
@@ -135,7 +78,7 @@ def segment(
         raise NoResultError(f"Kinetic clusters need at least {MIN_FRAMES} frames.")
     if estimator == "published":
         denoised = None
-        index = published_clusters(series, mask, seed)
+        index = _published_clusters(series, mask, seed)
         averaged = np.ones(len(index), bool)
         description = (
             "The voxels of the brain mask were split into "
@@ -145,7 +88,7 @@ def segment(
     elif estimator == "robust":
         denoised = denoise(series, mask, voxel_size, timing)
         averaged = _clean_voxels(denoised, voxel_size, timing)
-        index = kinetic_clusters(denoised, averaged)
+        index = _kmeans_clusters(denoised, averaged)
         description = (
             "The voxels of the brain mask were grouped into {} clusters by k-means on their "
             "denoised curves."
@@ -165,19 +108,74 @@ def segment(
     )
 
 
+def _kmeans_clusters(denoised: Denoised, typical: Bools) -> Ints:
+    """Group voxels by k-means on their denoised curves. Nothing is random.
+
+    Args:
+        denoised: The curves of n voxels.
+        typical: (n,): those that place the centres.
+
+    Returns:
+        (n,): each voxel's cluster.
+    """
+    # These are slow to import, and a table of curves does without them.
+    from sklearn.cluster import KMeans
+    from sklearn.metrics import pairwise_distances_argmin
+
+    features = denoised.coefficients @ _contrast_axes(denoised, typical)
+    low, high = np.quantile(features[typical], [OUTLYING, 1 - OUTLYING], axis=0)
+    start = np.array(list(product(*np.linspace(low, high, CENTRES_PER_FEATURE).T)))
+    found = KMeans(len(start), init=start, n_init=1, max_iter=ROUNDS, tol=0).fit(features[typical])
+    held = found.cluster_centers_[np.unique(found.labels_)]
+    return pairwise_distances_argmin(features, held)
+
+
+def _published_clusters(series: Floats, mask: Bools, seed: int) -> Ints:
+    """Group voxels by a mixture of probabilistic PCA on their raw curves, as Qiu et al. do.
+
+    Args:
+        series: (x, y, z, frames), in any unit.
+        mask: (x, y, z): the n voxels to group.
+        seed: Sets the start.
+
+    Returns:
+        (n,): each voxel's cluster, in the order of `lattice.chunks`.
+    """
+    from petsubspace.kinetics.voxels.mixture import MixturePPCA
+
+    sample = series[thin_out(mask, SAMPLE_VOXELS)]
+    sample = sample[np.argsort(sample.sum(1))]  # so that the seed means the same in any axis order
+    latent = min(PUBLISHED_LATENT, series.shape[-1] - 1)
+    model = MixturePPCA.fit(sample, PUBLISHED_CLUSTERS, latent, seed)
+    return np.concatenate([model.predict(series[where]) for _, where in chunks(mask)])
+
+
+def _contrast_axes(denoised: Denoised, chosen: Bools) -> Floats:
+    """The main axes of the curves as (components, features).
+
+    Each is scaled to vary as much as it can be trusted, so that a small but real kinetic contrast
+    counts as much as the large differences in level. Noise along these axes has the shape of
+    tissue curves, so sorting voxels by it does not bend the clusters' means.
+    """
+    variances, axes = np.linalg.eigh(np.cov(denoised.coefficients[chosen].T))
+    variances, axes = np.maximum(variances[-FEATURES:], TINY), axes[:, -FEATURES:]
+    noise_share = np.minimum(np.diag(axes.T @ denoised.typical_error @ axes) / variances, 0.99)
+    scales = np.sqrt((1 - noise_share) / variances)
+    return axes * scales
+
+
 def _clean_voxels(denoised: Denoised, voxel_size: Floats, timing: FrameTiming) -> Bools:
-    reach = np.rint(RIM_MM * relative_size(denoised.mask, voxel_size) / voxel_size - 1e-3).astype(
-        int
-    )
+    rim = RIM_MM * relative_size(denoised.mask, voxel_size)
+    reach = np.rint(rim / voxel_size - 1e-3).astype(int)
     inner = to_rows(ndimage.minimum_filter(denoised.mask, 2 * reach + 1), denoised.mask)
     clean = np.ones_like(inner)
-    for kept in (denoised.gap_pattern < 0, inner, ~_bloody(denoised, timing)):
+    for kept in (denoised.gap_pattern < 0, inner, ~_is_vascular(denoised, timing)):
         if (clean & kept).mean() >= MIN_CLEAN_SHARE:
             clean &= kept
     return clean
 
 
-def _bloody(denoised: Denoised, timing: FrameTiming) -> Bools:
+def _is_vascular(denoised: Denoised, timing: FrameTiming) -> Bools:
     curves = denoised.components.curves * timing.duration
     passed = np.cumsum(denoised.components.mean @ curves)
     ends = np.searchsorted(np.maximum.accumulate(passed), passed[-1] * PHASE_ENDS) + 1
@@ -185,4 +183,4 @@ def _bloody(denoised: Denoised, timing: FrameTiming) -> Bools:
     first, uptake = (denoised.coefficients @ phase.sum(1) for phase in phases)
     excess = first - uptake * first.sum() / uptake.sum()
     excess -= np.median(excess)
-    return excess > BLOODY_DEVIATIONS * np.median(np.abs(excess))
+    return excess > VASCULAR_DEVIATIONS * np.median(np.abs(excess))

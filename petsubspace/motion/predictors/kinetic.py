@@ -29,20 +29,15 @@ class _KineticModel(ABC):
     band = Band(spacing=3.0, smoothing=6.0)
     spacing = 4.5
     robust = False
+    # Spectral analysis is basis pursuit without a penalty, and with no negative coefficient.
+    _mu, _positive, _cross_validate = 0.0, False, False
 
     def __init__(self, timing: FrameTiming) -> None:
         self.timing = timing
 
     @abstractmethod
-    def _basis(
-        self, values: Floats, seen: Floats, grid: SampleGrid, activity: Floats
-    ) -> Floats: ...
-
-    @abstractmethod
-    def _fit(self, curves: Floats, basis: Floats, weights: Floats) -> Floats: ...
-
-    def _prepare(self, curves: Floats, basis: Floats, weights: Floats) -> None:  # noqa: B027
-        """A chance to choose settings from a sample of this round's curves."""
+    def _basis(self, values: Floats, seen: Floats, grid: SampleGrid, activity: Floats) -> Floats:
+        """Return the basis functions (frames, functions) for this round's aligned frames."""
 
     def predict(self, values: Floats, seen: Floats, grid: SampleGrid) -> Prediction:
         frame_weights = self.timing.weights.astype(np.float32)
@@ -57,12 +52,16 @@ class _KineticModel(ABC):
         def curves_at(points: Ints) -> Floats:
             return np.where(seen[:, points] > 0.5, values[:, points], np.nan).T
 
-        by_activity = np.flatnonzero(signal)[np.argsort(activity[signal > 0])]
-        spread = by_activity[:: max(len(by_activity) // _VALIDATION_CURVES, 1)]
-        self._prepare(curves_at(spread), basis, 1 / variance)
+        if self._cross_validate:
+            by_activity = np.flatnonzero(signal)[np.argsort(activity[signal > 0])]
+            sample = by_activity[:: max(len(by_activity) // _VALIDATION_CURVES, 1)]
+            losses = pursuit.cross_validation_losses(curves_at(sample), basis, 1 / variance)
+            self._mu = float(pursuit.MU_GRID[losses.argmin()])
         coefficients = np.zeros((len(grid), basis.shape[1]))
         for points in np.array_split(np.flatnonzero(fitted), len(grid) // _CHUNK + 1):
-            coefficients[points] = self._fit(curves_at(points), basis, 1 / variance)
+            coefficients[points] = pursuit.basis_pursuit(
+                curves_at(points), basis, 1 / variance, self._mu, positive=self._positive
+            )
 
         curves, maps = _compressed(basis, coefficients, variance)
         weights = (signal * grid.interior(fitted.astype(np.float32))).astype(np.float32)
@@ -125,17 +124,11 @@ class BasisPursuit(_KineticModel):
         share[bright] = mean_time <= np.quantile(mean_time, _REFERENCE_SHARE)
         return share
 
-    def _prepare(self, curves: Floats, basis: Floats, weights: Floats) -> None:
-        if self._cross_validate:
-            losses = pursuit.cross_validation_losses(curves, basis, weights)
-            self._mu = float(pursuit.MU_GRID[losses.argmin()])
-
-    def _fit(self, curves: Floats, basis: Floats, weights: Floats) -> Floats:
-        return pursuit.basis_pursuit(curves, basis, weights, self._mu)
-
 
 class Spectral(_KineticModel):
     """Jiao's GIR_SA: non-negative least squares on a basis from the measured plasma."""
+
+    _positive = True
 
     def __init__(self, timing: FrameTiming, plasma: Plasma) -> None:
         super().__init__(timing)
@@ -147,9 +140,6 @@ class Spectral(_KineticModel):
 
     def _basis(self, values: Floats, seen: Floats, grid: SampleGrid, activity: Floats) -> Floats:
         return self._functions
-
-    def _fit(self, curves: Floats, basis: Floats, weights: Floats) -> Floats:
-        return pursuit.basis_pursuit(curves, basis, weights, 0.0, positive=True)
 
 
 def _compressed(basis: Floats, coefficients: Floats, variance: Floats) -> tuple[Floats, Floats]:
