@@ -1,4 +1,4 @@
-"""The lobes and nuclei that FreeSurfer's labels make up, however their names are spelt."""
+"""Merge FreeSurfer's labels into lobes and nuclei, however their names are spelt."""
 
 import re
 from collections import defaultdict
@@ -86,7 +86,9 @@ def freesurfer_composites(names: Iterable[str]) -> Composites:
 
 
 def drawable(labels: Sequence[str], asked: Iterable[str] | None = None) -> tuple[str, ...]:
-    """The regions that these ``labels`` allow and lack; with ``asked``, only those named there.
+    """List the reference regions that can be drawn inside these ``labels``, and are not there yet.
+
+    With ``asked``, only the regions that it names are listed.
 
     >>> drawable(["Brain-Stem", "Left-Cerebral-White-Matter"], asked=["Pons"])
     ('Brain-Stem-Pons',)

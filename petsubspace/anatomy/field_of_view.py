@@ -1,4 +1,4 @@
-"""What a scan saw: the zeros that only pad it, and the share of each region that is in view."""
+"""The field of view: zeros that only pad an image, and the share of each region that is in view."""
 
 from collections.abc import Sequence
 
@@ -12,10 +12,10 @@ from petsubspace.kinetics.quality import limits
 
 
 def padding(image: Floats) -> Bools:
-    """The zeros with which reslicing filled the grid beyond the scanner's field of view.
+    """Find the zeros with which reslicing filled the grid beyond the scanner's field of view.
 
-    They lie beyond a plane that cuts through the body. Zeros in the air, or around a brain that
-    was stripped of its skull, show where the body ends, and are no padding.
+    They lie beyond a plane that cuts through the body. Zeros in the air, or around a brain that was
+    stripped of its skull, show where the body ends, and are no padding.
 
     Args:
         image: (x, y, z), in any unit.
@@ -29,7 +29,7 @@ def padding(image: Floats) -> Bools:
     least = limits.LEAST_SHARE_OF_A_FLAT_CUT * max(len(abrupt), body.sum() ** (2 / 3))
     if len(abrupt) <= least:
         return found
-    # Joggled, since the voxels of a single slice have no hull.
+    # QJ jitters the points, since those of a single slice have no hull.
     hull = ConvexHull(np.argwhere(~zero & ~ndimage.binary_erosion(~zero)), qhull_options="QJ")
     planes = np.unique(hull.equations.round(3), axis=0).astype(np.float32)
     on_plane = np.array([abrupt @ plane[:3] + plane[3] > -0.9 for plane in planes])
@@ -42,7 +42,7 @@ def padding(image: Floats) -> Bools:
 
 
 def region_coverage(labels: Ints, seen: Bools, indices: Sequence[int], volumes: Floats) -> Floats:
-    """The share of each region that a scan saw.
+    """Compute the share of each region that lies in the field of view.
 
     Args:
         labels: On the scan's grid, (x, y, z).
@@ -57,8 +57,10 @@ def region_coverage(labels: Ints, seen: Bools, indices: Sequence[int], volumes: 
     # Resampling and warping change a region's volume too, so only one at a face of the grid is
     # taken for cut. The others tell how many voxels a unit of volume comes to.
     is_cut = placed > _counts(labels[1:-1, 1:-1, 1:-1], indices)
-    is_model = ~is_cut & (placed > 0) if placed[~is_cut].any() else is_cut
-    whole = np.where(is_cut, volumes * placed[is_model].sum() / max(volumes[is_model].sum(), 1), 0)
+    is_intact = ~is_cut & (placed > 0) if placed[~is_cut].any() else is_cut
+    whole = np.where(
+        is_cut, volumes * placed[is_intact].sum() / max(volumes[is_intact].sum(), 1), 0
+    )
     return held / np.fmax(whole, placed).clip(1)
 
 

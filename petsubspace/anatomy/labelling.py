@@ -1,4 +1,8 @@
-"""The brain mask, the atlas's regions and the reference regions, on a scan's own grid."""
+"""Draw the brain mask, the atlas's regions and the reference regions on a scan's own grid.
+
+The mask and the atlas come from the template, through the registration. Two reference regions that
+FreeSurfer's labels lack are cut out of those that it has: the pons and eroded white matter.
+"""
 
 from collections.abc import Sequence
 
@@ -14,7 +18,7 @@ from petsubspace.imaging.interpolation import move_points, sample
 from petsubspace.imaging.rigid import move, voxel_sizes
 from petsubspace.imaging.smoothing import smooth
 
-# How far beyond the template's brain each reaches. The mask takes in the cortex's blurred rim.
+# How far the mask and the atlas reach beyond the template's brain, to take in its blurred rim.
 MASK_MARGIN_MM, ATLAS_MARGIN_MM = 2.4, 1.2
 # A voxel that is a third fluid is left out of the tissues, since most brains are older, and have
 # wider sulci, than the template's.
@@ -31,9 +35,9 @@ EROSION_SHARE, EROSION_FWHM = 0.7, 8.0
 def place_atlas(
     template_to_pet: Warp, template: Template, shape: Sequence[int], affine: Floats
 ) -> tuple[Bools, Ints]:
-    """The brain mask and the built-in atlas on a PET grid.
+    """Bring the brain mask and the built-in atlas to a PET grid.
 
-    The atlas was drawn in an earlier MNI space, and strays by a millimetre or two. So a voxel's
+    The atlas was drawn in an earlier MNI space, and is off by a millimetre or two. So a voxel's
     tissue comes from the template, and its name from the nearest region of that tissue.
 
     Args:
@@ -59,7 +63,7 @@ def place_atlas(
 
 
 def nearest_regions(kinds: Ints, voxels: Floats, atlas: Ints) -> Ints:
-    """The index (n,) of the nearest region of each point's own tissue, or 0 if it is no brain.
+    """Label each point by the nearest region of its own tissue, or by 0 if it is not brain.
 
     Args:
         kinds: Each point's `Tissue`, (n,).
@@ -96,7 +100,7 @@ def locate_in_image(
 def whole_volumes(
     labels: Ints, affine: Floats, pet_to_template: Warp, template: Template
 ) -> Floats:
-    """The volume of each region of the atlas, with the part that lies beyond the PET's grid.
+    """Estimate the volume of each atlas region, including any part beyond the PET's grid.
 
     Args:
         labels: The atlas on that grid, (x, y, z).
@@ -115,7 +119,7 @@ def whole_volumes(
 
 
 def eroded(white: Bools, affine: Floats) -> Bools:
-    """The core of ``white`` (x, y, z), on a grid with the voxel-to-RAS matrix ``affine`` in mm."""
+    """Erode the white-matter mask ``white`` (x, y, z), whose voxel-to-RAS matrix is ``affine``."""
     return white & (smooth(white, EROSION_FWHM, voxel_sizes(affine)) > EROSION_SHARE)
 
 

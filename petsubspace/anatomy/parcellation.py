@@ -78,14 +78,16 @@ class Parcellation:
         return counted * (self.sizes if self.sizes[counted].any() else 1.0)
 
     def rows(self, names: Sequence[str]) -> Ints:
-        """The places of the regions with these ``names``, each once."""
+        """Return the row numbers of the regions with these ``names``, each once."""
         return np.unique([self._places[name] for name in names])
 
     def mean_curve(self, curves: Floats, names: Sequence[str]) -> Floats:
-        """The one curve (frames,) of the regions in ``names``, from ``curves`` (regions, frames).
+        """Average the ``curves`` (regions, frames) of the regions in ``names``, by volume.
 
-        A small region that lacks some frames is left out. If large ones do, so does the result.
-        Raises NoResultError if too much of them has no curve at all.
+        A small region that lacks some frames is left out. Frames that large ones lack are NaN.
+
+        Raises:
+            NoResultError: If too much of their volume has no curve at all.
         """
         rows = self.rows(names)
         sizes = self.sizes[rows] if self.sizes[rows].any() else np.ones(len(rows))
@@ -124,7 +126,7 @@ class Parcellation:
 
 
 def _repeating(composites: Composites, repeated: tuple[str, ...]) -> tuple[str, ...]:
-    """Those with a ``repeated`` label, or one of a smaller composite. The rest do not overlap."""
+    """List the composites that overlap a smaller one, or hold a ``repeated`` label."""
     taken = set(repeated)
     repeating = []
     for name in sorted(composites, key=lambda name: len(composites[name])):

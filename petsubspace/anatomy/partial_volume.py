@@ -32,7 +32,7 @@ def correct_partial_volume(
     fwhm: float,
     parts: Sequence[Bools] = (),
 ) -> Floats:
-    """The curves that regions would have in a scanner without blur.
+    """Estimate the curves that regions would have in a scanner without blur.
 
     Args:
         series: (x, y, z, frames), with NaN where a frame did not see a voxel.
@@ -81,7 +81,7 @@ def correct_partial_volume(
 
 
 def _surroundings(labelled: Bools, spacing: Floats) -> tuple[Ints, Bools]:
-    """The compartment, from 0, that each voxel has if it has no label; and the voxels to fit."""
+    """Divide the unlabelled voxels into compartments, numbered from 0, and choose those to fit."""
     envelope = blur(labelled.astype(np.float32), ENVELOPE_MM / spacing) > ENVELOPE_SHARE
     envelope = ndimage.binary_fill_holes(envelope | labelled)
     distance = ndimage.distance_transform_edt(~envelope, spacing)
@@ -100,7 +100,7 @@ def _patches(count: int, spacing: float) -> Ints:
 def _blurred_shapes(
     compartments: Ints, divisions: Ints, sigma: Floats, fitted: Bools
 ) -> sparse.csr_array:
-    """Each compartment's share of each fitted voxel's value, (voxels, compartments)."""
+    """Build the design matrix (voxels, compartments): each compartment, blurred as in the scan."""
     scanner = [
         gaussian_matrix(size * count, width * count, count * np.arange(size) + (count - 1) / 2)
         for size, count, width in zip(fitted.shape, divisions, sigma, strict=True)

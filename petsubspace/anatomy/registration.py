@@ -112,6 +112,7 @@ def _check_placement(placement: Placement) -> None:
 
 
 def _checked_figures(appearance: Appearance, to_pet: Floats, lead: float) -> dict[str, Any]:
+    """Compute the figures for the sidecar, and refuse a brain of implausible size or coverage."""
     view, brain = appearance.view, appearance.fractions[: Tissue.FLUID].sum(0)
     litres = float(brain.sum() * np.linalg.det(to_pet @ view.basis.affine) / 1e6)
     coverage = float(np.average(view.seen, weights=brain))
@@ -123,7 +124,7 @@ def _checked_figures(appearance: Appearance, to_pet: Floats, lead: float) -> dic
             SIZE_ADVICE,
         )
     return {
-        "RegistrationQuality": round(appearance.agreement(), 3),
+        "RegistrationQuality": round(appearance.detail_correlation(), 3),
         "OrientationLead": round(lead, 3),
         "BrainCoverage": round(coverage, 3),
         "BrainVolumeLitres": round(litres, 2),

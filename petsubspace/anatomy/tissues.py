@@ -1,4 +1,8 @@
-"""The template as a head made of tissues, each of which may hold any amount of tracer."""
+"""The template as a map of tissues, with skull and scalp drawn around the brain.
+
+The registration gives each tissue an activity that it estimates from the scan, so that one template
+serves any tracer.
+"""
 
 from dataclasses import dataclass
 from enum import IntEnum
@@ -14,6 +18,8 @@ from petsubspace.imaging.smoothing import blur
 
 
 class Tissue(IntEnum):
+    """The tissue classes, with those of the brain first."""
+
     CORTEX, WHITE, CEREBELLUM, CEREBELLAR_WHITE = range(4)
     BRAINSTEM, DIENCEPHALON, THALAMUS, CAUDATE, PUTAMEN = range(4, 9)
     PALLIDUM, ACCUMBENS, HIPPOCAMPUS, AMYGDALA = range(9, 13)
@@ -44,7 +50,7 @@ SPACING = 2.0
 SHAPE = (93, 111, 95)
 AFFINE = np.array([[2, 0, 0, -92], [0, 2, 0, -128], [0, 0, 2, -86], [0, 0, 0, 1.0]])
 T1W_FLUID, T1W_GREY, T1W_WHITE = 30, 68, 87  # the template's intensity in each pure tissue
-ATLAS_SAY = 0.3  # against the T1w's, on what is fluid and what is white matter
+ATLAS_WEIGHT = 0.3  # against the T1w's intensity, in the fractions of fluid and white matter
 # Where each layer ends, in mm from the template's brain mask. They must be a typical head's: if
 # they are 3 mm too thick, the skull settles on a bright scalp, and drags the brain out with it.
 MENINGES_MM, SINUS_MM, SKULL_MM, SCALP_MM = 2.5, 5.0, 8.0, 14.5
@@ -52,10 +58,10 @@ MENINGES_MM, SINUS_MM, SKULL_MM, SCALP_MM = 2.5, 5.0, 8.0, 14.5
 
 @dataclass(frozen=True, eq=False)
 class Tissues:
-    """Maps on the grid of `SHAPE` and `AFFINE`."""
+    """The template's tissue maps, on the grid of `SHAPE` and `AFFINE`."""
 
     fractions: Floats  # (x, y, z, tissues), summing to 1
-    trust: Floats  # from 0 to 1: how alike people's heads are here
+    weights: Floats  # in the registration, from 0 to 1: low where heads differ between people
     outside: Floats  # mm from the brain mask
     labels: Ints  # the atlas
 
@@ -78,11 +84,12 @@ def tissues_of(template: Template) -> Tissues:
     fractions = np.zeros((*SHAPE, len(Tissue)), np.float32)
     atlas = tissue_of(labels)
     _add_brain(fractions, t1w, atlas)
-    trust = _add_surroundings(fractions, outside)
-    return Tissues(fractions, trust, outside, labels)
+    weights = _add_surroundings(fractions, outside)
+    return Tissues(fractions, weights, outside, labels)
 
 
 def _on_grid(volume: np.ndarray, affine: Floats) -> np.ndarray:
+    """Take every second voxel of a 1 mm volume of the template, on the tissues' grid."""
     first = np.rint(AFFINE[:3, 3] - affine[:3, 3]).astype(int)
     # The template is empty at its faces, so repeating them pads it with zeros.
     indices = [first[axis] + 2 * np.arange(size) for axis, size in enumerate(SHAPE)]
@@ -90,7 +97,7 @@ def _on_grid(volume: np.ndarray, affine: Floats) -> np.ndarray:
 
 
 def _add_brain(fractions: Floats, t1w: Floats, atlas: Ints) -> None:
-    """The T1w says how much fluid, grey and white matter there is, and the atlas whose they are."""
+    """Fill in the brain's fractions: amounts from the T1w's intensity, and names from the atlas."""
     where = np.nonzero(t1w)
     level, named = t1w[where], atlas[where]
 
@@ -99,7 +106,7 @@ def _add_brain(fractions: Floats, t1w: Floats, atlas: Ints) -> None:
 
     def share(pure: float, *tissues: Tissue) -> Floats:
         bright = np.clip((level - T1W_GREY) / (pure - T1W_GREY), 0, 1)
-        return (1 - ATLAS_SAY) * bright + ATLAS_SAY * np.isin(named, tissues)
+        return (1 - ATLAS_WEIGHT) * bright + ATLAS_WEIGHT * np.isin(named, tissues)
 
     fluid = share(T1W_FLUID, Tissue.FLUID, Tissue.VENTRICLE)
     white = share(T1W_WHITE, Tissue.WHITE, Tissue.CEREBELLAR_WHITE)
@@ -123,7 +130,7 @@ def _add_brain(fractions: Floats, t1w: Floats, atlas: Ints) -> None:
 
 
 def _add_surroundings(fractions: Floats, outside: Floats) -> Floats:
-    """Layers around the brain, since the template has no head. Returns the trust in them."""
+    """Draw layers around the brain, since the template has no head, and return their weights."""
     where = np.nonzero(outside)
     x, y, z = SPACING * np.array(where) + AFFINE[:3, 3:]
     distance = outside[where]
@@ -139,11 +146,11 @@ def _add_surroundings(fractions: Floats, outside: Floats) -> Floats:
         (distance < SCALP_MM + temples, Tissue.SCALP),
     ]
     fractions[*where, _first_that_holds(rules, Tissue.AIR)] = 1
-    # Face and neck are not modelled, so below the vault the trust ends near the brain.
+    # Face and neck are not modelled, so below the cranial vault the weights end near the brain.
     beyond = distance - np.interp(height, [0, 25], [10, 24])
-    trust = np.ones(SHAPE, np.float32)
-    trust[where] = np.clip(-beyond / 6, 0, 1) * np.interp(distance, [2, 10], [1, 0.5])
-    return trust
+    weights = np.ones(SHAPE, np.float32)
+    weights[where] = np.clip(-beyond / 6, 0, 1) * np.interp(distance, [2, 10], [1, 0.5])
+    return weights
 
 
 def _first_that_holds(rules: list[tuple[Bools, Any]], otherwise: Tissue) -> Ints:

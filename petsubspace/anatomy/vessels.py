@@ -1,4 +1,9 @@
-"""Whole blood from the vessels of a dynamic image, corrected for spill-out and spill-in."""
+"""Derive a whole-blood curve from the vessels in a dynamic image.
+
+The large vessels are found in an image of the tracer's first pass, in which little but blood is
+bright. Short segments are placed along them. Each segment's curve is corrected for spill-out to its
+surroundings and for spill-in from them, and the corrected curves are averaged.
+"""
 
 from typing import NamedTuple
 
@@ -37,7 +42,7 @@ _LEAST_BACKGROUND_SD = 0.05  # of the blood's area, so that no single segment ta
 
 
 class Vessels(NamedTuple):
-    """What the image's vessels show.
+    """The image-derived blood curve, and how it was obtained.
 
     Attributes:
         blood: The corrected curve.
@@ -119,10 +124,12 @@ def blood_from_image(
 
 
 class _FirstPass(NamedTuple):
-    """``image`` (x, y, z) is the frames' sum by ``weights`` (frames,), in which brain cancels.
+    """An image of the blood in the tracer's first pass.
 
-    ``vessels`` is its smoothed copy, and zero away from where the large vessels lie. ``noise`` is
-    that copy's SD over its value in the brightest vessels.
+    Attributes:
+        image: A weighted sum (x, y, z) of the early frames, in which brain tissue cancels.
+        vessels: Its smoothed copy, set to zero away from where the large vessels lie.
+        noise: That copy's SD, relative to its value in the brightest vessels.
     """
 
     image: Floats
@@ -131,7 +138,7 @@ class _FirstPass(NamedTuple):
 
 
 def _require_first_pass(brain: Curves) -> None:
-    """Raise a `NoResultError` unless the frames of ``brain``'s curve can show the first pass."""
+    """Raise a `NoResultError` if the frames are too late or too long to show the first pass."""
     timing = brain.timing[brain.usable]
     if timing.start[0] > limits.LATEST_FIRST_PASS_START:
         raise NoResultError("The frames begin after the tracer's first pass.")
@@ -187,7 +194,7 @@ def _first_pass(series: Floats, voxel_size: Floats, mask: Bools, brain: Curves) 
 
 
 def _weighted_sum(series: Floats, weights: Floats) -> Floats:
-    """The sum (x, y, z) of ``series`` by ``weights`` (frames,). A weight of 0 hides NaN too."""
+    """Sum the frames of ``series`` by ``weights``. Frames of weight 0 may hold NaN."""
     total = np.zeros(series.shape[:3], np.float32, order="F")
     for frame in np.flatnonzero(weights):
         total += np.float32(weights[frame]) * series[..., frame]
@@ -221,7 +228,19 @@ def _unmix(
     brain: Curves,
     scale_error: float,
 ) -> tuple[ImageBlood, Floats]:
-    """Solve each segment for blood and tissue, and average. Also gives the lumina's plain mean."""
+    """Solve each segment for its blood and tissue curves, and average the blood over segments.
+
+    Args:
+        cubes: The series around each segment, (segments, x, y, z, frames).
+        shares: Each voxel's fraction of blood, (segments, x, y, z).
+        lumen: The voxels inside the vessel, in that shape.
+        around: The voxels of its background, in that shape.
+        brain: The brain's mean curve.
+        scale_error: The relative error of ``shares``.
+
+    Returns:
+        The blood with its errors, and the uncorrected mean (frames,) of the lumina.
+    """
     inner, outer = _means(cubes, lumen), _means(cubes, around)
     inner_share, outer_share = _means(shares, lumen)[:, None], _means(shares, around)[:, None]
     contrast = (inner - outer) / (inner_share - outer_share)
@@ -242,6 +261,7 @@ def _unmix(
 
 
 def _resolution(series: Floats, voxel_size: Floats, mask: Bools, brain: Curves) -> float:
+    """Estimate the FWHM in mm, from the sums of the odd and of the even frames."""
     weights, odd = brain.timing.weights * brain.usable, brain.usable.cumsum() % 2
     halves = np.array([_weighted_sum(series, weights * half) for half in (odd, 1 - odd)])
     return estimate_fwhm(halves, mask, voxel_size)

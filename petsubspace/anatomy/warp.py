@@ -53,7 +53,7 @@ class Warp:
         return Warp(interleave(self.map(move_points(np.linalg.inv(matrix), points)) - points), box)
 
     def resampler(self, source_affine: Floats, shape: Sequence[int], affine: Floats) -> "Resampler":
-        """From images with ``source_affine`` to the target's grid of ``shape`` and ``affine``."""
+        """Prepare to resample images with ``source_affine`` onto a grid in the target space."""
         points = self.map(grid_points(shape, affine))
         return Resampler(move_points(np.linalg.inv(source_affine), points))
 
@@ -65,7 +65,7 @@ class Resampler:
     voxels: Floats  # (3, x, y, z): each output voxel's place in the input array
 
     def volume(self, image: Floats) -> Floats:
-        """Interpolate ``image`` (x, y, z) linearly; NaN where finite voxels count under half."""
+        """Interpolate ``image`` (x, y, z) linearly. It is NaN where most of the weight is."""
         known = np.isfinite(image)
         total, weight = sample(np.stack([np.where(known, image, 0), known], -1), self.voxels)
         return total / np.where(self._inside(image) & (weight >= 0.5), weight, np.nan)

@@ -1,4 +1,10 @@
-"""Factor analysis: a few curves that all voxels share, and each frame's own noise."""
+"""Factor analysis of voxel curves: a few curves that all voxels share, and each frame's noise.
+
+scikit-learn's `FactorAnalysis` takes the same steps, but starts from the voxels and not from their
+covariance. For 60,000 voxels and 26 frames it took 0.9 s, against 0.02 s here, and motion
+correction needs a fit in every round. It also has no lower bound on the noise, which noise-free
+frames need.
+"""
 
 import numpy as np
 from scipy import linalg
@@ -9,14 +15,17 @@ _MOST_STEPS = 20
 
 
 def unpredictable_variance(covariance: Floats) -> Floats:
-    """The variance (frames,) that other frames cannot predict, from their ``covariance``."""
+    """Return each frame's variance (frames,) after regression on all the other frames.
+
+    This is an upper bound on its noise, and so a start for `factor_analysis`.
+    """
     return 1 / np.diag(np.linalg.inv(covariance))
 
 
 def factor_analysis(
     covariance: Floats, count: int, start: Floats, floor: Floats
 ) -> tuple[Floats, Floats]:
-    """The maximum-likelihood factor model, by fixed-point steps.
+    """Fit the maximum-likelihood factor model by fixed-point iteration.
 
     Args:
         covariance: Second moments between frames, (frames, frames).

@@ -1,4 +1,7 @@
-"""Where the head is in a coarse image of any contrast, which may hold neck and shoulders too."""
+"""Locate the head in a coarse image of any contrast, which may also hold neck and shoulders.
+
+Motion correction, the rough brain mask and the registration to a T1w all start from this.
+"""
 
 from dataclasses import dataclass
 
@@ -11,15 +14,17 @@ from petsubspace.imaging import smoothing
 
 HEAD_RADIUS = 55.0  # mm; a ball of this size fits in any adult's brain
 THRESHOLD = 0.12  # of the bright tissue's level: above scatter, below muscle
-DIM = 1 / 3  # of that level: a dimmer part is unlikely to be brain, a brighter one no likelier
+DIM = 1 / 3  # of that level; activity is clipped here, so hot organs do not outscore the brain
 # mm. Gaps up to twice this wide, such as skull, sulci and patchy scalp, are part of the head.
 GAP_RADIUS = 8.0
 FLATNESS_ALLOWED = 0.05  # so that a brain cut at both ends, a cylinder too, still scores
-PEAK_SHARE = 0.7  # the centre is the mean of the best places, which is steadier than the best
+PEAK_SHARE = 0.7  # of the best score; the mean position above it is steadier than the maximum
 
 
 @dataclass(frozen=True, eq=False)
 class Head:
+    """The outline and the centre of a head, on the grid of the image that it was found in."""
+
     body: Bools  # all that is not air
     depth: Floats  # mm below the skin
     centre: Floats  # about the middle of the brain, in voxels
@@ -28,7 +33,7 @@ class Head:
 
 
 def find_head(images: list[Floats], spacing: Floats) -> Head:
-    """Find the body in any of some images, and the brain's middle in the first.
+    """Find the body's outline from all ``images``, and the brain's centre from the first.
 
     Args:
         images: Smooth volumes (x, y, z) on one grid, in any unit.
@@ -47,9 +52,9 @@ def find_head(images: list[Floats], spacing: Floats) -> Head:
         return smoothing.blur(image.astype(np.float32), sigma / spacing)
 
     # Unlike neck and shoulders, however bright they are, the head is a ball with air all round.
-    lit = np.clip(images[0], 0, DIM * bright_level(images[0]))
+    clipped = np.clip(images[0], 0, DIM * bright_level(images[0]))
     ball = np.maximum(blur(body, radius / 3) - blur(body, radius), 0) * np.minimum(depth, radius)
-    ball *= blur(lit, radius / 3)
+    ball *= blur(clipped, radius / 3)
     if body.all() or not ball.any():
         ball = depth
     # Roundness tells head from neck, but peaks towards a pole, so it gives only a rough place.
@@ -62,7 +67,7 @@ def find_head(images: list[Floats], spacing: Floats) -> Head:
 
 
 def _roundness(image: Floats, spacing: Floats) -> Floats:
-    """Largest where the image falls off alike in every direction, and small along a cylinder."""
+    """Score the curvature by its normalised determinant: high in a ball, low in a cylinder."""
     slopes = np.gradient(image, *spacing)
     xx, xy, xz, yy, yz, zz = (
         -np.gradient(slopes[i], spacing[j], axis=j) for i in range(3) for j in range(i, 3)
@@ -75,6 +80,7 @@ def _roundness(image: Floats, spacing: Floats) -> Floats:
 
 
 def _peak(score: Floats) -> Floats:
+    """Return the centre of mass, in voxels, of the connected region around the maximum."""
     parts = ndimage.label(score >= PEAK_SHARE * score.max())[0]
     return np.array(ndimage.center_of_mass(score, parts, parts.flat[score.argmax()]))
 
@@ -84,13 +90,16 @@ def _distance(shape: tuple[int, ...], centre: Floats, spacing: Floats) -> Floats
 
 
 def bright_level(image: Floats) -> float:
-    """The median of ``image`` by activity, which ignores both the air and small hot spots."""
+    """Estimate the activity of bright tissue, as the activity-weighted median of ``image``.
+
+    Neither the air nor small hot spots move it.
+    """
     values = np.sort(image[image > 0]).astype(float)
     return values[np.searchsorted(values.cumsum(), values.sum() / 2)] if len(values) else np.inf
 
 
 def depth_in(body: Bools, spacing: Floats) -> Floats:
-    """Each voxel's distance to the outside, in mm.
+    """Compute each voxel's distance to the outside of a mask, in mm.
 
     Args:
         body: (x, y, z). It goes on beyond the image, unless it fills it.

@@ -1,7 +1,11 @@
-"""Trilinear and cubic B-spline interpolation, compiled. Points are float32 arrays (3, ...).
+"""Interpolate images quickly, with compiled code.
 
-Coefficients are float32 in Fortran order, with ``PAD`` extra samples on every side. A point is
-inside the image up to the outer faces of its outermost voxels.
+Trilinear interpolation (`sample`) serves the registration to the template. It reads many channels
+at once and gives their gradients, which SciPy does not. Points are float32 arrays (3, ...).
+
+Cubic B-spline interpolation (`interpolate`) serves motion correction. Its coefficients are float32
+in Fortran order, with ``PAD`` extra samples on every side. A point counts as inside the image up to
+the outer faces of the outermost voxels.
 """
 
 from collections.abc import Sequence
@@ -16,14 +20,14 @@ from petsubspace.arrays import Floats, Ints
 
 PAD = 2
 
-# Leave out the "no NaN" licence of fastmath: NaN marks what was not seen.
+# All of fastmath but its assumption that there is no NaN, which marks what was not seen.
 _FAST = {"contract", "reassoc", "arcp", "nsz"}
 _ONE, _SIXTH, _HALF, _TWO_THIRDS = map(np.float32, (1, 1 / 6, 1 / 2, 2 / 3))
 _intrinsic: Any = intrinsic  # its stub does not know that Numba supplies the first argument
 
 
 def grid_points(shape: Sequence[int], matrix: Floats) -> Floats:
-    """Where a ``matrix`` (4, 4) takes each voxel of a grid of ``shape``, as (3, x, y, z)."""
+    """Apply ``matrix`` (4, 4) to each voxel index of a grid of ``shape``, giving (3, x, y, z)."""
     rows = matrix[:3, :, None, None, None].astype(np.float32)
     x, y, z = (index.astype(np.float32) for index in np.indices(shape, sparse=True))
     return rows[:, 0] * x + rows[:, 1] * y + rows[:, 3] + rows[:, 2] * z
@@ -38,25 +42,25 @@ def move_points(matrix: Floats, points: Floats) -> Floats:
 
 
 def interleave(volumes: Floats) -> Floats:
-    """From ``volumes`` (channels, x, y, z) to the layout that `sample` reads."""
+    """Rearrange ``volumes`` (channels, x, y, z) as float32 (x, y, z, channels), for `sample`."""
     return np.ascontiguousarray(np.moveaxis(volumes, 0, -1), np.float32)
 
 
 def sample(volume: Floats, points: Floats) -> Floats:
-    """Values (channels, ...) of a ``volume`` (x, y, z, channels) at ``points`` (3, ...) in voxels.
+    """Interpolate ``volume`` (x, y, z, channels) linearly at ``points`` (3, ...), in voxels.
 
-    Beyond its edges a volume repeats its outermost voxels.
+    The result is (channels, ...). Beyond its edges a volume repeats its outermost voxels.
     """
-    return _run(volume, points, 1)[0]
+    return _sample(volume, points, 1)[0]
 
 
 def sample_with_slopes(volume: Floats, points: Floats) -> tuple[Floats, Floats]:
-    """As `sample`, and the derivatives (3, channels, ...) along the three axes."""
-    result = _run(volume, points, 4)
+    """Interpolate as `sample` does, and also return the gradients (3, channels, ...)."""
+    result = _sample(volume, points, 4)
     return result[0], result[1:]
 
 
-def _run(volume: Floats, points: Floats, outputs: int) -> Floats:
+def _sample(volume: Floats, points: Floats, outputs: int) -> Floats:
     if min(volume.shape[:3]) == 1:
         volume = np.pad(volume, [(0, 1)] * 3 + [(0, 0)], "edge")
     flat = np.require(points.reshape(3, -1), np.float32, ["C", "W"])
@@ -97,7 +101,7 @@ def _trilinear(flat: Floats, shape: tuple[int, ...], points: Floats, result: Flo
 
 
 def interpolate(coefficients: Floats, to_voxels: Floats, runs: Ints, out: Floats) -> None:
-    """Sample an image along runs of a grid's points. It takes a tenth of the time that SciPy does.
+    """Interpolate by cubic B-splines at the points of a grid, in a tenth of SciPy's time.
 
     Args:
         coefficients: The image's padded spline coefficients, (x, y, z).
@@ -111,7 +115,8 @@ def interpolate(coefficients: Floats, to_voxels: Floats, runs: Ints, out: Floats
 
 
 @numba.njit(cache=True, nogil=True, fastmath=_FAST)
-def _weights(offset: np.float32) -> tuple[np.float32, np.float32, np.float32, np.float32]:
+def _spline_weights(offset: np.float32) -> tuple[np.float32, np.float32, np.float32, np.float32]:
+    """Return the weights of the four coefficients around a point at this fractional offset."""
     rest = _ONE - offset
     return (
         _SIXTH * rest * rest * rest,
@@ -123,9 +128,11 @@ def _weights(offset: np.float32) -> tuple[np.float32, np.float32, np.float32, np
 
 @_intrinsic
 def _sum_rows(_: Any, flat: Any, corner: Any, row: Any, plane: Any, y: Any, z: Any) -> Any:
-    """The sum of 4 x 4 rows of four coefficients from ``corner`` on, with weights ``y`` and ``z``.
+    """Sum 4 x 4 rows of four coefficients from ``corner`` on, with weights ``y`` and ``z``.
 
-    Numba does not make vectors of the rows by itself, and they halve the time of resampling.
+    This is written as LLVM vector instructions because numba does not vectorise the plain loop.
+    That loop took 33 ns a point, against 16 ns here, and raised the time to correct 26 frames of
+    128 x 128 x 90 voxels for motion from 1.9 s to 2.7 s.
     """
     four, lane, fused = ir.VectorType(ir.FloatType(), 4), ir.IntType(32), ["contract"]
 
@@ -178,9 +185,9 @@ def _interpolate(
                 and edge <= z <= size_z - 1 - edge
             ):
                 low_x, low_y, low_z = int(x), int(y), int(z)
-                along_x = _weights(np.float32(x - low_x))
-                along_y = _weights(np.float32(y - low_y))
-                along_z = _weights(np.float32(z - low_z))
+                along_x = _spline_weights(np.float32(x - low_x))
+                along_y = _spline_weights(np.float32(y - low_y))
+                along_z = _spline_weights(np.float32(z - low_z))
                 corner = np.uint64(low_x - 1 + size_x * (low_y - 1 + size_y * (low_z - 1)))
                 a, b, c, d = _sum_rows(flat, corner, row, plane, along_y, along_z)
                 total = a * along_x[0] + b * along_x[1] + c * along_x[2] + d * along_x[3]

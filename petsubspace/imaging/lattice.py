@@ -1,4 +1,8 @@
-"""Walking over a mask's voxels, and coarse grids that look the same under any flip of the axes."""
+"""Subsets of an image's voxels: chunks of a mask, even samples of it, and coarse grids.
+
+Samples and grids are centred on the image or the mask, so that results do not depend on the
+direction in which its axes were stored.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -21,7 +25,10 @@ _ROUNDING = 1e-3  # keeps rounding in a header's voxel size from adding a node
 
 
 def chunks(mask: Bools) -> Iterator[tuple[slice, Where]]:
-    """The voxels of ``mask`` (x, y, z) in Fortran order, a few at a time: rows and indices."""
+    """Iterate over the voxels of ``mask`` (x, y, z), a few thousand at a time, in Fortran order.
+
+    Each item is the chunk's slice of all the mask's voxels, and its indices in the image.
+    """
     flat = np.flatnonzero(mask.ravel("F"))
     for start in range(0, len(flat), CHUNK_VOXELS):
         rows = slice(start, start + CHUNK_VOXELS)
@@ -29,31 +36,34 @@ def chunks(mask: Bools) -> Iterator[tuple[slice, Where]]:
 
 
 def to_rows(image: np.ndarray, mask: Bools) -> np.ndarray:
-    """The values (voxels,) of ``image`` inside ``mask``, both (x, y, z), in `chunks`' order."""
+    """Extract the values (voxels,) of ``image`` inside ``mask``, in the order of `chunks`."""
     return image.T[mask.T]
 
 
 def to_image(rows: np.ndarray, mask: Bools, outside: float, dtype: type) -> np.ndarray:
-    """The inverse of `to_rows`: ``rows`` inside ``mask`` and ``outside`` beyond, as ``dtype``."""
+    """Undo `to_rows`: put ``rows`` inside ``mask``, and the value ``outside`` elsewhere."""
     image: np.ndarray = np.full(mask.shape, outside, dtype, order="F")
     image.T[mask.T] = rows
     return image
 
 
 def extent(mask: Bools) -> tuple[Ints, Ints]:
-    """The first and last index (3,) of ``mask`` (x, y, z) along each axis."""
+    """Find the bounding box of ``mask`` (x, y, z), as its first and last indices (3,)."""
     held = [np.flatnonzero(mask.any(others)) for others in ((1, 2), (0, 2), (0, 1))]
     return np.array([line[0] for line in held]), np.array([line[-1] for line in held])
 
 
 def relative_size(mask: Bools, voxel_size: Floats) -> float:
-    """The length of ``mask`` over a small adult brain's, at most 1. ``voxel_size`` is in mm."""
+    """Divide the length of ``mask`` by that of a small adult brain, up to at most 1.
+
+    Lengths that suit a human are scaled by this for an animal. ``voxel_size`` is in mm.
+    """
     first, last = extent(mask)
     return min(1.0, float(((last - first + 1) * voxel_size).max()) / SMALL_BRAIN_MM)
 
 
 def thin_out(mask: Bools, count: int) -> Bools:
-    """An even sample of ``mask`` (x, y, z), with at least about ``count`` voxels if it has them."""
+    """Subsample ``mask`` (x, y, z) on a regular grid, keeping about ``count`` voxels or more."""
     stride = max(int((mask.sum() / count) ** (1 / 3)), 1)
     x, y, z = (
         np.abs(2 * np.arange(size) - centre) // 2 % stride == 0
@@ -64,7 +74,11 @@ def thin_out(mask: Bools, count: int) -> Bools:
 
 @dataclass(frozen=True, eq=False)
 class Lattice:
-    """Evenly spaced nodes, centred on a box of voxels. Each node has a tent-shaped window."""
+    """A coarse grid of evenly spaced nodes over an image, to which it can be downsampled.
+
+    A node's window is the weight that trilinear interpolation gives it: 1 at the node, and falling
+    to 0 at its neighbours.
+    """
 
     origin: Floats  # the first node, in voxels
     step: Floats  # in voxels
@@ -107,16 +121,19 @@ class Lattice:
     def gaussian_means(self, volumes: Floats, sigma: Floats) -> Floats:
         """Downsample ``volumes`` (..., x, y, z) to the nodes, smoothed by ``sigma`` (3,) voxels."""
         nodes = (self.origin[i] + self.step[i] * np.arange(self.shape[i]) for i in range(3))
-        return transform_axes(volumes, list(map(gaussian_matrix, volumes.shape[-3:], sigma, nodes)))
+        matrices = list(map(gaussian_matrix, volumes.shape[-3:], sigma, nodes))
+        if volumes.ndim == 3 and volumes.flags.f_contiguous:  # transposed, it needs no copy
+            return transform_axes(volumes.T, matrices[::-1]).T
+        return transform_axes(volumes, matrices)
 
     def gather(self, image: Floats) -> Floats:
-        """The windowed sums, in the lattice's shape, of a whole ``image`` (x, y, z)."""
+        """Sum ``image`` (x, y, z) over each node's window. The result has the lattice's shape."""
         tents = [self._tents(axis, size).T for axis, size in enumerate(image.shape)]
         # Transposed, a Fortran image is contracted without a copy.
         return transform_axes(image.T, tents[::-1]).T
 
     def spread(self, values: Floats, shape: tuple[int, ...]) -> Floats:
-        """The nodes' ``values``, interpolated to a whole image of this ``shape``."""
+        """Interpolate the nodes' ``values`` linearly to an image of this ``shape``."""
         tents = [self._tents(axis, size) for axis, size in enumerate(shape)]
         return transform_axes(values.T, tents[::-1]).T
 

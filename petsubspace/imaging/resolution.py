@@ -1,4 +1,4 @@
-"""A scan's spatial resolution, from how fast the head's detail fades in it."""
+"""Estimate a scan's spatial resolution from the power spectrum of its image."""
 
 import numpy as np
 from scipy import fft
@@ -9,19 +9,20 @@ from petsubspace.imaging.lattice import extent
 from petsubspace.imaging.smoothing import FWHM_PER_SIGMA, blur
 
 _BAND = (0.24, 1.12)  # rad/mm; it must be wide, since the skull's thickness leaves a dip in it
-_SHELL = 0.04  # rad/mm
-_ANATOMY = 0.3  # the relative SD of a shell's power about the law
+_SHELL = 0.04  # rad/mm; the spectrum is averaged in spherical shells of this thickness
+_ANATOMICAL_SD = 0.3  # the relative SD of a shell's power about the power law
 _LEAK = 1e-4  # of the coarsest shell's power; so much leaks through the window into any other
 _SCALP = 15.0  # mm; the brain's mask, blurred by this SD, takes in the scalp and the air around it
 _TAPER = 6.0  # mm; the window fades by this SD, and is gone where the view ends
 
 
 def estimate_fwhm(halves: Floats, brain: Bools, voxel_size: Floats) -> float:
-    """The width of the Gaussian blur in an image of a head.
+    """Estimate the width of the Gaussian blur in an image of a head.
 
-    A head has detail on every scale, so that its power falls with the cube of the wavenumber:
-    between the square for thin sheets and the fourth power for plain edges. What falls faster is
-    blur. Noise drops out of the cross-spectrum of two halves of the data.
+    The power spectrum of a sharp head falls with about the cube of the wavenumber: between the
+    square, for thin sheets, and the fourth power, for plain edges. Any faster fall is due to blur.
+    The cross-spectrum of two halves of the data is used, since their independent noise cancels in
+    it.
 
     Args:
         halves: Two images (2, x, y, z) of the same head from different frames, NaN where unseen.
@@ -51,14 +52,18 @@ def estimate_fwhm(halves: Floats, brain: Bools, voxel_size: Floats) -> float:
         np.bincount(shells, values)[slice(*band)] for values in (None, products, products**2)
     )
     power, error = np.array([total, np.sqrt(squares)]) / np.maximum(count, 1)
-    variance = _fading(_SHELL * np.arange(*band), power, error)
+    variance = _blur_variance(_SHELL * np.arange(*band), power, error)
     if not variance > 0:
         raise NoResultError("The image's resolution cannot be estimated.", "Give it as --psf.")
     return float(np.sqrt(variance) * FWHM_PER_SIGMA)
 
 
-def _fading(wavenumbers: Floats, power: Floats, error: Floats) -> float:
-    """The variance (mm²) of the Gaussian that fits the power. Noisy shells count, with any sign."""
+def _blur_variance(wavenumbers: Floats, power: Floats, error: Floats) -> float:
+    """Fit a Gaussian to the shells' power, and return the blur's variance in mm².
+
+    The fit starts on the logs of the shells that are clearly above their noise. It is refined on
+    all shells, whose power may be negative.
+    """
     error = error + _LEAK * power[:1]
     clear = np.logical_and.accumulate(power > 3 * error)
     if clear.sum() < 3:
@@ -67,6 +72,6 @@ def _fading(wavenumbers: Floats, power: Floats, error: Floats) -> float:
     fit = np.linalg.lstsq(design[clear], np.log(power[clear]))[0]
     for _ in range(10):
         model = np.exp(design @ fit)
-        spread = np.hypot(_ANATOMY * model, error)
+        spread = np.hypot(_ANATOMICAL_SD * model, error)
         fit += np.linalg.lstsq(design * (model / spread)[:, None], (power - model) / spread)[0]
     return float(fit[1])

@@ -1,7 +1,8 @@
-"""Gaussian filters, and other linear maps that act on each axis of a volume alone.
+"""Gaussian smoothing and deconvolution, as one matrix product along each axis of a volume.
 
-SciPy's takes three times as long at an SD of 3 voxels, and longer beyond. It cannot reduce an image
-as it smooths. Here weights are renormalised at the edges, and values must be finite.
+SciPy's Gaussian filter takes three times as long at an SD of 3 voxels, and longer beyond, and it
+cannot downsample as it smooths. Here the kernel is renormalised at the edges of the image, and
+values must be finite.
 """
 
 from collections.abc import Sequence
@@ -24,12 +25,12 @@ def transform_axes(volumes: Floats, matrices: Sequence[Floats]) -> Floats:
 
 
 def smooth(image: np.ndarray, fwhm: ArrayLike, voxel_size: ArrayLike) -> Floats:
-    """A float32 ``image`` (x, y, z), smoothed by ``fwhm``. That and ``voxel_size`` are in mm."""
+    """Smooth ``image`` (x, y, z) by a Gaussian filter. ``fwhm`` and ``voxel_size`` are in mm."""
     return blur(np.asarray(image, np.float32), np.divide(fwhm, voxel_size) / FWHM_PER_SIGMA)
 
 
 def gaussian_matrix(size: int, sigma: float, places: Floats | None = None) -> Floats:
-    """The matrix (places, size) that takes Gaussian means along a line.
+    """Build the matrix (places, size) of a Gaussian filter along one axis.
 
     Args:
         size: How many samples the line has.
@@ -43,13 +44,13 @@ def gaussian_matrix(size: int, sigma: float, places: Floats | None = None) -> Fl
 
 
 def blur(volumes: Floats, sigma: ArrayLike) -> Floats:
-    """Blur ``volumes`` (..., x, y, z) by an SD of ``sigma`` voxels, which may differ by axis."""
+    """Smooth ``volumes`` (..., x, y, z) by a Gaussian with an SD, or three, of ``sigma`` voxels."""
     widths = np.broadcast_to(sigma, 3)
     return transform_axes(volumes, list(map(gaussian_matrix, volumes.shape[-3:], widths)))
 
 
 def deblur(volumes: Floats, sigma: Floats, steps: int) -> Floats:
-    """Undo a Gaussian blur by least squares without negative values, in accelerated steps.
+    """Deconvolve a Gaussian blur by non-negative least squares, with Nesterov's acceleration.
 
     Args:
         volumes: The blurred images, (..., x, y, z).

@@ -1,4 +1,8 @@
-"""Frames limited to a band of spatial detail, which is all that the estimation ever samples."""
+"""Band-pass filter and downsample the frames, and sample them at any pose of the head.
+
+Motion is estimated from these copies alone. They hold less noise than the raw frames, and take
+little memory. The raw frames are read again only for the final resampling.
+"""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -9,7 +13,7 @@ from petsubspace.arrays import Bools, Floats, Ints
 from petsubspace.imaging import interpolation, rigid
 from petsubspace.imaging.lattice import Lattice
 from petsubspace.imaging.smoothing import FWHM_PER_SIGMA, transform_axes
-from petsubspace.motion.raw_frames import Run, Source, map_frames
+from petsubspace.motion.raw_frames import RawFrames, Run, map_frames
 from petsubspace.motion.resample import fill_invalid
 from petsubspace.motion.sample_grid import SampleGrid
 
@@ -21,11 +25,14 @@ _MOST_THREADS = 4  # each holds a few full-size frames if there are invalid voxe
 
 @dataclass(frozen=True)
 class Band:
-    """The detail that is kept, in mm.
+    """A spatial band-pass filter.
 
-    Frames are smoothed by a Gaussian of FWHM ``smoothing`` and stored every ``spacing``. What
-    survives further smoothing by ``background`` is subtracted, unless that is 0. Near the edge
-    of the field of view a filter has to guess, so trust grows from 0 to 1 over ``margin``.
+    Attributes:
+        spacing: The voxel size of the filtered frames, in mm.
+        smoothing: The FWHM of the Gaussian low-pass filter, in mm.
+        background: A copy that is smoothed further by this FWHM is subtracted, unless it is 0.
+        margin: A point's weight rises from 0 to 1 over so many mm from the edge of the field of
+            view, where a filter lacks data.
     """
 
     spacing: float
@@ -34,18 +41,18 @@ class Band:
     margin: float = 4.0
 
 
-class Reduced(NamedTuple):
+class _FilteredFrame(NamedTuple):
     """Spline coefficients of a filtered frame, and of the share of invalid voxels if it has any."""
 
     values: Floats
     invalid: Floats | None
 
 
-class BandFilter:
-    """Limits frames to a band, and samples them at any pose.
+class _BandFilter:
+    """The filter for the frames of one run.
 
-    Filtering, reduction and the spline's prefilter are one product in the cosine transform. The
-    reduced grid (``shape``, ``affine``) is symmetric about the image's centre, so flips and axis
+    Filtering, downsampling and the spline's prefilter are one product in the cosine transform. The
+    coarse grid (``shape``, ``affine``) is symmetric about the image's centre, so flips and axis
     order do not matter. With ``around``, only the box around those world points is kept.
     """
 
@@ -68,16 +75,18 @@ class BandFilter:
         self._gain = smooth * (1 - self._gaussian(band.background)) if band.background else smooth
         self._near = self._gaussian(band.smoothing + band.margin)
 
-    def reduce(self, frame: Floats) -> Reduced:
+    def reduce(self, frame: Floats) -> _FilteredFrame:
         """Filter a raw ``frame`` (x, y, z), which is NaN where it is invalid."""
         invalid = ~np.isfinite(frame)
         if not invalid.any():
-            return Reduced(self._filter(frame, self._gain), None)
+            return _FilteredFrame(self._filter(frame, self._gain), None)
         filled = fill_invalid(frame, invalid)
-        return Reduced(self._filter(filled, self._gain), self._filter(invalid, self._near))
+        return _FilteredFrame(self._filter(filled, self._gain), self._filter(invalid, self._near))
 
-    def sample(self, frame: Reduced, transform: Floats, grid: SampleGrid) -> tuple[Floats, Floats]:
-        """A frame's values (points,), and how well it saw each point, from 0 to 1.
+    def sample(
+        self, frame: _FilteredFrame, transform: Floats, grid: SampleGrid
+    ) -> tuple[Floats, Floats]:
+        """Interpolate a frame at the points of a grid, and weight each from 0 (unseen) to 1.
 
         Args:
             frame: From `reduce`.
@@ -86,7 +95,7 @@ class BandFilter:
         """
         coefficients, invalid = frame
         to_voxels = np.linalg.inv(self.affine) @ transform @ grid.affine
-        seen = self._trust(to_voxels, grid)
+        seen = self._edge_weights(to_voxels, grid)
         to_voxels[:3, 3] -= self._first
         values = np.empty(len(grid), np.float32)
         interpolation.interpolate(coefficients, to_voxels, grid.runs, values)
@@ -98,8 +107,8 @@ class BandFilter:
         values[outside] = seen[outside] = 0
         return values, seen
 
-    def _trust(self, to_voxels: Floats, grid: SampleGrid) -> Floats:
-        """Fades smoothly to the edge: points that drop in and out would keep the loop unsettled."""
+    def _edge_weights(self, to_voxels: Floats, grid: SampleGrid) -> Floats:
+        """Taper weights at the edge, since points that drop in and out prevent convergence."""
         to_centred = to_voxels[:3] * (self._extent / self.shape)[:, None]
         to_centred[:, 3] -= self._extent * (1 - 1 / self.shape) / 2
         matrix = (to_centred / self._band.margin).astype(np.float32)
@@ -140,20 +149,20 @@ def _synthesis(size: int, first: int, stop: int) -> Floats:
     return (_cosines(size, positions, size).T / spline_gain).astype(np.float32)
 
 
-class Frames:
-    """Some frames of a scan, limited to a band and ready to be sampled at any pose.
+class FilteredFrames:
+    """Some frames of a scan, band-pass filtered and ready to be sampled at any pose.
 
-    ``runs`` says which run each belongs to. With ``around`` (frames, points, 3), only the box
-    around those world points is kept.
+    A frame's ``position`` is its place among these frames. ``runs`` says which run each belongs to.
+    With ``around`` (frames, points, 3), only the box around those world points is kept.
     """
 
     def __init__(
-        self, source: Source, indices: Ints, band: Band, around: Floats | None = None
+        self, source: RawFrames, indices: Ints, band: Band, around: Floats | None = None
     ) -> None:
         self._threads = source.threads
         self.runs = source.run_of[indices]
         self._filters = {
-            run: BandFilter(
+            run: _BandFilter(
                 source.runs[run],
                 band,
                 None if around is None else around[self.runs == run].reshape(-1, 3),
@@ -161,7 +170,7 @@ class Frames:
             for run in np.unique(self.runs)
         }
 
-        def reduce(index: int) -> Reduced:
+        def reduce(index: int) -> _FilteredFrame:
             return self._filters[source.run_of[index]].reduce(source.frame(index))
 
         self._stored = map_frames(reduce, indices, min(source.threads, _MOST_THREADS))
@@ -180,16 +189,19 @@ class Frames:
         return np.array([frame.values.sum(dtype=float) for frame in self._stored]) * cells
 
     def view(self, position: int) -> SampleGrid:
-        """The whole field of view of the frame at ``position``, in its own world."""
+        """Return a grid over the whole field of view of the frame at ``position``."""
         reduced = self._filters[self.runs[position]]
         return SampleGrid(np.ones(reduced.shape, bool), reduced.affine)
 
     def sample(self, position: int, transform: Floats, grid: SampleGrid) -> tuple[Floats, Floats]:
-        """As `BandFilter.sample`, for the frame at ``position``, ``transform`` and ``grid``."""
+        """Return a frame's values (points,) on ``grid``, and weights from 0 (unseen) to 1.
+
+        ``transform`` (4, 4) leads from the reference space to the frame at ``position``.
+        """
         return self._filters[self.runs[position]].sample(self._stored[position], transform, grid)
 
     def sample_all(self, transforms: Floats, grid: SampleGrid) -> tuple[Floats, Floats]:
-        """The same for all ``transforms`` (frames, 4, 4) on ``grid``: twice (frames, points)."""
+        """Sample every frame at its transform. Values and weights are (frames, points)."""
         values, seen = np.empty((2, len(self), len(grid)), np.float32)
 
         def fill(position: int) -> None:

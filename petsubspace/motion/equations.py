@@ -1,7 +1,11 @@
-"""The Gauss-Newton equations for the steps of all frames, kept apart for each block of the head.
+"""The Gauss-Newton equations that update the poses of all frames together.
 
-A frame is reconstructed with the attenuation map of the head's first position. That map prints
-its air cavities and its outline into every frame, where they stay put. The neck, the jaw and
+The equations are summed separately over each block of the head, a cube of about 25 mm. The scatter
+between blocks gives the poses' standard errors, and blocks that do not move with the head can be
+given less weight.
+
+Such blocks are common. Every frame is reconstructed with the attenuation map of the head's first
+position, whose outline and air cavities leave artefacts that stay put. The neck, the jaw and
 anything fixed to the scanner lag behind the head as well.
 """
 
@@ -17,7 +21,8 @@ from petsubspace.errors import NoResultError
 from petsubspace.motion.predictors.prediction import Prediction
 from petsubspace.motion.sample_grid import SampleGrid
 
-_MISFIT = 2.0  # a pose's true variance over the stated one, which takes the other frames as exact
+# A pose's true variance over the computed one, which takes the other frames as exact.
+_VARIANCE_FACTOR = 2.0
 
 _REACH = 15.0  # mm; the SD of the Gaussian over which neighbouring blocks share their evidence
 _USUAL_LAG = 0.2  # the prior SD of a lag, which decides where the head hardly moved
@@ -28,10 +33,13 @@ _SHORT_PATH = 2.0
 
 
 class Solution(NamedTuple):
-    """Steps (frames, 6) in the grid's scaled parameters, and how well the data fix them.
+    """The update of every pose, and its uncertainty.
 
-    ``errors`` and ``information`` are those of ``groupwise.Alignment``. ``inflation`` is how many
-    times the steps' variance exceeds what independent noise would give.
+    Attributes:
+        steps: (frames, 6), in the grid's scaled parameters.
+        errors: As in `groupwise.Alignment`.
+        information: As in `groupwise.Alignment`.
+        inflation: How many times the steps' variance exceeds what independent noise would give.
     """
 
     steps: Floats
@@ -42,11 +50,15 @@ class Solution(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Equations:
-    """Each block's share of the cost's gradient, ``scores`` (blocks, frames, 6), and of the
-    products of the maps' slopes, ``grams`` (blocks, terms * 6, terms * 6).
+    """The gradient and the curvature of the squared residuals, block by block.
 
-    The slope is that of the prediction, not of the noisy frame, so the smoothing of noise by
-    interpolation does not pull a frame towards half-voxel positions.
+    Spatial gradients are those of the prediction, not of the noisy frame. Otherwise interpolation,
+    which smooths noise, would pull a frame towards half-voxel positions.
+
+    Attributes:
+        model: The prediction of the frames.
+        scores: The cost's gradient by each pose, (blocks, frames, 6).
+        grams: Products of the derivatives of the model's maps, (blocks, terms * 6, terms * 6).
     """
 
     model: Prediction
@@ -78,15 +90,15 @@ class Equations:
         overlap, grams = products[:, :terms], products[:, terms:]
         scaled_curves = model.curves / model.variance[:, None]
         scores = np.einsum("btki,tk->bti", by_term.reshape(-1, count, terms, 6), scaled_curves)
-        return cls(model, scores - model.false_pull(overlap.reshape(-1, terms, terms, 6)), grams)
+        return cls(model, scores - model.gradient_bias(overlap.reshape(-1, terms, terms, 6)), grams)
 
     def solve(self, weights: Floats) -> Solution:
-        """The best steps, with each block counting by its entry in ``weights`` (blocks,)."""
+        """Solve for the steps, with each block weighted by its entry in ``weights`` (blocks,)."""
         curves = self.model.curves
         count, terms = curves.shape
         gram = np.tensordot(weights, self.grams, 1).reshape(terms, 6, terms, 6)
         hessian = np.einsum("tk,kilj,sl->tisj", curves, gram, curves, optimize=True)
-        hessian *= self.model.stiffness()[:, None, :, None]
+        hessian *= self.model.precision()[:, None, :, None]
         own = np.arange(count)
         size = np.einsum("titi->t", hessian)
         if not size.any():
@@ -99,13 +111,14 @@ class Equations:
         factor = linalg.cho_factor(hessian.reshape(6 * count, -1), check_finite=False)
         steps = linalg.cho_solve(factor, -scores.sum(0).ravel(), check_finite=False)
 
-        # The scatter between blocks allows for correlated noise and for misfit alike.
+        # A sandwich estimate, with blocks as the samples, allows for correlated noise and misfit.
         nominal = np.linalg.inv(hessian[own, :, own])
-        pulls = np.einsum("tij,btj->bti", nominal, scores - scores.mean(0))
-        errors = np.sqrt((pulls**2).sum(0)) + 1e-6
-        # The three shifts share their information, and so do the turns. It then ignores a tilt.
+        influence = np.einsum("tij,btj->bti", nominal, scores - scores.mean(0))
+        errors = np.sqrt((influence**2).sum(0)) + 1e-6
+        # Information is pooled over the three shifts, and over the three rotations, so that it
+        # does not depend on how the head is tilted.
         coupling = np.einsum("tisi->its", hessian).reshape(2, 3, count, count).sum(1)
-        variance = _MISFIT * (errors.T**2).reshape(2, 3, count).mean(1)
+        variance = _VARIANCE_FACTOR * (errors.T**2).reshape(2, 3, count).mean(1)
         scale = np.sqrt(np.einsum("itt->it", coupling) * variance)
         information = np.repeat(coupling / scale[:, :, None] / scale[:, None], 3, axis=0)
         inflation = float(np.median(errors**2 / np.einsum("tii->ti", nominal)))
@@ -114,16 +127,16 @@ class Equations:
     def response(self, path: Floats) -> Floats:
         """How the scores change if the frames step along ``path`` (frames, 6)."""
         curves = self.model.curves
-        moved = self.model.stiffness() @ (curves[:, :, None] * path[:, None]).reshape(len(path), -1)
+        moved = self.model.precision() @ (curves[:, :, None] * path[:, None]).reshape(len(path), -1)
         by_term = (moved @ self.grams).reshape(-1, *curves.shape, 6)
         return np.einsum("btki,tk->bti", by_term, curves)
 
 
 def block_weights(equations: Equations, solution: Solution, path: Floats, places: Floats) -> Floats:
-    """A weight for each block, from 1 if it followed the head to near 0 if it stayed behind.
+    """Weight each block, from 1 if it followed the head to near 0 if it stayed behind.
 
-    A block's lag is the share of the head's whole path that it did not travel. That is a single
-    number from all frames, so it shows long before any one frame looks wrong there.
+    A block's lag is the share of the head's whole path that it did not travel. It is estimated from
+    all frames together, so it shows long before any one frame looks wrong there.
 
     Args:
         equations: Of the frames at their present poses.
@@ -132,11 +145,11 @@ def block_weights(equations: Equations, solution: Solution, path: Floats, places
         places: The blocks' centres (blocks, 3), in mm.
     """
     response = equations.response(path).reshape(len(places), -1)
-    pull = equations.scores.reshape(len(places), -1) @ path.ravel()
-    pull += response @ solution.steps.ravel()
+    gradient = equations.scores.reshape(len(places), -1) @ path.ravel()
+    gradient += response @ solution.steps.ravel()
     near = np.exp(-cdist(places, places, "sqeuclidean") / (2 * _REACH**2))
-    lag = near @ pull / (near @ response @ path.ravel() + solution.inflation / _USUAL_LAG**2)
+    lag = near @ gradient / (near @ response @ path.ravel() + solution.inflation / _USUAL_LAG**2)
     squared_length = (path**2).sum(1).mean()
     lag *= squared_length / (squared_length + _SHORT_PATH**2)
-    # A lead counts like a lag. A change of contrast looks like both, and they must still cancel.
+    # The sign is ignored: a change of contrast gives lags of both signs, which must still cancel.
     return 1 / (1 + (lag / _TOLERATED_LAG) ** 2)

@@ -12,12 +12,12 @@ from petsubspace.kinetics.plasma import Plasma
 from petsubspace.kinetics.solvers.basis_pursuit import DEFAULT_MU
 from petsubspace.kinetics.timing import FrameTiming
 from petsubspace.motion import result
-from petsubspace.motion.every_frame import Outcome, no_motion, summarise, whole_runs
+from petsubspace.motion.every_frame import MethodResult, no_motion, summarise, whole_runs
 from petsubspace.motion.groupwise import align_to_model, relative_residuals
 from petsubspace.motion.predictors.kinetic import BasisPursuit, Spectral
 from petsubspace.motion.predictors.low_rank import LowRank
 from petsubspace.motion.predictors.prediction import Predictor
-from petsubspace.motion.raw_frames import Run, Source
+from petsubspace.motion.raw_frames import RawFrames, Run
 from petsubspace.motion.result import Motion
 from petsubspace.motion.rough import RoughStart, rough_start
 from petsubspace.settings import HMC_METHODS
@@ -70,14 +70,16 @@ def estimate_runs(
         NoResultError: If the frames, or those of one run, do not show a head.
     """
     _check(runs[0], method, reference, plasma)
-    timing = Source(list(runs)).timing
+    timing = RawFrames(list(runs)).timing
     usable = np.flatnonzero((timing.end > 0) & (True if excluded is None else ~excluded))
     if len(runs) == 1 and (method == "none" or len(usable) == 1):
         return no_motion(len(timing))
     report = progress or (lambda line: None)
     # BLAS sums in an order that depends on its threads, so only whole frames run in parallel.
     with threadpool_limits(1):
-        rough = rough_start(Source([run.without_padding() for run in runs], threads), usable, start)
+        rough = rough_start(
+            RawFrames([run.without_padding() for run in runs], threads), usable, start
+        )
         report(f"{len(rough.indices)} of {len(timing)} frames show the head")
         shown = timing[rough.indices]
         if method == "frame":
@@ -101,17 +103,23 @@ def _check(first: Run, method: str, reference: Bools | None, plasma: Plasma | No
         raise ValueError("The reference region is not on the grid of the series.")
 
 
-def _frame_by_frame(rough: RoughStart, report: Callable[[str], None]) -> Outcome:
+def _frame_by_frame(rough: RoughStart, report: Callable[[str], None]) -> MethodResult:
+    """Register each frame to the brightest, which gives no residuals from a model."""
     from petsubspace.motion import mutual_information  # dipy takes a second to import
 
     found = mutual_information.align_to_brightest(rough, report)
     residuals = np.full((2, len(rough.indices)), np.nan)
-    return Outcome(found, residuals, mutual_information.DESCRIPTION, mutual_information.SETTINGS)
+    return MethodResult(
+        found, residuals, mutual_information.DESCRIPTION, mutual_information.SETTINGS
+    )
 
 
-def _groupwise(rough: RoughStart, predictor: Predictor, report: Callable[[str], None]) -> Outcome:
+def _groupwise(
+    rough: RoughStart, predictor: Predictor, report: Callable[[str], None]
+) -> MethodResult:
+    """Register all frames to the predictions of a temporal model."""
     grid = rough.grid(predictor.spacing)
-    frames = rough.detail(predictor.band, grid)
+    frames = rough.filtered(predictor.band, grid)
     found = align_to_model(frames, grid, rough.transforms, predictor, report)
     model, settings = predictor.describe()
     sentence = (
@@ -121,8 +129,8 @@ def _groupwise(rough: RoughStart, predictor: Predictor, report: Callable[[str], 
     )
     if predictor.robust:
         poses, times = grid.parameters(found.transforms), rough.source.timing.mid[rough.indices]
-        path = result.pooled(poses, found.information, times, frames.runs)
-        found = replace(found, transforms=grid.stepped(np.eye(4), path))
+        path = result.smooth_poses(poses, found.information, times, frames.runs)
+        found = replace(found, transforms=grid.compose(np.eye(4), path))
         sentence += (
             ". Parts of the image that did not follow the head counted less, and uncertain poses "
             "were drawn towards their neighbours in time"
@@ -134,4 +142,4 @@ def _groupwise(rough: RoughStart, predictor: Predictor, report: Callable[[str], 
     }
     # On the smooth copies, a residual shows misalignment and not mostly noise.
     residuals = relative_residuals(rough.frames, rough.grid(), found.transforms, predictor)
-    return Outcome(found, residuals, f"{sentence}.", settings)
+    return MethodResult(found, residuals, f"{sentence}.", settings)

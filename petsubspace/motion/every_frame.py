@@ -1,4 +1,4 @@
-"""From what a method found for the frames that show the head, to the motion of every frame."""
+"""Extend the poses of the frames that were registered to all frames, and summarise the motion."""
 
 from dataclasses import replace
 from typing import NamedTuple
@@ -11,7 +11,7 @@ from petsubspace.imaging import rigid
 from petsubspace.kinetics.quality import limits
 from petsubspace.motion import result
 from petsubspace.motion.groupwise import Alignment
-from petsubspace.motion.raw_frames import Source
+from petsubspace.motion.raw_frames import RawFrames
 from petsubspace.motion.result import Motion
 from petsubspace.motion.rough import RoughStart
 from petsubspace.motion.sample_grid import SampleGrid
@@ -19,8 +19,11 @@ from petsubspace.motion.sample_grid import SampleGrid
 _EARLY_SECONDS = 120.0  # an attenuation map is made just before each run
 
 
-class Outcome(NamedTuple):
-    """What a method found for the frames that show the head. ``residuals`` is (2, frames)."""
+class MethodResult(NamedTuple):
+    """A method's result for the frames that show the head.
+
+    ``residuals`` (2, frames) are those before and after the correction.
+    """
 
     alignment: Alignment
     residuals: Floats
@@ -28,9 +31,13 @@ class Outcome(NamedTuple):
     settings: dict[str, object]
 
 
-def summarise(outcome: Outcome, rough: RoughStart, method: str) -> Motion:
-    """Extend the ``outcome`` of a ``method`` from the frames of ``rough`` to all frames."""
-    found, residuals, description, settings = outcome
+def summarise(estimate: MethodResult, rough: RoughStart, method: str) -> Motion:
+    """Build the motion of all frames from the result of a ``method``.
+
+    A frame that was not registered, or whose pose is too uncertain, takes the transform of the
+    nearest frame in its run.
+    """
+    found, residuals, description, settings = estimate
     timing, run_of = rough.source.timing, rough.source.run_of
     errors = np.linalg.norm(found.errors, axis=1)
     kept = np.flatnonzero(~(errors > limits.LARGEST_POSE_ERROR))
@@ -44,7 +51,7 @@ def summarise(outcome: Outcome, rough: RoughStart, method: str) -> Motion:
     grid = rough.grid()
     run_start = np.array([timing.start[estimated & (run_of == run)][0] for run in run_of])
     early = estimated & (timing.start < run_start + _EARLY_SECONDS)
-    origins = _typical_of_runs(transforms, rough.counts[nearest], early, run_of, grid)
+    origins = _median_of_runs(transforms, rough.counts[nearest], early, run_of, grid)
     previous = np.maximum(np.arange(len(timing)) - 1, np.searchsorted(run_of, run_of))
     return Motion(
         transforms=transforms,
@@ -63,11 +70,11 @@ def summarise(outcome: Outcome, rough: RoughStart, method: str) -> Motion:
 
 
 def whole_runs(motion: Motion, rough: RoughStart) -> Motion:
-    """Reduce ``motion`` to one move for each later run of ``rough``, and none for the first."""
+    """Reduce ``motion`` to one transform for each run, which is the identity for the first."""
     grid, run_of = rough.grid(), rough.source.run_of
     counts = np.zeros(len(run_of))
     counts[rough.indices] = rough.counts
-    poses = _typical_of_runs(motion.transforms, counts, motion.estimated, run_of, grid)
+    poses = _median_of_runs(motion.transforms, counts, motion.estimated, run_of, grid)
     transforms = poses @ np.linalg.inv(poses[0])
     return replace(
         no_motion(len(run_of)),
@@ -79,7 +86,7 @@ def whole_runs(motion: Motion, rough: RoughStart) -> Motion:
 
 
 def no_motion(count: int) -> Motion:
-    """The identity for each of ``count`` frames."""
+    """Return the identity for each of ``count`` frames."""
     return Motion(
         transforms=np.tile(np.eye(4), (count, 1, 1)),
         estimated=np.zeros(count, bool),
@@ -96,7 +103,7 @@ def no_motion(count: int) -> Motion:
     )
 
 
-def _nearest_in_run(source: Source, indices: Ints) -> Ints:
+def _nearest_in_run(source: RawFrames, indices: Ints) -> Ints:
     """For every frame, the place in ``indices`` of the nearest frame of its own run."""
     if not len(indices):
         raise NoResultError("No frame shows enough detail of a head to estimate its motion.")
@@ -110,11 +117,11 @@ def _nearest_in_run(source: Source, indices: Ints) -> Ints:
     return np.where(same_run, np.abs(mid[:, None] - mid[indices]), np.inf).argmin(1)
 
 
-def _typical_of_runs(
+def _median_of_runs(
     transforms: Floats, weights: Floats, chosen: Bools, run_of: Ints, grid: SampleGrid
 ) -> Floats:
-    """For every frame, the typical transform among the chosen frames of its run."""
+    """For every frame, the median transform of the ``chosen`` frames of its run."""
     poses = grid.parameters(transforms)
     of_runs = [chosen & (run_of == run) for run in np.unique(run_of)]
-    typical = np.array([result.typical(poses[own], weights[own]) for own in of_runs])
-    return grid.stepped(np.eye(4), typical)[run_of]
+    typical = np.array([result.median_pose(poses[own], weights[own]) for own in of_runs])
+    return grid.compose(np.eye(4), typical)[run_of]

@@ -1,4 +1,7 @@
-"""The groupwise loop: a temporal model predicts every frame, and frames move to meet it."""
+"""Groupwise registration: a temporal model predicts each frame, which is moved to match it.
+
+Fitting the model and updating the poses alternate until the poses stop changing.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -6,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from petsubspace.arrays import Bools, Floats, Ints
-from petsubspace.motion.band import Frames
+from petsubspace.motion.band import FilteredFrames
 from petsubspace.motion.equations import Equations, block_weights
 from petsubspace.motion.predictors.prediction import Predictor
 from petsubspace.motion.sample_grid import SampleGrid
@@ -14,21 +17,26 @@ from petsubspace.motion.sample_grid import SampleGrid
 MOST_ROUNDS = 20
 
 _LONGEST_STEP = 2.0  # mm; the linear model of the images holds no further
-_SETTLED = 0.02  # mm; a step is negligible below this,
-# or below this share of the frame's standard error, times the root of the number of frames. The
-# more frames a scan is cut into, the more of them share in each pose once poses are pooled.
+_SETTLED = 0.02  # mm; a shorter step is negligible
+# So is a step below this share of the frame's standard error, times the root of the number of
+# frames. The more frames there are, the more of them the smoothing in time averages over.
 _SETTLED_SHARE = 0.06
-_UNSETTLED = 3.0  # times a negligible step; the loop ends when their RMS over frames is 1
+_UNSETTLED = 3.0  # a frame whose step is so many times a negligible one has not converged
 _MOST_STRETCH = 2.0  # times the proposed step
 
 
 @dataclass(frozen=True, eq=False)
 class Alignment:
-    """Transforms, and what the data say of the grid's six scaled parameters.
+    """The frames' transforms, and the uncertainty of their six scaled parameters.
 
-    ``errors`` (frames, 6) are a frame's standard errors in mm, were the others exact.
-    ``information`` (6, frames, frames) is each parameter's inverse covariance between frames.
-    A method without a model has NaN for both.
+    A method without a model has NaN for ``errors`` and ``information``.
+
+    Attributes:
+        transforms: From the reference space to each frame, (frames, 4, 4).
+        errors: A frame's standard errors in mm, were the other frames exact, (frames, 6).
+        information: Each parameter's inverse covariance between frames, (6, frames, frames).
+        converged: Whether each pose had stopped changing, (frames,).
+        rounds: How often the model was fitted.
     """
 
     transforms: Floats
@@ -39,7 +47,7 @@ class Alignment:
 
 
 def align_to_model(
-    frames: Frames,
+    frames: FilteredFrames,
     grid: SampleGrid,
     transforms: Floats,
     predictor: Predictor,
@@ -72,7 +80,7 @@ def align_to_model(
         # What all frames share would only move the reference space.
         proposed = proposed - np.average(proposed, axis=0, weights=1 / (errors**2).sum(1))
         steps, earlier = _rescaled(proposed, earlier, steps), proposed
-        transforms = grid.stepped(transforms, steps)
+        transforms = grid.compose(transforms, steps)
         share = _SETTLED_SHARE * np.sqrt(len(frames))
         negligible = np.maximum(_SETTLED, share * np.linalg.norm(errors, axis=1))
         sizes = np.linalg.norm(proposed, axis=1) / negligible
@@ -84,9 +92,9 @@ def align_to_model(
 
 
 def relative_residuals(
-    frames: Frames, grid: SampleGrid, transforms: Floats, predictor: Predictor
+    frames: FilteredFrames, grid: SampleGrid, transforms: Floats, predictor: Predictor
 ) -> Floats:
-    """Each frame's RMS distance from its prediction over its own RMS.
+    """Compute each frame's RMS difference from its prediction, relative to its own RMS.
 
     Args:
         frames: In any band.
@@ -100,9 +108,9 @@ def relative_residuals(
     values, seen = frames.sample_all(transforms, grid)
     model = predictor.predict(values, seen, grid)
     residuals = np.full((2, len(frames)), np.nan)
-    for position, own_share in enumerate(model.own_share()):
+    for position, leverage in enumerate(model.leverage()):
         aligned = values[position]
-        from_others = aligned - (aligned - model.frame(position)) / (1 - own_share)
+        from_others = aligned - (aligned - model.frame(position)) / (1 - leverage)
         unmoved, unmoved_seen = frames.sample(position, np.eye(4), grid)
         weights = unmoved_seen * seen[position] * (model.weights > 0)
         if size := weights @ aligned**2:
@@ -112,19 +120,20 @@ def relative_residuals(
 
 
 def _path(transforms: Floats, errors: Floats, runs: Ints, grid: SampleGrid) -> Floats:
-    """Each frame's scaled parameters from the mean pose of its run, whose own map corrected it."""
+    """Express each pose relative to the mean of its run, which has its own attenuation map."""
     path = grid.parameters(np.linalg.inv(transforms[np.searchsorted(runs, runs)]) @ transforms)
     weights = (runs[:, None] == runs) / (errors**2).sum(1)
     return path - weights @ path / weights.sum(1, keepdims=True)
 
 
 def _rescaled(proposed: Floats, earlier: Floats, taken: Floats) -> Floats:
-    """The proposed steps, corrected by how much of the ``earlier`` proposal the ``taken`` met.
+    """Adapt the length of each frame's step, by a secant estimate of the cost's curvature.
 
-    Noise in the maps makes the equations too stiff for a faint frame, and far from the optimum
-    they can be too slack.
+    The estimate compares this round's ``proposed`` steps with the ``earlier`` ones, after the steps
+    that were ``taken``. Noise in the maps makes the steps of a faint frame too short, and far from
+    the optimum they can be too long.
     """
     size = (taken**2).sum(1)
-    met = (((earlier - proposed) * taken).sum(1) + _SETTLED**2) / (size + _SETTLED**2)
+    curvature = (((earlier - proposed) * taken).sum(1) + _SETTLED**2) / (size + _SETTLED**2)
     too_long = np.linalg.norm(proposed, axis=1) / _LONGEST_STEP
-    return proposed / np.maximum(np.maximum(met, too_long), 1 / _MOST_STRETCH)[:, None]
+    return proposed / np.maximum(np.maximum(curvature, too_long), 1 / _MOST_STRETCH)[:, None]

@@ -1,4 +1,4 @@
-"""The frame-by-frame comparator: every frame to the brightest, by dipy's mutual information."""
+"""Register each frame to the brightest by mutual information: the conventional method."""
 
 from collections.abc import Callable
 
@@ -18,7 +18,7 @@ _SPACING = 4.0  # mm
 _BINS = 32
 _MOST_EVALUATIONS = 100
 _LEAST_COUNTS = 0.25  # of the best frame's; a short frame at the bolus peak is a poor target
-_STRAYED = 5.0  # mm; a search that ends further from its start has found no nearby optimum
+_LARGEST_MOVE = 5.0  # mm; a search that ends further from its start has found no nearby optimum
 
 DESCRIPTION = (
     "Head motion was estimated by rigid registration of each frame to the brightest one, "
@@ -34,11 +34,11 @@ SETTINGS: dict[str, object] = {
 
 
 def align_to_brightest(rough: RoughStart, progress: Callable[[str], None]) -> Alignment:
-    """Refine the ``rough`` start in a box around the head. ``progress`` gets a line a frame."""
+    """Refine the ``rough`` alignment of each frame, in a box around the head."""
     target = int(np.argmax(rough.activity * (rough.counts >= _LEAST_COUNTS * rough.counts.max())))
     head = rough.grid(_SPACING)
     box = head.box()
-    frames = rough.detail(_BAND, box)
+    frames = rough.filtered(_BAND, box)
     # With the head as origin and its radius as unit, turns and shifts are of like size.
     to_units = np.diag([*[1 / HEAD_RADIUS] * 3, 1])
     to_units[:3, 3] = -head.centre / HEAD_RADIUS
@@ -54,7 +54,9 @@ def align_to_brightest(rough: RoughStart, progress: Callable[[str], None]) -> Al
         )
         transforms[position] @= np.linalg.inv(to_units) @ found @ to_units
         progress(f"frame {position + 1} of {len(frames)} is aligned")
-    converged = rigid.mean_distance(transforms, rough.transforms, rough.grid().points) < _STRAYED
+    converged = (
+        rigid.mean_distance(transforms, rough.transforms, rough.grid().points) < _LARGEST_MOVE
+    )
     count = len(frames)
     errors, information = np.full((count, 6), np.nan), np.full((6, count, count), np.nan)
     return Alignment(transforms, errors, information, converged, rounds=1)

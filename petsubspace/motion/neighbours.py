@@ -1,12 +1,15 @@
-"""Align each frame to a running mean of its neighbours in time, across breaks too."""
+"""Roughly align each frame to a running mean of its neighbours in time, also across runs.
+
+Neighbouring frames have much the same contrast, so this needs no model of the kinetics.
+"""
 
 import numpy as np
 
 from petsubspace.arrays import Bools, Floats
 from petsubspace.imaging import rigid
 from petsubspace.kinetics.quality import limits
-from petsubspace.motion.band import Frames
-from petsubspace.motion.sample_grid import SampleGrid, rigid_part
+from petsubspace.motion.band import FilteredFrames
+from petsubspace.motion.sample_grid import SampleGrid, rigid_head_mask
 
 # The running mean fades by half over this share of the frames, or over one frame. If it followed
 # many faint frames closely, their noise would add up to a drift.
@@ -18,10 +21,15 @@ _SETTLED = 0.2  # mm; the groupwise loop does the rest
 _TURNS = np.radians([[0, 0, 0], [25, 0, 0], [-25, 0, 0], [0, 0, 25], [0, 0, -25]])
 
 
-def follow_neighbours(
-    frames: Frames, grid: SampleGrid, transforms: Floats, counts: Floats, anchor: int, search: bool
+def align_to_neighbours(
+    frames: FilteredFrames,
+    grid: SampleGrid,
+    transforms: Floats,
+    counts: Floats,
+    anchor: int,
+    search: bool,
 ) -> Bools:
-    """Walk outwards in time, and say which frames (frames,) resemble those before them.
+    """Work outwards in time from one frame, and find which frames resemble their neighbours.
 
     Args:
         frames: Smooth copies.
@@ -34,7 +42,7 @@ def follow_neighbours(
     alike = np.arange(len(frames)) == anchor
     memory = 0.5 ** (1 / max(_HALF_LIFE * len(frames), 1))
     for direction, stop in ((1, len(frames)), (-1, -1)):
-        values, weight = _levelled(frames, anchor, transforms[anchor], grid)
+        values, weight = _normalised(frames, anchor, transforms[anchor], grid)
         total, last = values * weight, anchor
         for position in range(anchor + direction, stop, direction):
             template = total / np.maximum(weight, np.float32(1e-12))
@@ -42,9 +50,9 @@ def follow_neighbours(
             if search:
                 starts = transforms[last][None]
                 if frames.runs[position] != frames.runs[last]:
-                    starts = np.concatenate([starts, _placements(frames, position, grid)])
+                    starts = np.concatenate([starts, _starts_after_break(frames, position, grid)])
                 transforms[position] = _register(frames, position, starts, grid, template, known)
-            values, seen = _levelled(frames, position, transforms[position], grid)
+            values, seen = _normalised(frames, position, transforms[position], grid)
             if _correlation(values, template, seen * known) > limits.LEAST_FRAME_LIKENESS:
                 share = seen * np.float32(counts[position] / counts[anchor])
                 total, weight = memory * total + share * values, memory * weight + share
@@ -52,18 +60,18 @@ def follow_neighbours(
     return alike
 
 
-def _placements(frames: Frames, position: int, grid: SampleGrid) -> Floats:
-    """Transforms that put the grid on the head of a frame, wherever that lies in its world."""
+def _starts_after_break(frames: FilteredFrames, position: int, grid: SampleGrid) -> Floats:
+    """Return starting transforms that put the grid on a frame's head, wherever that lies."""
     view = frames.view(position)
     image = view.to_volume(frames.sample(position, np.eye(4), view)[0])
-    centre = view.points[view.from_volume(rigid_part(image, view.affine))].mean(0)
+    centre = view.points[view.from_volume(rigid_head_mask(image, view.affine))].mean(0)
     return rigid.from_parameters([[*centre - grid.centre, *turn] for turn in _TURNS], grid.centre)
 
 
-def _levelled(
-    frames: Frames, position: int, transform: Floats, grid: SampleGrid
+def _normalised(
+    frames: FilteredFrames, position: int, transform: Floats, grid: SampleGrid
 ) -> tuple[Floats, Floats]:
-    """A frame on a common scale that saturates, so that outlines count more than hot spots."""
+    """Sample a frame, and compress its values so that outlines count more than hot spots."""
     values, seen = frames.sample(position, transform, grid)
     level = np.abs(values) @ seen / max(seen.sum(), 1)
     return np.tanh(values / (2 * level)) if level else values, seen
@@ -77,7 +85,12 @@ def _correlation(first: Floats, second: Floats, weights: Floats) -> float:
 
 
 def _register(
-    frames: Frames, position: int, starts: Floats, grid: SampleGrid, template: Floats, known: Floats
+    frames: FilteredFrames,
+    position: int,
+    starts: Floats,
+    grid: SampleGrid,
+    template: Floats,
+    known: Floats,
 ) -> Floats:
     """Register one frame to ``template`` from each start, and return the best transform.
 
@@ -87,7 +100,7 @@ def _register(
 
     def descend(transform: Floats) -> Floats:
         for _ in range(_MOST_STEPS):
-            values, seen = _levelled(frames, position, transform, grid)
+            values, seen = _normalised(frames, position, transform, grid)
             weighted = design * (seen * known)
             normal, projection = weighted @ design.T, weighted @ values
             fit = np.linalg.lstsq(normal.astype(float), projection.astype(float), rcond=1e-8)[0]
@@ -95,13 +108,13 @@ def _register(
                 break
             step = -fit[:6] / fit[6]
             length = np.linalg.norm(step)
-            transform = grid.stepped(transform, step / max(length / _LONGEST_STEP, 1))
+            transform = grid.compose(transform, step / max(length / _LONGEST_STEP, 1))
             if length < _SETTLED:
                 break
         return transform
 
     def similarity(transform: Floats) -> float:
-        values, seen = _levelled(frames, position, transform, grid)
+        values, seen = _normalised(frames, position, transform, grid)
         # A sliver of overlap can correlate by chance.
         return _correlation(values, template, seen * known) * min(2 * seen @ known / known.sum(), 1)
 

@@ -1,4 +1,4 @@
-"""The raw frames that motion is estimated from."""
+"""The uncorrected frames of a scan, in one or more runs."""
 
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
@@ -38,7 +38,7 @@ class Run:
             )
 
     def without_padding(self) -> Self:
-        """A view without outer planes that are always empty, whose edge would look like anatomy."""
+        """Crop the outer planes that are always empty, whose edge would look like anatomy."""
         series, shift = self.series, np.eye(4)
         for axis in range(3):
             planes = np.moveaxis(series, axis, 0)
@@ -54,8 +54,11 @@ class Run:
 
 
 @dataclass(frozen=True, eq=False)
-class Source:
-    """The runs of one injection, with their frames numbered through, and the threads to use."""
+class RawFrames:
+    """The runs of one injection, with their frames numbered consecutively.
+
+    ``threads`` is how many frames may be worked on at once.
+    """
 
     runs: list[Run]
     threads: int = 1

@@ -11,7 +11,7 @@ from petsubspace.arrays import Bools, Floats
 from petsubspace.imaging import interpolation
 from petsubspace.imaging.smoothing import transform_axes
 from petsubspace.kinetics.timing import FrameTiming
-from petsubspace.motion.raw_frames import Run, Source, map_frames
+from petsubspace.motion.raw_frames import RawFrames, Run, map_frames
 
 # A frame in progress takes about three times its own size; all of them together take at most this.
 _WORKSPACE_BYTES = 500e6
@@ -43,7 +43,7 @@ def resample_series(
 
 def resample_runs(runs: Sequence[Run], transforms: Floats, *, threads: int = 1) -> Floats:
     """As ``resample_series``, into a new float32 series on the first run's grid."""
-    source = Source(list(runs))
+    source = RawFrames(list(runs))
     affines = np.array([run.affine for run in runs])[source.run_of]
     frames = [source.frame(index) for index in range(len(affines))]
     series = np.empty((*frames[0].shape, len(frames)), np.float32, order="F")
@@ -77,11 +77,10 @@ def _resample(frames: list[Floats], to_voxels: Floats, out: Floats, threads: int
 
 
 def reference_image(series: Floats, timing: FrameTiming) -> Floats:
-    """The mean of the corrected frames after the injection, weighted by their precision.
+    """Average the corrected frames after the injection, weighted by their precision.
 
-    A voxel that some frames missed is the mean of the rest, scaled up or down by how bright
-    those frames are, so that the edge of the field of view leaves no step. It is 0 if no frame
-    saw it.
+    A voxel that some frames missed is the mean of the rest, scaled up or down by how bright those
+    frames are, so that the edge of the field of view leaves no step. It is 0 if no frame saw it.
 
     Args:
         series: Corrected activity (x, y, z, frames), NaN where unseen.
@@ -104,7 +103,7 @@ def reference_image(series: Floats, timing: FrameTiming) -> Floats:
 
 
 def fill_invalid(frame: Floats, invalid: Bools) -> Floats:
-    """A ``frame`` (x, y, z) with ``invalid`` voxels at the mean of valid ones nearby, or 0."""
+    """Replace the ``invalid`` voxels of ``frame`` by the mean of valid ones nearby, or by 0."""
     filled = np.where(invalid, np.float32(0), frame)
     nearby = ndimage.uniform_filter(filled, _NEIGHBOURHOOD)[invalid]
     share = ndimage.uniform_filter(~invalid, _NEIGHBOURHOOD, output=np.float32)[invalid]

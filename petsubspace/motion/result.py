@@ -1,4 +1,7 @@
-"""The head's path through the scan: the result of motion estimation, and its typical pose."""
+"""The head's path through the scan: the result of motion estimation, its median and smoothing.
+
+A pose is the six parameters of a rigid transform, with rotations scaled to mm as in `sample_grid`.
+"""
 
 from dataclasses import dataclass
 
@@ -9,10 +12,10 @@ from petsubspace.kinetics.quality import limits
 
 _POWER_RADIUS = 50.0  # mm; the sphere on which Power et al. turn angles into distances
 
-_TAIL = 1.0  # degrees of freedom of Student's t: a head mostly rests, and sometimes jumps
+_DEGREES_OF_FREEDOM = 1.0  # of Student's t: a head mostly rests, and sometimes jumps
 _USUAL_DRIFT = 3.0  # mm; the prior SD of each parameter's steady change over the whole scan
 _LEAST_STEP = 1e-3  # mm; where the drift explains every step, their scale would fall to zero
-_STEPS = 20
+_ITERATIONS = 20
 _SAME_POSE = 0.1  # mm; keeps the median from sticking to one frame's noise
 
 
@@ -52,7 +55,7 @@ class Motion:
 
     @property
     def framewise_displacement(self) -> Floats:
-        """Power's sum of absolute changes in the parameters (mm), and NaN for the first frame."""
+        """Power's framewise displacement in mm, which is NaN for the first frame."""
         changes = np.abs(np.diff(self.parameters, axis=0, prepend=np.nan))
         return changes[:, :3].sum(1) + _POWER_RADIUS * changes[:, 3:].sum(1)
 
@@ -69,21 +72,21 @@ class Motion:
         return self.displacement > limits.ATTENUATION_MISMATCH
 
 
-def typical(poses: Floats, weights: Floats) -> Floats:
-    """The geometric median (6,) of ``poses`` (frames, 6) with ``weights``, by Weiszfeld's steps."""
+def median_pose(poses: Floats, weights: Floats) -> Floats:
+    """Find the weighted geometric median (6,) of ``poses`` (frames, 6), by Weiszfeld's method."""
     middle = np.average(poses, axis=0, weights=weights)
-    for _ in range(_STEPS):
+    for _ in range(_ITERATIONS):
         distances = np.linalg.norm(poses - middle, axis=1)
         middle = np.average(poses, axis=0, weights=weights / (distances + _SAME_POSE))
     return middle
 
 
-def pooled(poses: Floats, information: Floats, times: Floats, runs: Ints) -> Floats:
-    """Measured poses, each drawn towards its neighbours as far as the data allow.
+def smooth_poses(poses: Floats, information: Floats, times: Floats, runs: Ints) -> Floats:
+    """Smooth the poses in time, each as far as its uncertainty allows.
 
-    The head takes steps around a steady drift. They are heavy-tailed, on a scale that is estimated
-    from this scan by variational EM. So a restless head is left as measured, a jump is kept whole,
-    and a head at rest is not moved about by noise.
+    The model is a random walk around a steady drift. Its steps follow Student's t, on a scale that
+    is estimated from this scan by variational EM. So a restless head is left as measured, a jump is
+    kept whole, and a head at rest is not moved about by noise.
 
     Args:
         poses: Scaled parameters (frames, 6), in mm.
@@ -99,14 +102,14 @@ def pooled(poses: Floats, information: Floats, times: Floats, runs: Ints) -> Flo
     noise = (1 / np.einsum("itt->it", information)).sum(0)
     squares = ((step @ poses) ** 2).sum(1) + np.abs(step) @ noise
     scale = np.median(squares) / 6
-    for _ in range(_STEPS):
-        calm = (_TAIL + 6) / (_TAIL + squares / scale)
-        scale = max(np.average(squares, weights=calm) / 6, _LEAST_STEP**2)
-        firm = calm / scale
-        drift = (firm * elapsed) @ step / (firm @ elapsed**2 + _USUAL_DRIFT**-2)
-        surprise = step - np.outer(elapsed, drift)
-        covariance = np.linalg.inv(information + step.T @ (surprise * firm[:, None]))
+    for _ in range(_ITERATIONS):
+        weights = (_DEGREES_OF_FREEDOM + 6) / (_DEGREES_OF_FREEDOM + squares / scale)
+        scale = max(np.average(squares, weights=weights) / 6, _LEAST_STEP**2)
+        precision = weights / scale
+        drift = (precision * elapsed) @ step / (precision @ elapsed**2 + _USUAL_DRIFT**-2)
+        detrended = step - np.outer(elapsed, drift)
+        covariance = np.linalg.inv(information + step.T @ (detrended * precision[:, None]))
         path = (covariance @ evidence)[..., 0].T
-        doubt = (surprise @ covariance.sum(0) * surprise).sum(1)
-        squares = ((surprise @ path) ** 2).sum(1) + doubt
+        variance = (detrended @ covariance.sum(0) * detrended).sum(1)
+        squares = ((detrended @ path) ** 2).sum(1) + variance
     return path

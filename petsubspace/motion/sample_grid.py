@@ -1,4 +1,9 @@
-"""The points of the rigid head at which frames are compared."""
+"""The points at which frames are compared: a grid over the head, without the neck.
+
+On a grid, a rigid transform has six scaled parameters, all in mm: the shift of the grid's centre,
+and the rotation vector times a head's radius. A unit step in any of them moves the head about
+equally far.
+"""
 
 from itertools import pairwise, product
 
@@ -12,9 +17,8 @@ from petsubspace.imaging.head_outline import find_head
 from petsubspace.imaging.lattice import Lattice
 from petsubspace.imaging.smoothing import smooth
 
-# A grid's scaled parameters have their rotations multiplied by a head's radius, so all are in mm.
-HEAD_RADIUS = 65.0
-PARAMETER_SCALE = np.array([1, 1, 1, *[HEAD_RADIUS] * 3])
+HEAD_RADIUS = 65.0  # mm
+_PARAMETER_SCALE = np.array([1, 1, 1, *[HEAD_RADIUS] * 3])
 _BLOCK = 25.0  # mm; noise is independent between cubes of this size
 
 _NECK = 75.0  # mm below the brain's middle; the cerebellum ends above this and the neck bends
@@ -25,13 +29,13 @@ _TIE = 1e-3  # mm; so that rounding does not decide about a voxel that lies on a
 
 
 class SampleGrid:
-    """The true voxels of a mask, cube by cube. Values on the grid are arrays (..., points).
+    """The voxels of a mask, ordered by block. Values on the grid are arrays (..., points).
 
     Attributes:
         indices: The voxels, (3, points).
         points: Their RAS places in mm, (points, 3).
         blocks: The points of each cube of about 25 mm, laid out from the mask's middle.
-        runs: The points as `spline.interpolate` takes them.
+        runs: The points as `interpolation.interpolate` takes them.
     """
 
     def __init__(self, mask: Bools, affine: Floats) -> None:
@@ -76,11 +80,11 @@ class SampleGrid:
         return volume[self._voxels]
 
     def interior(self, known: Floats) -> Floats:
-        """How well a gradient is known at each point, if values are ``known`` (points,), 0 to 1."""
+        """Weight each point's gradient by the least of ``known`` (points,) among its neighbours."""
         return np.minimum(known, known[self._neighbours].min((0, 1))) * self._complete
 
     def jacobian(self, image: Floats) -> Floats:
-        """The change (6, points) of ``image`` (points,) for 1 mm of each scaled parameter."""
+        """Differentiate ``image`` (points,) by the scaled parameters, giving (6, points)."""
         before, after = image[self._neighbours]
         x, y, z = gradient = self._to_world @ ((after - before) / 2)
         a, b, c = self._arms
@@ -100,15 +104,15 @@ class SampleGrid:
 
     def parameters(self, transforms: Floats) -> Floats:
         """The scaled parameters (..., 6), in mm, of ``transforms`` (..., 4, 4)."""
-        return rigid.to_parameters(transforms, self.centre) * PARAMETER_SCALE
+        return rigid.to_parameters(transforms, self.centre) * _PARAMETER_SCALE
 
-    def stepped(self, transforms: Floats, steps: Floats) -> Floats:
-        """The ``transforms`` (..., 4, 4) after ``steps`` (..., 6) in the scaled parameters."""
-        return transforms @ rigid.from_parameters(steps / PARAMETER_SCALE, self.centre)
+    def compose(self, transforms: Floats, steps: Floats) -> Floats:
+        """Compose ``transforms`` (..., 4, 4) with ``steps`` (..., 6) in the scaled parameters."""
+        return transforms @ rigid.from_parameters(steps / _PARAMETER_SCALE, self.centre)
 
 
-def rigid_part(image: Floats, affine: Floats) -> Bools:
-    """A generous mask of the head, without the neck, in a smooth ``image`` with ``affine``."""
+def rigid_head_mask(image: Floats, affine: Floats) -> Bools:
+    """Draw a generous mask of the head, without the neck, in a smooth ``image``."""
     if not (image > 0).any():
         raise NoResultError("The frames hold no activity, so motion cannot be estimated.")
     sizes = rigid.voxel_sizes(affine)
@@ -119,7 +123,7 @@ def rigid_part(image: Floats, affine: Floats) -> Bools:
 
 
 def grid_in(mask: Bools, affine: Floats, spacing: float) -> SampleGrid:
-    """Points about ``spacing`` mm apart in a ``mask`` (x, y, z) with ``affine`` (4, 4)."""
+    """Lay a grid of points about ``spacing`` mm apart in a ``mask`` (x, y, z) with ``affine``."""
     cells = Lattice.tiling(mask.shape, spacing / rigid.voxel_sizes(affine))
     share = ndimage.affine_transform(
         mask.astype(np.float32), cells.to_voxels, output_shape=cells.shape, order=1, mode="nearest"

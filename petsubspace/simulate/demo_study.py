@@ -44,7 +44,7 @@ def write_study(bids: Path, labels: Path) -> None:
         free_in_plasma, late = _PEOPLE[number % len(_PEOPLE)]
         clearance = np.array([0.15 * rng.lognormal(0, _BETWEEN_SUBJECTS), late])
         for session in list(_MOTIONS)[: None if number <= WITH_LINES else 1]:
-            unblocked = 1 - OCCUPANCY * (session == "blocked")
+            unblocked = 1 - OCCUPANCY if session == "blocked" else 1.0
             size = _USUAL_WEIGHT / weights[number - 1] * rng.lognormal(0, _BETWEEN_SESSIONS)
             middle, tail = clearance * rng.lognormal(0, _BETWEEN_SESSIONS, 2)
             scan = simulate_scan(

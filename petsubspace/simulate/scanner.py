@@ -48,10 +48,9 @@ class Scanner:
         return image + np.tensordot(values, self._body_fractions, 1) if self.body else image
 
     def noise(self, image: Floats, variance: float, rng: np.random.Generator) -> Floats:
-        """Qiu's eq. 17, in which the variance follows the activity, here and nearby.
+        """Draw noise (x, y, z) for ``image``, by Qiu's eq. 17 and correlated between neighbours.
 
-        ``image`` and the result are (x, y, z). ``variance`` is per unit of activity, and ``rng``
-        draws.
+        Its variance is ``variance`` times the activity in and around each voxel.
         """
         width = np.round(np.sqrt(12) * _SCATTER_SIGMA / self._voxel_size).astype(int) | 1
         counts = np.maximum(image + ndimage.uniform_filter(image, width), 0) * 0.6
@@ -69,6 +68,7 @@ class Scanner:
         return _head_fractions(self.subject, self.resolution)[:, i, j, k].mean(1)
 
     def t1w(self) -> Floats:
+        """Simulate a noise-free T1-weighted image (x, y, z) on the scanner's grid."""
         brightness = [0, *(_T1_BRIGHTNESS.get(name, _T1_GREY) for name in head.TISSUES)]
         sharp = np.array(brightness, np.float32)[_head_tissues(self.subject)]
         return self._view(smooth(sharp, self._voxel_size, _ANATOMY_STEP), np.eye(4))

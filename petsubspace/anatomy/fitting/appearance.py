@@ -1,8 +1,12 @@
-"""What the template would look like in this scan: each tissue's level, learnt from the scan.
+"""Estimate how the template would look in this scan, by fitting each tissue's activity.
 
-A template that is out of place errs in thin layers along the borders of tissues. An infarct, a
-tumour or a lobe's loss of binding is thick. A local median keeps the one and ignores the other,
-so the patch can be explained by a gain, and the warp has no need to move it.
+The scan is modelled as the sum of the template's tissue maps, each blurred and scaled by its own
+level. The deformation is then fitted to what this model leaves unexplained.
+
+Lesions must not drive the deformation. A misplaced template leaves residuals in thin layers along
+the borders of tissues, whereas an infarct, a tumour or a lobe's loss of binding is a thick patch. A
+local median of scan over model keeps the patch and ignores the layers. It is divided out of the
+scan as a local gain.
 """
 
 from dataclasses import dataclass
@@ -20,7 +24,7 @@ from petsubspace.imaging.smoothing import blur
 
 RESOLUTION_MM = 2.5  # SD of a typical scanner's blur: 6 mm at half maximum
 ANTIALIAS = 0.4  # SD of the blur before sampling, as a share of the spacing
-DEGREES_OF_FREEDOM = 8  # of the residuals' Student distribution, which forgives hot and cold spots
+DEGREES_OF_FREEDOM = 8  # of the residuals' Student's t, which is robust to hot and cold spots
 # These are too thin for a gain, so their levels may drift, over a window with this SD in mm.
 # Otherwise the warp would shrink a diseased nucleus to its bright part, and a bright choroid plexus
 # would raise the level of all ventricles until they swallowed the caudate.
@@ -28,11 +32,11 @@ DRIFTING, DRIFT_MM, DRIFT_RIDGE = (Tissue.VENTRICLE, Tissue.PUTAMEN), 7.0, 0.015
 # In a single image a dim caudate passes for a larger ventricle, so it may drift by this share. With
 # more, large ventricles would not be reached. In a series, any drift made the caudate worse.
 CAUDATE_DRIFT = 0.2
-DETAIL_MM = 8.0
+DETAIL_MM = 8.0  # SD of the blur that the high-pass filter subtracts
 STEADYING_MM3 = 500.0  # added to each region's volume when its deficit is judged
 # A small tissue that starts in the wrong place would learn the wrong level, and stay there.
 # So its level is held, with this relative strength, to that of a larger one like it.
-ALIKE = [
+TIES = [
     (Tissue.CAUDATE, Tissue.PUTAMEN, 10),
     (Tissue.PALLIDUM, Tissue.WHITE, 0.3),
     (Tissue.PUTAMEN, Tissue.CORTEX, 1),
@@ -41,7 +45,7 @@ ALIKE = [
     (Tissue.FLUID, Tissue.VENTRICLE, 30),
     (Tissue.MENINGES, Tissue.SKULL, 10),  # or they could pass for the rim of the cortex
 ]
-LIKENESS = 2e-4  # the weight of a tie of strength 1, as a share of the image's
+TIE_WEIGHT = 2e-4  # the weight of a tie of strength 1, as a share of the image's
 
 WINDOW_MM = 5.0  # SD of the median's window
 STEP = 0.3  # between the logs of the gains that are tried
@@ -54,7 +58,7 @@ EDGE_SPREAD = 0.15  # the local SD of the log gain that halves a voxel's weight
 
 @dataclass(frozen=True, eq=False)
 class View:
-    """The scan on a basis's grid, after the affine transform."""
+    """The scan, resampled by the affine transform onto the grid of a `CosineBasis`."""
 
     basis: CosineBasis
     images: Floats  # (channels, x, y, z)
@@ -80,7 +84,10 @@ class View:
 
 @dataclass(frozen=True, eq=False)
 class Appearance:
-    """A fit of the tissues to a view. Its channels are mixed to give residuals a variance of 1."""
+    """The fit of the tissues' levels to a `View`.
+
+    The channels are whitened, so that their residuals are uncorrelated and have a variance of 1.
+    """
 
     view: View
     images: Floats  # (channels, x, y, z), without focal changes
@@ -101,16 +108,16 @@ class Appearance:
         """
         spacing = view.basis.spacing
         fractions = blur(sample(tissues.fractions, voxels), view.resolution / spacing)
-        weights = robust = view.seen * sample(tissues.trust[..., None], voxels)[0]
-        trusted, images = weights, view.images
+        weights = robust = view.seen * sample(tissues.weights[..., None], voxels)[0]
+        prior_weights, images = weights, view.images
         for _ in range(2):
             levels = _levels(fractions, images, robust)
             inner, outer = (
                 _mix(levels[:, part], fractions[part]) for part in (BRAIN, SURROUNDINGS)
             )
             ratio = (view.images[0] - outer[0]) / np.maximum(inner[0], 1e-3)
-            gain, heed = focal_gain(ratio, fractions, view.seen, spacing)
-            images, weights = outer + (view.images - outer) / gain, trusted * heed
+            gain, confidence = _focal_gain(ratio, fractions, view.seen, spacing)
+            images, weights = outer + (view.images - outer) / gain, prior_weights * confidence
             residuals: Floats = images - inner - outer
             for part in fractions[list(DRIFTING)]:
                 residuals -= _drift(residuals, part, weights, spacing) * part
@@ -127,12 +134,12 @@ class Appearance:
         images = _mix(levels, fractions) + residuals
         return cls(view, images, residuals, weights, fractions, levels, voxels)
 
-    def painted(self, tissues: Tissues) -> Floats:
-        """The undeformed, sharp ``tissues`` with these levels, as (channels, x, y, z)."""
+    def template_image(self, tissues: Tissues) -> Floats:
+        """Fill the undeformed, unblurred ``tissues`` with these levels, as (channels, x, y, z)."""
         return _mix(self.levels, np.moveaxis(tissues.fractions, -1, 0))
 
-    def agreement(self) -> float:
-        """The correlation of the scan's detail with the template's, in and at the brain."""
+    def detail_correlation(self) -> float:
+        """Correlate the high-pass filtered scan with the fitted template, in and at the brain."""
         weights = self.weights * self.fractions[: Tissue.SINUS].sum(0)
         pair = np.array([self.images, self.images - self.residuals])
         sigma = DETAIL_MM / self.view.basis.spacing
@@ -140,7 +147,7 @@ class Appearance:
         return float(np.corrcoef((pair * np.sqrt(weights)).reshape(2, -1))[0, 1])
 
     def deficits(self, tissues: Tissues) -> Floats:
-        """The share of its expected activity that each region of ``tissues`` lacks, by its index.
+        """Compute the share of its expected activity that each region lacks, by its index.
 
         A lesion that the gain explains leaves no deficit. A region that lies in fluid does.
         """
@@ -161,30 +168,33 @@ def _mix(matrix: Floats, volumes: Floats) -> Floats:
 
 
 def _drift(residuals: Floats, part: Floats, weights: Floats, spacing: float) -> Floats:
+    """Estimate a smooth local change in the level of one tissue, whose fractions are ``part``."""
     sums = blur(np.concatenate([residuals, part[None]]) * (weights * part), DRIFT_MM / spacing)
     return sums[:-1] / (sums[-1] + DRIFT_RIDGE)
 
 
 def _levels(fractions: Floats, images: Floats, weights: Floats) -> Floats:
+    """Fit the levels (channels, tissues) by weighted least squares, coupling those in `TIES`."""
     design = fractions.reshape(len(Tissue), -1)
     weighted = design * (weights.ravel() / max(weights.sum(), 1))
     unit = np.eye(len(Tissue))
-    ties = np.array([strength * (unit[a] - unit[b]) for a, b, strength in ALIKE])
-    normal = weighted @ design.T + LIKENESS * ties.T @ ties + 1e-7 * unit
+    ties = np.array([strength * (unit[a] - unit[b]) for a, b, strength in TIES])
+    normal = weighted @ design.T + TIE_WEIGHT * ties.T @ ties + 1e-7 * unit
     return np.linalg.solve(normal, weighted @ images.reshape(len(images), -1).T).T.astype("f4")
 
 
 def _whitening(residuals: Floats, weights: Floats) -> Floats:
+    """Return the matrix that gives the channels' residuals a unit covariance."""
     rows = residuals.reshape(len(residuals), -1)
     covariance = (rows * weights.ravel()) @ rows.T / max(weights.sum(), 1)
     covariance = covariance + (1e-5 * np.trace(covariance) + 1e-12) * np.eye(len(rows))
     return np.linalg.inv(np.linalg.cholesky(covariance)).astype(np.float32)
 
 
-def focal_gain(
+def _focal_gain(
     ratio: Floats, fractions: Floats, seen: Floats, spacing: float
 ) -> tuple[Floats, Floats]:
-    """The brain's local gain, and how far the warp should heed each voxel.
+    """Estimate the brain's local gain, and each voxel's weight in fitting the deformation.
 
     Args:
         ratio: The brain's activity in the scan over that in the fitted template, (x, y, z).
@@ -198,19 +208,21 @@ def focal_gain(
     """
     brain, window = fractions[: Tissue.VENTRICLE].sum(0), WINDOW_MM / spacing
     ventricles = blur(fractions[Tissue.VENTRICLE], VENTRICLE_MM / spacing)
-    say = seen * brain**2 * np.maximum(1 - ventricles / VENTRICLE_SHARE, 0)
-    log_gain = _local_median(np.log(np.maximum(ratio, 0.1)), say, window)
+    weights = seen * brain**2 * np.maximum(1 - ventricles / VENTRICLE_SHARE, 0)
+    log_gain = _local_median(np.log(np.maximum(ratio, 0.1)), weights, window)
     size, mean, square = blur(brain * np.array([log_gain**n for n in range(3)]), 0.8 * window)
     variance = square / (size + 1e-3) - (mean / (size + 1e-3)) ** 2
     return np.exp(log_gain), np.exp(-np.abs(log_gain)) / (1 + (variance / EDGE_SPREAD**2) ** 2)
 
 
 def _local_median(values: Floats, weights: Floats, sigma: float) -> Floats:
-    """Where the weight above a level equals that below it, and 0 where there is no weight.
+    """Filter by a weighted median in a Gaussian window, giving 0 where there is no weight.
 
-    Unlike scipy's median filter, it takes weights, and changes smoothly with the image.
+    Unlike SciPy's median filter, it takes weights, and changes smoothly with the image.
     """
     levels = LOG_GAINS[:, None, None, None]
-    lead = blur(weights * np.clip((values - levels) / STEP, -1, 1), sigma) - 2e-3 * np.sign(levels)
-    passed = np.clip(lead[:-1] / np.maximum(lead[:-1] - lead[1:], 1e-9), 0, 1)
+    balance = blur(weights * np.clip((values - levels) / STEP, -1, 1), sigma) - 2e-3 * np.sign(
+        levels
+    )
+    passed = np.clip(balance[:-1] / np.maximum(balance[:-1] - balance[1:], 1e-9), 0, 1)
     return LOG_GAINS[0] + STEP * passed.sum(0)

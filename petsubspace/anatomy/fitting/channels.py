@@ -1,4 +1,7 @@
-"""A series of any length boiled down to the few images that hold its contrast."""
+"""Reduce a series of any length to a few principal components over time, the channels.
+
+The registration works on these images in place of the frames.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -69,13 +72,13 @@ class Channels:
 
 
 def _to_ras(volume: Floats, affine: Floats) -> tuple[Floats, Floats]:
-    """A view in a standard order of axes, so that results do not depend on how it was stored."""
+    """Reorient a volume to RAS, so that results do not depend on how it was stored."""
     turn = io_orientation(affine)
     return apply_orientation(volume, turn), affine @ inv_ornt_aff(turn, volume.shape)
 
 
 def _components(curves: Floats, timing: FrameTiming) -> tuple[Floats, Floats]:
-    """Weights (channels, frames) that give each channel alike noise, and the typical curve."""
+    """Find the noise-weighted principal components (channels, frames), and the typical curve."""
     curves = np.nan_to_num(curves[np.isfinite(curves).mean(1) > MIN_SEEN_SHARE]).astype(float)
     level = np.abs(curves).sum(0)
     if len(np.unique(np.maximum(curves @ timing.weights, 0))) < 2:
@@ -90,23 +93,29 @@ def _components(curves: Floats, timing: FrameTiming) -> tuple[Floats, Floats]:
 
 
 def _mix(series: Floats, mixing: Floats, typical: Floats) -> Floats:
-    """The channels, then whether a voxel was seen. Its gaps are filled from the typical curve."""
+    """Project the series on the components, filling unseen frames from the typical curve.
+
+    The result is (x, y, z, channels + 1). Its last volume says whether a voxel was seen.
+    """
     mixed = np.ones((*series.shape[:3], len(mixing) + 1), np.float32, order="F")
     weights, share = mixing.astype(np.float32), mixing[0] * typical / (mixing[0] @ typical)
     for plane in range(series.shape[2]):
         curves = series[:, :, plane].T.reshape(len(typical), -1)
         values = np.vstack([weights @ curves, np.ones(curves.shape[1], np.float32)])
-        gappy = np.flatnonzero(np.isnan(values[0]))
-        missing = np.isnan(curves[:, gappy])
-        known, seen = weights @ np.where(missing, 0, curves[:, gappy]), 1 - share @ missing
+        incomplete = np.flatnonzero(np.isnan(values[0]))
+        missing = np.isnan(curves[:, incomplete])
+        known, seen = weights @ np.where(missing, 0, curves[:, incomplete]), 1 - share @ missing
         level = known[0] / np.maximum(seen, MIN_SEEN_SHARE) / (mixing[0] @ typical)
-        filled = np.vstack([known + level * ((mixing * typical) @ missing), np.ones(len(gappy))])
-        values[:, gappy] = filled * (seen > MIN_SEEN_SHARE)
+        filled = np.vstack(
+            [known + level * ((mixing * typical) @ missing), np.ones(len(incomplete))]
+        )
+        values[:, incomplete] = filled * (seen > MIN_SEEN_SHARE)
         mixed[:, :, plane] = values.reshape(-1, *series.shape[1::-1]).T
     return mixed
 
 
 def _coarsen(stack: Floats, affine: Floats) -> tuple[Floats, Floats]:
+    """Downsample ``stack`` along the axes whose voxels are clearly smaller than `FINEST_MM`."""
     steps = FINEST_MM / voxel_sizes(affine)
     steps[steps < 1.2] = 1
     if (steps == 1).all():

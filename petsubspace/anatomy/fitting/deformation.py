@@ -1,4 +1,9 @@
-"""Smooth displacement fields over the template's box: the cost of their strain, and inverses."""
+"""The nonlinear part of the registration: a smooth displacement field over the template's box.
+
+The field is a sum of cosine waves (`CosineBasis`), and is regularised by its elastic energy
+(`strain_energy`). It is fitted as leading from the scan to the template, and `warps` inverts it, so
+that images can be resampled both ways.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -71,7 +76,7 @@ class CosineBasis:
         return waves
 
     def widen(self, coefficients: Floats) -> Floats:
-        """The same field's ``coefficients`` (3, x, y, z), from a basis with fewer waves."""
+        """Pad ``coefficients`` (3, x, y, z) from a basis with fewer waves to this basis."""
         more = [
             (0, len(k) - n) for k, n in zip(self.frequencies, coefficients.shape[1:], strict=True)
         ]
@@ -82,7 +87,7 @@ class CosineBasis:
         return transform_axes(coefficients.astype(np.float32), self._waves)
 
     def adjoint(self, forces: Floats) -> Floats:
-        """The gradient by the coefficients, from ``forces`` (3, x, y, z), that by the field."""
+        """Turn a gradient by the field, ``forces`` (3, x, y, z), into one by the coefficients."""
         return transform_axes(forces, [waves.T for waves in self._waves])
 
 
@@ -137,7 +142,7 @@ def strain_energy(
 def warps(
     to_pet: Floats, basis: CosineBasis, coefficients: Floats, shape: Sequence[int], affine: Floats
 ) -> tuple[Warp, Warp]:
-    """The warp to the template, and that to the PET's grid.
+    """Build the warp to the template, and that to the PET's grid.
 
     Args:
         to_pet: The 4x4 matrix from the template's coordinates to the scan's, in mm.

@@ -1,7 +1,7 @@
-"""Deforming the template until, filled with tracer and blurred, it looks like the scan.
+"""Deform the template until, filled with tracer and blurred, it matches the scan.
 
-The blur comes after the deformation, as it does in a scanner. That is what lets a ventricle that
-is thinner than the resolution in the template grow to the size that it has in an old brain.
+The blur comes after the deformation, as it does in a scanner. That is what lets a ventricle that is
+thinner than the resolution in the template grow to the size that it has in an old brain.
 """
 
 from typing import NamedTuple
@@ -20,6 +20,8 @@ from petsubspace.imaging.smoothing import blur, gaussian_matrix, transform_axes
 
 
 class Round(NamedTuple):
+    """One level of the coarse-to-fine fit."""
+
     spacing: float  # mm between the points that are compared
     wavelength: float  # mm, of the deformation's finest detail
 
@@ -52,7 +54,8 @@ def deform(
         scan, and the refined ``to_pet``. The scan's point ``to_pet @ x`` is the template's
         ``x + u(x)``.
     """
-    # The deformation is held towards the affine, and would keep the chance of its search.
+    # The deformation is regularised towards the affine, so the search's random error in that
+    # would persist. Move it into the affine first.
     for stage in AFFINE_ROUNDS:
         to_pet = to_pet @ np.linalg.inv(_affine_part(*_fit([stage], channels, tissues, to_pet)))
     coefficients, last = _fit(ROUNDS, channels, tissues, to_pet)
@@ -63,6 +66,7 @@ def deform(
 def _fit(
     rounds: list[Round], channels: Channels, tissues: Tissues, to_pet: Floats
 ) -> tuple[Floats, Appearance]:
+    """Alternate between fitting the tissues' levels and the deformation, once in each round."""
     coefficients: Floats = np.zeros((3, 1, 1, 1))
     for spacing, wavelength in rounds:
         basis = CosineBasis(spacing, wavelength)
@@ -74,7 +78,7 @@ def _fit(
 
 
 def _affine_part(coefficients: Floats, appearance: Appearance) -> Floats:
-    """The 4x4 matrix that comes nearest to the deformation over the brain, taken further."""
+    """Fit a 4x4 matrix to the deformation over the brain, and extrapolate it by `OVERSHOOT`."""
     basis, brain = appearance.view.basis, appearance.fractions[BRAIN].sum(0).ravel()
     points = np.vstack([grid_points(basis.shape, basis.affine).reshape(3, -1), np.ones(len(brain))])
     shifts = basis.field(coefficients).reshape(3, -1)
@@ -83,16 +87,18 @@ def _affine_part(coefficients: Floats, appearance: Appearance) -> Floats:
 
 
 def _voxels(basis: CosineBasis, coefficients: Floats) -> Floats:
+    """Return where each point of the basis's grid lies in the tissues' grid, (3, x, y, z)."""
     rest = grid_points(basis.shape, np.linalg.inv(grid.AFFINE) @ basis.affine)
     return rest + basis.field(coefficients) / grid.SPACING
 
 
 def _improve(coefficients: Floats, appearance: Appearance, tissues: Tissues) -> Floats:
+    """Lower the sum of misfit and elastic energy by L-BFGS, with the tissues' levels fixed."""
     basis, fractions = appearance.view.basis, appearance.fractions
     # A part of the blur has to come first, or the coarse grid would miss thin tissues.
     early = 0.45 * basis.spacing
     late = np.sqrt(appearance.view.resolution**2 - early**2)
-    template = interleave(blur(appearance.painted(tissues), early / grid.SPACING))
+    template = interleave(blur(appearance.template_image(tissues), early / grid.SPACING))
     scanner = [gaussian_matrix(size, late / basis.spacing) for size in basis.shape]
     rest = _voxels(basis, 0 * coefficients)
 

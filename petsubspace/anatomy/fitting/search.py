@@ -1,6 +1,10 @@
-"""Finding the brain in an image that may hold neck and shoulders: a wide search for the affine.
+"""Find the affine transform to the template by a global search, in an image of any contrast.
 
-It assumes nothing about which tissue is bright, and is quick enough for thousands of poses.
+A pose is scored by the mutual information between the template's tissues and classes of the scan's
+voxels, at random points in and around the brain: the probes. That assumes nothing about which
+tissue is bright, and is quick enough for thousands of poses. The best poses on a grid of places and
+rotations are refined by an evolution strategy. Rotated and rescaled alternatives are then tried, to
+detect a wrong header.
 
 A pose is ten numbers: the place of the brain's centre (mm), a rotation vector (rad), the logs of
 the three scales relative to a typical brain's, and a shear in the sagittal plane.
@@ -50,19 +54,21 @@ JOINED = {
 CENTRE = np.array([0.0, -20.0, 12.0])  # of the template's brain
 TYPICAL_SCALE = 0.96  # the template is larger than most brains
 SIZE_SD, SHAPE_SD = 0.07, 0.04  # between people
-ODDNESS_COST = 0.008  # the share of the score that a pose loses for being one SD from typical
+SHAPE_PENALTY = 0.008  # the share of the score that a pose loses for being one SD from typical
 POSE_STEP = np.array([5, 5, 5, 0.1, 0.1, 0.1, 0.03, 0.03, 0.03, 0.02])
 PLACE_STEP_MM = 12.0
 WINDOW_MM = 20.0  # SD of the window in which a place must be full of activity
 SIZE_ADVICE = "If the subject is a person, check the voxel size in the image's header."
 FEW_PROBES = 1500
-TRIALS, KEPT = 40, 10  # in each generation of a climb
+TRIALS, KEPT = 40, 10  # in each generation of the evolution strategy
 # Wrong voxel sizes that are tried against the best pose: of the whole head, and of each axis.
 WRONG_SIZES = np.log([0.5, 0.7, 1.4])[:, None, None] * np.vstack([np.ones(3), np.eye(3)])
 
 
 @dataclass(frozen=True, eq=False)
-class Information:
+class _MutualInformation:
+    """The mutual information between the scan's classes and the template's zones of tissue."""
+
     classes: Ints  # (x, y, z); CLASSES where nothing was seen
     to_voxels: Floats  # from the scan's mm
     probes: Floats  # (n, 3) in the template's mm, in random order
@@ -99,8 +105,8 @@ class Information:
         n_log_n = np.arange(count + 1) * np.log(np.maximum(np.arange(count + 1), 1))
         shared = n_log_n[joint].sum((1, 2)) + n_log_n[seen]
         shared -= n_log_n[by_zone].sum(1) + n_log_n[by_class].sum(1)
-        chance = ((by_zone > 0).sum(1) - 1) * ((by_class > 0).sum(1) - 1) / 2
-        return (shared - chance) / np.maximum(seen, 1) * (seen / count) ** VIEW_POWER
+        bias = ((by_zone > 0).sum(1) - 1) * ((by_class > 0).sum(1) - 1) / 2
+        return (shared - bias) / np.maximum(seen, 1) * (seen / count) ** VIEW_POWER
 
 
 def _classify(channels: Channels) -> Ints:
@@ -118,6 +124,7 @@ def _classify(channels: Channels) -> Ints:
 
 @numba.njit(cache=True, nogil=True)
 def _count(classes: Ints, matrices: Floats, probes: Floats, zones: Ints, joint: Ints) -> None:
+    """Add each pose's joint histogram of zones and classes to ``joint``."""
     half, (size_x, size_y, size_z) = np.float32(0.5), classes.shape
     for pose in range(len(matrices)):
         m = matrices[pose]
@@ -131,6 +138,8 @@ def _count(classes: Ints, matrices: Floats, probes: Floats, zones: Ints, joint: 
 
 
 class Placement(NamedTuple):
+    """The best affine transform, and two checks on it."""
+
     to_pet: Floats  # 4x4, from the template's coordinates to the scan's
     # By what share its score exceeds that of the best head that is turned by right angles. Any
     # round body fits the template somehow, but only a head fits it one way round.
@@ -139,7 +148,7 @@ class Placement(NamedTuple):
 
 
 def find_affine(channels: Channels, tissues: Tissues) -> Placement:
-    """Where the template fits best.
+    """Search for the affine transform at which the template fits best.
 
     Args:
         channels: The scan.
@@ -150,7 +159,7 @@ def find_affine(channels: Channels, tissues: Tissues) -> Placement:
     """
     rng = np.random.default_rng(0)
     places = _places(channels)
-    information = Information.of(channels, tissues, rng)
+    information = _MutualInformation.of(channels, tissues, rng)
     poses = _poses(places, _turns([-40, 0, 40], [0]))
     scores = np.array([_score(information, row, FEW_PROBES) for row in poses])
     poses = _poses(
@@ -160,14 +169,15 @@ def find_affine(channels: Channels, tissues: Tissues) -> Placement:
     poses = _refine(information, _best_of_each(information, poses), rounds, rng)
     return Placement(
         _matrices(poses)[0],
-        _lead(information, poses[0], places, rng),
+        _orientation_lead(information, poses[0], places, rng),
         _wrong_size(information, poses[0], rng),
     )
 
 
-def _lead(
-    information: Information, pose: Floats, places: Floats, rng: np.random.Generator
+def _orientation_lead(
+    information: _MutualInformation, pose: Floats, places: Floats, rng: np.random.Generator
 ) -> float:
+    """Return the share by which ``pose`` outscores the best one turned by right angles."""
     turns = Rotation.create_group("O")
     turns = Rotation.from_rotvec(pose[3:6]) * turns[turns.magnitude() > 0.1]
     in_place = _poses(pose[None, :3], turns.as_rotvec())[:, 0]
@@ -175,42 +185,43 @@ def _lead(
     pitches = Rotation.from_rotvec(_turns([-20, 20], [0]))
     flips = Rotation.from_rotvec(np.pi * np.eye(3)[:2])
     inverted = np.vstack([(flip * pitches).as_rotvec() for flip in flips])
-    rivals = np.vstack([in_place, _best_of_each(information, _poses(places, inverted))])
-    rivals = _refine(information, rivals, [(4, FEW_PROBES, 1.5), (2, 3000, 0.7)], rng)
-    best, *others = _score(information, np.vstack([pose, rivals]), PROBES)
+    alternatives = np.vstack([in_place, _best_of_each(information, _poses(places, inverted))])
+    alternatives = _refine(information, alternatives, [(4, FEW_PROBES, 1.5), (2, 3000, 0.7)], rng)
+    best, *others = _score(information, np.vstack([pose, alternatives]), PROBES)
     return float(1 - max(others) / best) if best > limits.LEAST_HEAD_INFORMATION else 0.0
 
 
-def _wrong_size(information: Information, pose: Floats, rng: np.random.Generator) -> bool:
-    rivals = np.tile(pose, (WRONG_SIZES.size // 3, 1))
-    rivals[:, 6:9] = WRONG_SIZES.reshape(-1, 3)
-    rival = _refine(information, rivals, [(3, FEW_PROBES, 1.5), (1, 3000, 1.0)], rng, 0)
-    own, other = _score(information, np.vstack([pose, rival]), PROBES, 0)
-    is_impossible = np.abs(rival[0, 6:9]).max() > np.log(limits.MOST_HEAD_SCALE)
+def _wrong_size(information: _MutualInformation, pose: Floats, rng: np.random.Generator) -> bool:
+    """Test whether a head of impossible size or shape fits clearly better than ``pose``."""
+    alternatives = np.tile(pose, (WRONG_SIZES.size // 3, 1))
+    alternatives[:, 6:9] = WRONG_SIZES.reshape(-1, 3)
+    alternative = _refine(information, alternatives, [(3, FEW_PROBES, 1.5), (1, 3000, 1.0)], rng, 0)
+    own, other = _score(information, np.vstack([pose, alternative]), PROBES, 0)
+    is_impossible = np.abs(alternative[0, 6:9]).max() > np.log(limits.MOST_HEAD_SCALE)
     return bool(is_impossible and other > limits.WRONG_SIZE_ADVANTAGE * own)
 
 
-def _best_of_each(information: Information, rows: Floats) -> Floats:
+def _best_of_each(information: _MutualInformation, rows: Floats) -> Floats:
     return np.array([row[_score(information, row, FEW_PROBES).argmax()] for row in rows])
 
 
 def _refine(
-    information: Information,
+    information: _MutualInformation,
     poses: Floats,
     rounds: list[tuple[int, int, float]],
     rng: np.random.Generator,
-    oddness_cost: float = ODDNESS_COST,
+    penalty: float = SHAPE_PENALTY,
 ) -> Floats:
-    """In each round, so many of the best poses climb, with so many probes and such long steps."""
-    score = partial(_score, information, oddness_cost=oddness_cost)
+    """Optimise the best poses, in rounds of (poses kept, probes used, relative step length)."""
+    score = partial(_score, information, penalty=penalty)
     for count, probes, reach in rounds:
         poses = poses[np.argsort(-score(poses, PROBES))[:count]]
-        poses = np.array([_climb(partial(score, probes=probes), p, reach, rng) for p in poses])
+        poses = np.array([_evolve(partial(score, probes=probes), p, reach, rng) for p in poses])
     return poses
 
 
 def _places(channels: Channels) -> Floats:
-    """Points of a lattice that have activity all round them, as the brain's centre has."""
+    """List the candidates (n, 3) for the brain's centre: points with activity all round them."""
     fullness = blur(channels.body.astype(np.float32), WINDOW_MM / channels.spacing)
     x, y, z = step = np.maximum(np.rint(PLACE_STEP_MM / channels.spacing), 1).astype(int)
     if fullness[::x, ::y, ::z].max() < limits.LEAST_FULLNESS_OF_A_HEAD:
@@ -220,17 +231,20 @@ def _places(channels: Channels) -> Floats:
 
 
 def _turns(pitches: Sequence[int], others: Sequence[int]) -> Floats:
+    """Combine pitches with rolls and yaws of ``others``, in degrees, as rotation vectors (n, 3)."""
     angles = list(product(pitches, others, others))
     return Rotation.from_euler("xyz", angles, degrees=True).as_rotvec()
 
 
 def _poses(places: Floats, turns: Floats) -> Floats:
+    """Combine every rotation with every place, at a typical size, as (turns, places, 10)."""
     poses = np.zeros((len(turns), len(places), len(POSE_STEP)))
     poses[..., :3], poses[..., 3:6] = places, turns[:, None]
     return poses
 
 
 def _matrices(poses: Floats) -> Floats:
+    """Convert poses to matrices (n, 4, 4) from the template's coordinates to the scan's."""
     stretch = TYPICAL_SCALE * np.exp(poses[:, 6:9, None]) * np.eye(3)
     stretch[:, 1, 2] = stretch[:, 2, 1] = poses[:, 9] / 2
     matrices = np.tile(np.eye(4), (len(poses), 1, 1))
@@ -240,18 +254,19 @@ def _matrices(poses: Floats) -> Floats:
 
 
 def _score(
-    information: Information, poses: Floats, probes: int, oddness_cost: float = ODDNESS_COST
+    information: _MutualInformation, poses: Floats, probes: int, penalty: float = SHAPE_PENALTY
 ) -> Floats:
+    """Score poses by their mutual information, with a penalty for an unusual size or shape."""
     size = poses[:, 6:9].mean(1)
     shape = np.column_stack([poses[:, 6:9] - size[:, None], poses[:, 9]])
-    oddness = (size / SIZE_SD) ** 2 + ((shape / SHAPE_SD) ** 2).sum(1)
-    return information(_matrices(poses), probes) * np.exp(-oddness_cost * oddness)
+    squared_z = (size / SIZE_SD) ** 2 + ((shape / SHAPE_SD) ** 2).sum(1)
+    return information(_matrices(poses), probes) * np.exp(-penalty * squared_z)
 
 
-def _climb(
+def _evolve(
     score: Callable[[Floats], Floats], pose: Floats, reach: float, rng: np.random.Generator
 ) -> Floats:
-    """An evolution strategy: move to the mean of the best of some random poses nearby."""
+    """Run an evolution strategy: move repeatedly to the mean of the best random poses nearby."""
     weights = np.log((KEPT + 0.5) / np.arange(1, KEPT + 1))
     for spread in reach * np.geomspace(1, 0.4, 12):
         steps = spread * POSE_STEP * rng.standard_normal((TRIALS // 2, len(pose)))

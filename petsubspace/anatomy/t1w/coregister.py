@@ -13,7 +13,7 @@ from petsubspace.anatomy.t1w.pet_to_t1w_metric import (
     MIRROR,
     Image,
     Metric,
-    without_extremes,
+    winsorised,
 )
 from petsubspace.arrays import Floats
 from petsubspace.errors import NoResultError
@@ -83,18 +83,20 @@ def coregister(
     fine = replace(fine, zones=is_deep.astype(int)).part(is_head)
     rough = _search(search, pet_centre, _locate(anatomy)[1], scale)
     rough = coarse.maximise(rough)[0]
-    # A head is nearly symmetric, so either hand's maximum is a good start for the other hand.
-    rival, rival_information = _other_hand(coarse, rough)
-    rough = max(rough, _other_hand(coarse.mirrored(), rival)[0], key=coarse.information)
+    # A head is nearly symmetric, so the mirror image's maximum is a good start, and vice versa.
+    to_mirrored, mirrored_information = _maximise_mirrored(coarse, rough)
+    rough = max(
+        rough, _maximise_mirrored(coarse.mirrored(), to_mirrored)[0], key=coarse.information
+    )
     to_t1w, information = fine.maximise(rough)
     inner = within(BRAIN_RADIUS, -MARGIN)
-    agreement = _detail_agreement(pet, fine.anatomy, inner, to_t1w, scale)
+    agreement = _detail_correlation(pet, fine.anatomy, inner, to_t1w, scale)
 
-    if rival_information > coarse.information(rough):
+    if mirrored_information > coarse.information(rough):
         mirrored = fine.mirrored()
-        rival, rival_information = mirrored.maximise(rival)
-        other = _detail_agreement(pet, mirrored.anatomy, inner, rival, scale)
-        if rival_information > information and other > agreement + limits.LARGEST_MIRROR_LEAD:
+        to_mirrored, mirrored_information = mirrored.maximise(to_mirrored)
+        other = _detail_correlation(pet, mirrored.anatomy, inner, to_mirrored, scale)
+        if mirrored_information > information and other > agreement + limits.LARGEST_MIRROR_LEAD:
             raise NoResultError(
                 "The registration of the PET to the T1w failed: the T1w's mirror image matches "
                 f"better (correlation {other:.2f} against {agreement:.2f}). The header of one of "
@@ -137,13 +139,13 @@ def _metric(pet: Image, anatomy: Image, region: Image, spacing: float, count: in
     if used.sum() < MIN_POINTS:
         raise NoResultError("The PET image holds too little brain to be registered.")
     used = thin_out(used, count)
-    anatomy = Image(without_extremes(anatomy.values), anatomy.affine)
+    anatomy = Image(winsorised(anatomy.values), anatomy.affine)
     points = pet.points(used)
-    return Metric(points, without_extremes(pet.values[used]), np.zeros(len(points), int), anatomy)
+    return Metric(points, winsorised(pet.values[used]), np.zeros(len(points), int), anatomy)
 
 
 def _search(metric: Metric, pet_centre: Floats, t1w_centre: Floats, scale: float) -> Floats:
-    """The best of the maxima reached from the most promising shift at each of several tilts."""
+    """Optimise from the most promising shift at each of several tilts, and return the best."""
     maxima = []
     for turn in START_TURNS:
         starts = [[*(t1w_centre - pet_centre + scale * shift), *turn] for shift in START_SHIFTS]
@@ -152,8 +154,8 @@ def _search(metric: Metric, pet_centre: Floats, t1w_centre: Floats, scale: float
     return max(maxima, key=lambda maximum: maximum[1])[0]
 
 
-def _other_hand(metric: Metric, to_t1w: Floats) -> tuple[Floats, float]:
-    """The maximum for the mirrored T1w, near where a symmetric head would have it."""
+def _maximise_mirrored(metric: Metric, to_t1w: Floats) -> tuple[Floats, float]:
+    """Register to the mirrored T1w, starting from where a symmetric head would match it."""
     mirrored, centre = metric.mirrored(), metric.points.mean(0)
     # The head's midline plane is not known, so planes at several angles through it are tried.
     normals = np.array([[1, *slopes] for slopes in product(np.linspace(-0.3, 0.3, 5), repeat=2)])
@@ -166,7 +168,7 @@ def _other_hand(metric: Metric, to_t1w: Floats) -> tuple[Floats, float]:
 
 
 def _half_drift(metric: Metric, to_t1w: Floats) -> float:
-    """How far either end of the brain moves, in mm, when it is registered alone."""
+    """Register the front and the back of the brain alone, and return the larger move in mm."""
     centred = metric.points - metric.points.mean(0)
     front = centred @ np.linalg.eigh(centred.T @ centred)[1][:, -1] > 0
     return max(
@@ -175,10 +177,10 @@ def _half_drift(metric: Metric, to_t1w: Floats) -> float:
     )
 
 
-def _detail_agreement(
+def _detail_correlation(
     pet: Image, anatomy: Image, region: Image, to_t1w: Floats, scale: float
 ) -> float:
-    """How well the T1w's brightness predicts the PET's detail, away from the brain's outline.
+    """Correlate the PET's fine detail with its prediction from the T1w, inside the brain.
 
     Any two heads share an outline, so a high mutual information alone proves little.
     """
@@ -197,7 +199,7 @@ def _detail_agreement(
         image[inner] = values
         return values - blur(image, sigma)[inner] / weight
 
-    target = detail(without_extremes(pet.values[inner]))
+    target = detail(winsorised(pet.values[inner]))
     design = np.transpose([detail((brightness[inner] - DARKEST) ** power) for power in (1, 2, 3)])
     fitted = design @ np.linalg.lstsq(design, target, rcond=1e-6)[0]
     return float(np.linalg.norm(fitted) / (np.linalg.norm(target) or 1))

@@ -78,7 +78,7 @@ class Image:
 
 @dataclass(frozen=True, eq=False)
 class Metric:
-    """Samples of a PET image against a T1w, both through `without_extremes`.
+    """Samples of a PET image against a T1w, both through `winsorised`.
 
     Attributes:
         points: (n, 3), in the PET's world, in mm.
@@ -93,16 +93,16 @@ class Metric:
     anatomy: Image
 
     def part(self, chosen: Bools) -> "Metric":
-        """With only the ``chosen`` (n,) of its points."""
+        """Restrict the metric to the ``chosen`` (n,) of its points."""
         return Metric(self.points[chosen], self.activity[chosen], self.zones[chosen], self.anatomy)
 
     def mirrored(self) -> Self:
-        """Against the anatomy with left and right swapped."""
+        """Return the same metric for the T1w with left and right swapped."""
         swapped = Image(self.anatomy.values, MIRROR @ self.anatomy.affine)
         return replace(self, anatomy=swapped)
 
     def information(self, to_t1w: Floats) -> float:
-        """In nats, when the 4x4 matrix ``to_t1w`` takes the points to the T1w's world."""
+        """Compute the mutual information in nats, for the 4x4 matrix from the PET to the T1w."""
         return self._evaluate(to_t1w, None)[0]
 
     def maximise(self, to_t1w: Floats) -> tuple[Floats, float]:
@@ -151,8 +151,8 @@ class Metric:
         return [np.flatnonzero(self.zones == zone) for zone in np.unique(self.zones)]
 
 
-def without_extremes(values: Floats) -> Floats:
-    """``values`` of any shape and unit in the histogram's range, with hot spots clipped."""
+def winsorised(values: Floats) -> Floats:
+    """Clip half a percent of ``values`` at each end, and scale to the histogram's range."""
     low, high = np.nanquantile(values.ravel("K")[:: values.size // 100_000 + 1], [0.005, 0.995])
     high = high if high > low else np.nanmax(values)
     shares = np.clip((values - float(low)) / max(float(high - low), 1e-30), 0, 1)

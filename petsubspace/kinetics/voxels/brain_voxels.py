@@ -49,7 +49,7 @@ class Voxels:
         yield from self.denoised.chunks()
 
     def can_give(self, denoised: bool) -> bool:
-        """Whether `chunks` will succeed. To be ``denoised``, enough voxels need every frame."""
+        """Whether `chunks` will succeed. Denoising needs enough voxels that every frame saw."""
         try:
             return next(self.chunks(denoised), None) is not None
         except NoResultError:

@@ -1,9 +1,12 @@
-"""Local low-rank denoising along time.
+"""Denoise voxel curves by local principal component analysis along time.
+
+First, every curve is projected on a few temporal components that the whole brain shares
+(`Components`). Then the coefficients are filtered locally (`denoise`).
 
 Near any point, a brain's curves vary in only one or two ways: more or less grey matter, more or
-less of a nucleus. Each voxel keeps its own departure from its neighbourhood's mean curve along
-the directions in which that neighbourhood varies more than noise would, and loses the rest. So
-an edge or a lesion, which is such a direction, is not blurred.
+less of a nucleus. Each voxel keeps its own departure from its neighbourhood's mean curve along the
+directions in which that neighbourhood varies more than noise would, and loses the rest. So an edge
+or a lesion, which is such a direction, is not blurred.
 """
 
 from collections.abc import Iterator
@@ -60,7 +63,7 @@ TINY = 1e-12
 
 @dataclass(frozen=True, eq=False)
 class Components:
-    """A curve is about ``coefficients @ curves``."""
+    """A brain's temporal components. A voxel's curve is about ``coefficients @ curves``."""
 
     noise: Floats  # (frames,): each frame's noise SD, over the brain
     axes: Floats  # (components, frames): orthonormal, once frames are divided by their noise
@@ -69,7 +72,7 @@ class Components:
 
     @classmethod
     def of(cls, series: Floats, mask: Bools, timing: FrameTiming) -> Self:
-        """Those of a brain. The arguments are as in `denoise.denoise`."""
+        """Estimate the components from a sample of the brain. The arguments are as in `denoise`."""
         sample = series[thin_out(mask, SAMPLE_VOXELS)]
         seen = np.isfinite(sample)
         sample = sample[seen.all(1)].astype(float)
@@ -96,6 +99,7 @@ class Components:
 
     @cached_property
     def curves(self) -> Floats:
+        """The components (components, frames), in the unit of the series."""
         return self.axes * self.noise
 
     def project(self, curves: Floats) -> tuple[Floats, Floats, Ints, Floats]:
@@ -106,24 +110,26 @@ class Components:
         """
         white = (curves / self.noise).astype(np.float32)
         seen = np.isfinite(white)
-        gappy = np.flatnonzero(~seen.all(1))
-        patterns, which = np.unique(seen[gappy], axis=0, return_inverse=True)
+        incomplete = np.flatnonzero(~seen.all(1))
+        patterns, which = np.unique(seen[incomplete], axis=0, return_inverse=True)
         prior = np.linalg.inv(self.signal)
         posterior = np.linalg.inv(prior + (self.axes * patterns[:, None]) @ self.axes.T)
-        surprise = np.where(seen[gappy], white[gappy] - self.mean @ self.axes, 0) @ self.axes.T
-        expected = self.mean + np.einsum("nij,nj->ni", posterior[which], surprise)
-        white[gappy] = np.where(seen[gappy], white[gappy], expected @ self.axes)
+        deviation = (
+            np.where(seen[incomplete], white[incomplete] - self.mean @ self.axes, 0) @ self.axes.T
+        )
+        expected = self.mean + np.einsum("nij,nj->ni", posterior[which], deviation)
+        white[incomplete] = np.where(seen[incomplete], white[incomplete], expected @ self.axes)
 
         axes = self.axes.astype(np.float32)
         coefficients = white @ axes.T
         pattern = np.full(len(curves), -1, np.int32)
-        pattern[gappy] = which
+        pattern[incomplete] = which
         added = posterior - np.linalg.inv(prior + np.eye(len(prior)))
         return coefficients, white - coefficients @ axes, pattern, added.astype(np.float32)
 
 
 def _frame_noise(mean: Floats, covariance: Floats, timing: FrameTiming, factors: int) -> Floats:
-    """Each frame's noise SD by factor analysis, which noise shared by neighbours cannot fool."""
+    """Estimate each frame's noise SD by factor analysis, which holds for spatially smooth noise."""
     least = MIN_NOISE**2 * (mean**2 + np.diag(covariance)).max()
     covariance = covariance + least * np.eye(len(mean))
     variance = unpredictable_variance(covariance)
@@ -154,6 +160,7 @@ class Denoised:
             yield Curves(self.coefficients[rows] @ curves, self.timing, usable, noise)
 
     def _variance(self, rows: slice, where: Where, gradient: Floats) -> Floats:
+        """Propagate the errors to a measure, from its ``gradient`` (voxels, frames)."""
         gradient = (gradient @ self.components.curves.T).astype(np.float32)
         count = gradient.shape[1]
         errors = (self.lattice.windows(where) @ self.errors).reshape(-1, count, count)
@@ -199,7 +206,7 @@ def denoise(series: Floats, mask: Bools, voxel_size: Floats, timing: FrameTiming
 
 
 class _Moments:
-    """Windowed sums at every node, and the filters that follow from them."""
+    """The local means and covariances of the coefficients, summed in each node's window."""
 
     def __init__(self, nodes: int, count: int, frames: int) -> None:
         self.weight, self.squared_weight = np.zeros(nodes), np.zeros(nodes)
@@ -217,7 +224,7 @@ class _Moments:
         self.squared_residual += windows @ (residuals**2).sum(1)
 
     def filters(self) -> tuple[Floats, Floats, Floats]:
-        """Each node's filter matrix, offset and error covariance, flattened."""
+        """Compute each node's filter matrix, offset and error covariance, all flattened."""
         count = self.first.shape[1]
         weight = np.maximum(self.weight, TINY)
         mean = self.first / weight[:, None]
@@ -229,9 +236,9 @@ class _Moments:
         noise = np.maximum(self.squared_residual / weight / average, MIN_LOCAL_NOISE)
         voxels = weight**2 / np.maximum(self.squared_weight, TINY**2)
         in_means = (self.residual**2).sum(1) / weight / noise / average
-        grain = max(in_means.sum() / (weight / np.maximum(voxels, 1)).sum(), 1)
-        mean_error = np.minimum(grain / np.maximum(voxels, 1), 1)
-        samples = voxels / max(grain / VARIANCE_SAMPLES_PER_MEAN_SAMPLE, 1)
+        voxels_per_sample = max(in_means.sum() / (weight / np.maximum(voxels, 1)).sum(), 1)
+        mean_error = np.minimum(voxels_per_sample / np.maximum(voxels, 1), 1)
+        samples = voxels / max(voxels_per_sample / VARIANCE_SAMPLES_PER_MEAN_SAMPLE, 1)
         aspect = (count / np.maximum(samples, 1))[:, None]
 
         variances, directions = np.linalg.eigh(covariance / noise[:, None, None])

@@ -9,14 +9,14 @@ from petsubspace.imaging.lattice import chunks
 
 # A voxel seen in fewer of the frames says too little about its own level.
 MIN_SEEN_FRAMES = 0.5
-# A frame that sees less of a region cannot speak for the whole of it.
+# A frame that sees less of a region does not represent the whole of it.
 MIN_SEEN_VOXELS = 0.25
 # Each round shrinks the error by the unseen share, so a few are enough.
 FILL_ROUNDS = 6
 
 
 def region_curves(series: Floats, labels: Ints, indices: Sequence[int] | Ints) -> Floats:
-    """The mean curve of each label.
+    """Compute the mean curve of each label.
 
     Leaving out a voxel only from the frames that missed it would put steps in the curve. So the
     voxel's level is taken from the frames that saw it, and its gaps follow the region's curve.
@@ -54,6 +54,7 @@ def region_curves(series: Floats, labels: Ints, indices: Sequence[int] | Ints) -
 
 
 def _filled_mean(complete_sum: Floats, complete: float, partial: Floats) -> Floats:
+    """Average complete and ``partial`` curves, whose gaps are filled by the scaled mean curve."""
     seen = np.isfinite(partial)
     values = np.where(seen, partial, 0)
     total, size = complete_sum + values.sum(0, float), complete + len(partial)

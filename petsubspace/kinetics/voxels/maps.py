@@ -1,4 +1,4 @@
-"""Any model's measures as images, with standard errors."""
+"""Parametric maps: any model's measures as images, with standard errors."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable
@@ -29,7 +29,7 @@ class Maps:
     unfitted: dict[str, int]
 
     def through(self, resample: Callable[[Floats], Floats]) -> "Maps":
-        """The same images on another grid, to which ``resample`` takes a volume."""
+        """Resample every image by the function ``resample``."""
         moved = {n: Measure(resample(m.value), resample(m.se)) for n, m in self.measures.items()}
         return Maps(moved, self.unfitted)
 

@@ -30,9 +30,9 @@ BRIDGE_RADIUS = 8.0  # scalp, spinal cord and carotids are thinner than twice th
 BRAIN_THRESHOLD = 0.33
 # Scalp, muscle and bone fill slowly: their late activity, relative to their uptake, is more than
 # this many times the brain's.
-FOREIGN_RETENTION = 1.4
-# An error in foreign tissue counts double, since the threshold is nearer to 0 than to 1.
-FOREIGN_WEIGHT = 2**2
+EXTRACEREBRAL_RETENTION = 1.4
+# An error in that tissue counts double, since the threshold is nearer to 0 than to 1.
+EXTRACEREBRAL_WEIGHT = 2**2
 
 
 def published_mask(series: Floats) -> Bools:
@@ -45,9 +45,9 @@ def published_mask(series: Floats) -> Bools:
 
 
 def rough_brain_mask(series: Floats, voxel_size: Floats, timing: FrameTiming) -> Bools:
-    """The bright body in the middle of a head of any size.
+    """Mask the brain as the bright body in the middle of a head of any size.
 
-    Scalp or face stay in it if they are as bright as the brain, and fill as fast.
+    Scalp or face stay in the mask if they are as bright as the brain, and fill as fast.
 
     Args:
         series: (x, y, z, frames), NaN where a frame did not see a voxel. One frame is enough.
@@ -70,12 +70,12 @@ def rough_brain_mask(series: Floats, voxel_size: Floats, timing: FrameTiming) ->
     far = head.body & (distance > BRAIN_REACH)
     images = np.stack([image / np.median(image[core]) for image in (uptake, late)], -1)
     core &= images[..., 0] > BRAIN_THRESHOLD
-    likeness = _brain_likeness(images, core, head.body & (depth < SCALP_DEPTH) & ~far, far)
+    score = _brain_score(images, core, head.body & (depth < SCALP_DEPTH) & ~far, far)
 
-    tissue = fill_cavities(head.body & (likeness > 1) & ~far)
+    tissue = fill_cavities(head.body & (score > 1) & ~far)
     brain = _main_body(tissue, core, spacing, BRIDGE_RADIUS * head.scale)
-    # The likeness places the edge between the coarse nodes.
-    field = np.where(brain, np.clip(likeness, 1.2, 2), np.clip(likeness, 0, 0.99) * ~tissue)
+    # The score places the edge between the coarse nodes.
+    field = np.where(brain, np.clip(score, 1.2, 2), np.clip(score, 0, 0.99) * ~tissue)
     mask = lattice.spread(field.astype(np.float32), series.shape[:3]) > 1
     mask &= seen_enough(series, timing)
     if not mask.any():
@@ -118,6 +118,7 @@ def _phases(series: Floats, timing: FrameTiming) -> tuple[Floats, Floats]:
 
 
 def _mean_image(series: Floats, weights: Floats, lattice: Lattice) -> Floats:
+    """Downsample the weighted mean of the frames to the lattice, ignoring unseen voxels."""
     total, weight = np.zeros((2, *lattice.shape))
     for frame in np.flatnonzero(weights):
         seen = np.isfinite(series[..., frame])
@@ -126,18 +127,18 @@ def _mean_image(series: Floats, weights: Floats, lattice: Lattice) -> Floats:
     return blur(total / np.maximum(weight, 1e-6), 0.5)
 
 
-def _brain_likeness(images: Floats, core: Bools, *outer_parts: Bools) -> Floats:
-    """The mix of uptake and late image that is even in the core and 0 in slowly filling tissue.
+def _brain_score(images: Floats, core: Bools, *outer_parts: Bools) -> Floats:
+    """Combine the early and late images to be uniform in the core, and 0 in slowly filling tissue.
 
-    It is scaled so that the brain's edge is at 1.
+    The result is scaled so that the brain's edge is at 1.
     """
     inside, ridge = images[core], 0.02
     normal = inside.T @ inside / len(inside) + ridge * np.eye(2)
     for curves in (images[part] for part in outer_parts):
-        foreign = curves[curves[:, 1] > FOREIGN_RETENTION * curves[:, 0]]
+        extracerebral = curves[curves[:, 1] > EXTRACEREBRAL_RETENTION * curves[:, 0]]
         # A shell that is mostly like brain is brain: the skull was stripped, or is too dim.
-        if len(foreign) > len(curves) / 2:
-            normal += FOREIGN_WEIGHT * foreign.T @ foreign / len(curves)
+        if len(extracerebral) > len(curves) / 2:
+            normal += EXTRACEREBRAL_WEIGHT * extracerebral.T @ extracerebral / len(curves)
     weights = np.linalg.solve(normal, inside.mean(0) + np.array([ridge, 0]))
     return images @ (weights / np.median(inside @ weights) / BRAIN_THRESHOLD)
 

@@ -1,4 +1,9 @@
-"""Clusters of brain voxels whose kinetics differ, and their mean curves."""
+"""Cluster the brain's voxels by their kinetics, and take each cluster's mean curve.
+
+The activity-subspace method needs a few curves of low noise whose kinetics differ. By default they
+come from k-means on the denoised curves, and the means leave out the mask's rim and vascular
+voxels. The published method fits a mixture model to the raw curves.
+"""
 
 from dataclasses import dataclass
 from itertools import product
@@ -37,7 +42,7 @@ ROUNDS = 10
 RIM_MM = 5.0
 # The first pass and the uptake end when these shares of the area under the brain's curve are in.
 PHASE_ENDS = np.array([0.005, 0.1])
-# A voxel is bloody if its first pass exceeds what its uptake predicts by three robust SDs.
+# A voxel is vascular if its first pass exceeds what its uptake predicts by three robust SDs.
 VASCULAR_DEVIATIONS = 3 * 1.48
 # Each kind of doubtful voxel is left out of the curves only if this share of the mask remains.
 MIN_CLEAN_SHARE = 0.1
@@ -46,9 +51,11 @@ MIN_FRAMES = 4
 
 @dataclass(frozen=True, eq=False)
 class Segmentation:
+    """The kinetic clusters of a brain."""
+
     mask: Bools
     labels: Ints  # 0 outside the mask, else 1 to K in order of rising late activity
-    curves: Floats  # (K, frames): means, without the rim and voxels that are bloody or have gaps
+    curves: Floats  # (K, frames): means, without the rim, vascular voxels and those with gaps
     volumes: Floats  # (K,): the mm3 that each curve is the mean of
     description: str  # a sentence for a methods paragraph
     denoised: Denoised | None  # kept for the maps; the published method has none
@@ -151,11 +158,11 @@ def _published_clusters(series: Floats, mask: Bools, seed: int) -> Ints:
 
 
 def _contrast_axes(denoised: Denoised, chosen: Bools) -> Floats:
-    """The main axes of the curves as (components, features).
+    """Find the principal axes (components, features) on which the voxels are clustered.
 
-    Each is scaled to vary as much as it can be trusted, so that a small but real kinetic contrast
-    counts as much as the large differences in level. Noise along these axes has the shape of
-    tissue curves, so sorting voxels by it does not bend the clusters' means.
+    Each is scaled so that its variance is the share of it that is signal. A small but real kinetic
+    contrast then counts as much as the large differences in level. Noise along these axes has the
+    shape of tissue curves, so sorting voxels by it does not distort the clusters' means.
     """
     variances, axes = np.linalg.eigh(np.cov(denoised.coefficients[chosen].T))
     variances, axes = np.maximum(variances[-FEATURES:], TINY), axes[:, -FEATURES:]
@@ -165,6 +172,7 @@ def _contrast_axes(denoised: Denoised, chosen: Bools) -> Floats:
 
 
 def _clean_voxels(denoised: Denoised, voxel_size: Floats, timing: FrameTiming) -> Bools:
+    """Choose the voxels to average: seen by every frame, inside the rim, and not vascular."""
     rim = RIM_MM * relative_size(denoised.mask, voxel_size)
     reach = np.rint(rim / voxel_size - 1e-3).astype(int)
     inner = to_rows(ndimage.minimum_filter(denoised.mask, 2 * reach + 1), denoised.mask)
@@ -176,6 +184,7 @@ def _clean_voxels(denoised: Denoised, voxel_size: Floats, timing: FrameTiming) -
 
 
 def _is_vascular(denoised: Denoised, timing: FrameTiming) -> Bools:
+    """Find the voxels whose first pass is too high for their later uptake."""
     curves = denoised.components.curves * timing.duration
     passed = np.cumsum(denoised.components.mean @ curves)
     ends = np.searchsorted(np.maximum.accumulate(passed), passed[-1] * PHASE_ENDS) + 1

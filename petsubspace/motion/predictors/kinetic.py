@@ -40,6 +40,7 @@ class _KineticModel(ABC):
         """Return the basis functions (frames, functions) for this round's aligned frames."""
 
     def predict(self, values: Floats, seen: Floats, grid: SampleGrid) -> Prediction:
+        """Fit every point's curve, as `Predictor.predict` describes."""
         frame_weights = self.timing.weights.astype(np.float32)
         activity = frame_weights @ (values * seen) / np.maximum(frame_weights @ seen, 1e-6)
         bright = np.quantile(activity, 0.9)
@@ -69,10 +70,11 @@ class _KineticModel(ABC):
 
 
 class BasisPursuit(_KineticModel):
-    """Jiao's GIR_BP. The reference curve is derived again from each round's aligned frames.
+    """Basis pursuit on a reference tissue's curve: the GIR_BP of Jiao et al.
 
-    ``reference`` is a mask in the reference space, and ``affine`` is its grid's. Without one,
-    the reference is the bright tissue that clears first.
+    The reference curve is taken afresh from each round's aligned frames. ``reference`` is a mask in
+    the reference space, and ``affine`` is its grid's. Without one, the reference is the bright
+    tissue that clears first.
     """
 
     def __init__(
@@ -116,6 +118,7 @@ class BasisPursuit(_KineticModel):
         return reference_basis(curve, self.timing)
 
     def _first_to_clear(self, values: Floats, seen: Floats, activity: Floats) -> Floats:
+        """Select the bright points whose curves have the earliest mean time."""
         coverage = seen.mean(0)
         bright = (activity >= 0.5 * np.quantile(activity, 0.9)) & (coverage >= np.median(coverage))
         area = np.maximum(values[:, bright].T * self.timing.duration, 1e-12)
@@ -126,7 +129,7 @@ class BasisPursuit(_KineticModel):
 
 
 class Spectral(_KineticModel):
-    """Jiao's GIR_SA: non-negative least squares on a basis from the measured plasma."""
+    """Non-negative least squares on a basis from the measured plasma: Jiao et al.'s GIR_SA."""
 
     _positive = True
 
@@ -143,7 +146,7 @@ class Spectral(_KineticModel):
 
 
 def _compressed(basis: Floats, coefficients: Floats, variance: Floats) -> tuple[Floats, Floats]:
-    """The fitted series as a few curves and maps, which is cheaper to differentiate."""
+    """Reduce the fitted series to a few curves and maps, which are cheaper to differentiate."""
     scale = np.sqrt(variance)[:, None]
     frame_axes, triangle = np.linalg.qr(basis / scale)
     maps = triangle @ coefficients.T

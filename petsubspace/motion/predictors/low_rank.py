@@ -13,20 +13,20 @@ from petsubspace.motion.sample_grid import SampleGrid
 
 MOST_TERMS = 6  # three or four carry the kinetics; a term that is not needed fades by itself
 
-_TAIL = 3.0  # degrees of freedom of Student's t: vessels and hot spots are far from Gaussian
+_DEGREES_OF_FREEDOM = 3.0  # of Student's t: vessels and hot spots are far from Gaussian
 _LEAST_NOISE = 1e-4  # share of a frame's variance, so that noise-free frames have finite weight
-_LEAST_TRUST = 0.3  # in the prior on a map, for a term far above the noise
-_WEAK_POWER = 0.5  # signal over noise at which a term's prior is trusted by half
+_LEAST_PRIOR_WEIGHT = 0.3  # for a term far above the noise
+_WEAK_POWER = 0.5  # signal over noise at which a term's prior weight is half-way to its least
 
 
 @dataclass(frozen=True, eq=False)
 class Factors(Prediction):
     """A factor model, in which the maps have a standard normal prior.
 
-    That prior says that one map does not look like another's shifted edges. It pins down slow
-    drift, which the curves could otherwise absorb. But it is only roughly true of a head: scalp
-    that fills while the cortex beside it clears looks like a shift. So it is trusted fully only
-    for weak terms, and for strong ones the fit of the data decides.
+    A slow drift of the head can be mimicked by adding the spatial gradient of one map to another.
+    The prior, by which the maps are uncorrelated, rules that out. But it is only roughly true of a
+    head: scalp that fills while the cortex beside it clears looks like a shift. So the prior has
+    its full weight only for weak terms, and for strong ones the fit to the data decides.
     """
 
     @cached_property
@@ -40,22 +40,22 @@ class Factors(Prediction):
         return self.curves / self.variance[:, None] / self.power
 
     @cached_property
-    def _trust(self) -> Floats:
-        return (_LEAST_TRUST * self.power + _WEAK_POWER) / (self.power + _WEAK_POWER)
+    def _prior_weight(self) -> Floats:
+        return (_LEAST_PRIOR_WEIGHT * self.power + _WEAK_POWER) / (self.power + _WEAK_POWER)
 
-    def own_share(self) -> Floats:
+    def leverage(self) -> Floats:
         return (self.curves * self._duals) @ (self.power / (1 + self.power))
 
-    def stiffness(self) -> Floats:
-        absorbed = self.power * (1 - self._trust / (1 + self.power))
+    def precision(self) -> Floats:
+        absorbed = self.power * (1 - self._prior_weight / (1 + self.power))
         return np.diag(1 / self.variance) - (self._duals * absorbed) @ self._duals.T
 
-    def false_pull(self, overlap: Floats) -> Floats:
-        """As `Prediction.false_pull`, from the same ``overlap``."""
+    def gradient_bias(self, overlap: Floats) -> Floats:
+        """See `Prediction.gradient_bias`."""
         # The symmetric part is a boundary term of the mask, which no motion can change.
-        trusted = self._trust[:, None, None] * (overlap - overlap.swapaxes(1, 2)) / 2
+        from_prior = self._prior_weight[:, None, None] * (overlap - overlap.swapaxes(1, 2)) / 2
         pairs = (self._duals[:, :, None] * self.curves[:, None]).reshape(len(self.curves), -1)
-        return pairs @ (overlap - trusted).reshape(len(overlap), -1, 6)
+        return pairs @ (overlap - from_prior).reshape(len(overlap), -1, 6)
 
 
 class LowRank:
@@ -76,7 +76,7 @@ class LowRank:
         self._terms = MOST_TERMS
 
     def predict(self, values: Floats, seen: Floats, grid: SampleGrid) -> Prediction:
-        """As `Predictor.predict`: factors of ``values``, as far as ``seen``, on ``grid``."""
+        """Fit the factor model, starting from the last round's. See `Predictor.predict`."""
         count = len(values)
         self._terms = terms = min(MOST_TERMS, max((count - 1) // 2, 1))
         last = self._last[1] if self._last and self._last[0] is grid else None
@@ -92,7 +92,9 @@ class LowRank:
         maps = _posterior_maps(projection, whitened, curves.astype(np.float32), seen)
         known *= values
         distance = (1 / variance).astype(np.float32) @ known - (projection * maps).sum(0)
-        weights = (_TAIL + seen.sum(0)) / (_TAIL + np.maximum(distance, 0))
+        weights = (_DEGREES_OF_FREEDOM + seen.sum(0)) / (
+            _DEGREES_OF_FREEDOM + np.maximum(distance, 0)
+        )
         self._last = grid, Factors(curves, maps, variance, weights / weights.mean())
         return self._last[1]
 

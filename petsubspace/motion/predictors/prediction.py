@@ -1,4 +1,4 @@
-"""What the groupwise loop asks of a temporal model."""
+"""The interface between groupwise registration and a temporal model."""
 
 from dataclasses import dataclass
 from typing import Protocol
@@ -12,10 +12,11 @@ from petsubspace.motion.sample_grid import SampleGrid
 
 @dataclass(frozen=True, eq=False)
 class Prediction:
-    """The aligned frames as ``curves`` (frames, terms) times ``maps`` (terms, points).
+    """The aligned frames, modelled as ``curves`` (frames, terms) times ``maps`` (terms, points).
 
-    ``variance`` is each frame's noise, and ``weights`` say how much each point counts. As it
-    stands, a prediction is a fixed target; a model that knows better overrides the methods.
+    ``variance`` (frames,) is each frame's noise, and ``weights`` (points,) say how much each point
+    counts. This class treats the prediction as a fixed target. A model whose prediction follows the
+    frames as they move overrides the methods.
     """
 
     curves: Floats
@@ -27,27 +28,30 @@ class Prediction:
         """The predicted values (points,) of the frame at ``position``."""
         return self.curves[position].astype(np.float32) @ self.maps
 
-    def own_share(self) -> Floats:
-        """How much of each frame's prediction is the frame itself."""
+    def leverage(self) -> Floats:
+        """Return the weight (frames,) that each frame has in its own prediction."""
         return np.zeros(len(self.variance))
 
-    def stiffness(self) -> Floats:
-        """How each frame's residual over its variance follows each frame, (frames, frames)."""
+    def precision(self) -> Floats:
+        """Return the derivative (frames, frames) of residual over variance, by each frame."""
         return np.diag(1 / self.variance)
 
-    def false_pull(self, overlap: Floats) -> Floats:
-        """The part (blocks, frames, 6) of the cost's gradient that is the model's doing.
+    def gradient_bias(self, overlap: Floats) -> Floats:
+        """Return the part (blocks, frames, 6) of the cost's gradient that is not due to motion.
 
-        ``overlap`` (blocks, terms, terms, 6) is each map's product with each map's slopes.
+        ``overlap`` (blocks, terms, terms, 6) is each map's product with each map's derivatives.
         """
         return np.zeros((len(overlap), len(self.variance), 6))
 
 
 class Predictor(Protocol):
-    """A temporal model, with the detail that it works on and the spacing of its points in mm.
+    """A temporal model, which predicts the aligned frames.
 
-    If it is ``robust``, parts of the image that do not follow the head count less, and uncertain
-    poses are pooled with their neighbours. The published methods do neither.
+    Attributes:
+        band: The spatial filter that the frames go through first.
+        spacing: The distance between the points that are compared, in mm.
+        robust: Whether parts of the image that do not follow the head count less, and poses are
+            smoothed in time. The published methods do neither.
     """
 
     band: Band
