@@ -18,7 +18,6 @@ from petsubspace.kinetics.plasma import ImageBlood
 from petsubspace.kinetics.quality import limits
 
 _SMOOTHING = 3.0  # mm, an SD: about a sinus's radius, so that vessels stand out and noise does not
-
 _EARLY = 600.0  # seconds; until then all of the brain has much the same time course
 # Sinuses line the brain, and carotids and jugular veins rise to it. Where the mask, blurred by this
 # SD in mm, lies between these values is from 35 mm outside the brain to 12 mm inside.
@@ -27,7 +26,6 @@ _BRIGHTEST_VOLUME = 4000.0  # mm³, a fifth of the large vessels
 _NO_VESSEL = "No vessel stands out in the early frames."
 
 _RADIUS = 8.0  # mm; a segment is what lies this near to its centre
-
 _MOST_SEGMENTS = 24
 _APART = 14.0  # mm between centres
 _REACH = 17.0  # mm from the centre to a cube's face: the segment, and the blur beyond it
@@ -111,13 +109,9 @@ def blood_from_image(
     recovery = float(first_pass[widest].mean()) / pure_blood
     scale_error = float(np.hypot(limits.SPILL_OUT_DOUBT * np.log(recovery), found.noise))
 
+    shares = first_pass[whole] / pure_blood
     blood, uncorrected = _unmix(
-        cubes[whole],
-        first_pass[whole] / pure_blood,
-        lumen[whole],
-        around[whole],
-        brain,
-        scale_error,
+        cubes[whole], shares, lumen[whole], around[whole], brain, scale_error
     )
     read = voxels[whole][lumen[whole]]
     return Vessels(blood, uncorrected, found.vessels / pure_blood, read, fwhm, recovery)

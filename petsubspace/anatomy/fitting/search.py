@@ -30,7 +30,7 @@ from petsubspace.imaging import rigid
 from petsubspace.imaging.smoothing import blur
 from petsubspace.kinetics.quality import limits
 
-CLASSES = 12
+CLASSES = 12  # of the scan's voxels, by k-means: the bins of the joint histogram
 PROBES = 20_000
 # How far from the brain the probes lie. Those in air count twice, which makes them a third of
 # all. With fewer, a template that is too large would gain information just by taking in more air.
@@ -56,10 +56,10 @@ TYPICAL_SCALE = 0.96  # the template is larger than most brains
 SIZE_SD, SHAPE_SD = 0.07, 0.04  # between people
 SHAPE_PENALTY = 0.008  # the share of the score that a pose loses for being one SD from typical
 POSE_STEP = np.array([5, 5, 5, 0.1, 0.1, 0.1, 0.03, 0.03, 0.03, 0.02])
-PLACE_STEP_MM = 12.0
+PLACE_STEP_MM = 12.0  # between the candidates for the brain's centre
 WINDOW_MM = 20.0  # SD of the window in which a place must be full of activity
 SIZE_ADVICE = "If the subject is a person, check the voxel size in the image's header."
-FEW_PROBES = 1500
+FEW_PROBES = 1500  # for a first, rough score
 TRIALS, KEPT = 40, 10  # in each generation of the evolution strategy
 # Wrong voxel sizes that are tried against the best pose: of the whole head, and of each axis.
 WRONG_SIZES = np.log([0.5, 0.7, 1.4])[:, None, None] * np.vstack([np.ones(3), np.eye(3)])

@@ -35,10 +35,10 @@ from petsubspace.kinetics.timing import FrameTiming
 
 # Grey and white matter, binding and blood: what the bulk of a brain shows above its noise.
 DATA_COMPONENTS = 4
-# The rest span any compartmental curve, so that a lesion too small to shape the data's own
-# components can still be told.
+# Further components span any compartmental curve, so that a lesion is kept even if it is too small
+# to shape the data's own components.
 COMPONENTS = 8
-WASHOUT_RATES = np.geomspace(0.002, 1.0, 16) / 60
+WASHOUT_RATES = np.geomspace(0.002, 1.0, 16) / 60  # per second, of those compartmental curves
 # No frame counts as more precise than this many times what its duration suggests.
 MAX_EXTRA_PRECISION = 50
 # Noise-free data are given this noise, as a share of the brightest frame.
@@ -54,8 +54,8 @@ MIN_WINDOW_VOXELS = 2.0
 VARIANCE_SAMPLES_PER_MEAN_SAMPLE = 2**1.5
 # A direction is kept once its variance passes the noise's limit by this share.
 RAMP = 0.5
-# Of Wiener's shrinkage. All of it would give the least error, but pull small nuclei towards their
-# surroundings.
+# The share of a Wiener filter's shrinkage that is applied. All of it would give the least error,
+# but would pull small nuclei towards their surroundings.
 SHRINKAGE = 0.5
 MIN_LOCAL_NOISE = 0.05  # of the brain's noise variance
 TINY = 1e-12
