@@ -139,10 +139,9 @@ def test_a_fixed_blood_volume_and_delay_are_used_and_recorded(name, tissues):
     bloodless = fitted(name, scan(curves_of(tissues)), vb=0.0, blood_delay=0.0)[0][outcome]
     found, source = fitted(name, scan(curves_of(tissues, 0.2), 90), vb=0.2, blood_delay=-90.0)
     assert found[outcome] == pytest.approx(bloodless, rel=0.002)
-    assert source.choices == {"FixedBloodVolume": 0.2, "BloodDelay": -90}
+    assert source.settings["BloodDelay"] == -90
     assert "given delay of -90 s" in source.description
     assert "fixed at 20%" in source.description
-    assert MODELS[name].check(scan(curves_of(tissues, 0.04))).choices == {}
 
 
 @pytest.mark.parametrize(
@@ -155,7 +154,7 @@ def test_named_weights_give_the_least_sum_of_squares_by_their_own_measure(name, 
     def misfit(choice):
         model = MODELS["1TCM"].with_options(weights=choice, blood_delay=0.0)
         source = model.check(evidence)
-        assert source.choices.get("Weights", "balanced") == choice
+        assert f"Frames had {choice} weights." in source.description
         return (model.fit(evidence.brain, source).residual ** 2 * weights).sum()
 
     assert min(OPTIONS["weights"].kind.names, key=misfit) == name

@@ -10,7 +10,7 @@ curves (`ArterialInput.probes`) carries the input's errors through any model.
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self, TypeVar
+from typing import Self, TypeVar
 
 import numpy as np
 
@@ -123,12 +123,10 @@ def arterial_input(
     """
     if evidence.plasma is None:
         raise NoResultError("The scan has no arterial plasma curve that spans it.")
-    given: dict[str, Any] = {"FixedBloodVolume": vb, "BloodDelay": delay}
     return ArterialInput(
         frames=frames,
         scale="absolute",
         uses=("blood",),
-        choices={key: value for key, value in given.items() if value is not None},
         plasma=evidence.plasma,
         whole_blood=evidence.whole_blood,
         vb=vb,

@@ -106,12 +106,7 @@ def compartment_input(
         delay, blur = align(blood.plasma, blood.vessels, brain, frames, dispersion is None)
     if blur >= 0.5:
         sentences.append(f"A dispersion of {blur:.0f} s, fitted to the whole brain, was undone.")
-    chosen = {"Weights": None if weights == "balanced" else weights, "Dispersion": dispersion}
-    blood = replace(
-        blood,
-        settings={**blood.settings, "FittedDispersion": blur},
-        choices={**blood.choices, **{k: v for k, v in chosen.items() if v is not None}},
-    )
+    blood = replace(blood, settings={**blood.settings, "FittedDispersion": blur})
     blood = blood.delayed(delay).described(*sentences, f"Frames had {weights} weights.")
 
     def sharpened(curve: TimeActivity) -> TimeActivity:

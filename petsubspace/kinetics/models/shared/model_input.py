@@ -31,7 +31,8 @@ class Input:
             tissue, or are known only up to a common factor.
         uses: Which of "blood", "reference" and "dose" went into it.
         settings: What else a reader needs to repeat the fit, by sidecar key.
-        choices: Those settings that must be alike in scans that are pooled, by sidecar key.
+        choices: Settings that must be alike in scans that are pooled, by sidecar key. The model's
+            own options are not among them: `settings.choices` records those.
         description: Sentences for a methods paragraph.
         omissions: A sentence for each measure that was asked for and is withheld.
         objection: Why the curves do not suit the model, which then runs only if it is asked for.
