@@ -218,4 +218,4 @@ def test_the_t1w_is_the_sessions_own_and_else_another(study):
     assert (chosen().t1w, chosen("--anatomy", "pet").t1w) == (own, None)
     own.write_bytes(b"damaged")
     assert chosen().t1w is None
-    assert "the PET alone gives it" in chosen().omissions[0]
+    assert "the PET alone gives it" in chosen().findings[-1].sentence
