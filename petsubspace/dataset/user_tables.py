@@ -63,8 +63,11 @@ def _read_times(path: Path | None, column: str, root: Path) -> ScanTimes:
         return ScanTimes()
     table, found = read_table(path, ("scan", column)), defaultdict(list)
     times = numbers(table, column, path)
+    subjects = defaultdict(list)
+    for folder in root.glob("sub-*"):
+        subjects[folder.name.casefold()].append(folder.name)
     for line, text, time in zip(table.index, table["scan"], times, strict=True):
-        if (scan := _named_scan(text, root)) is None:
+        if (scan := _named_scan(text, root, subjects)) is None:
             raise BadInputError(
                 path, f"line {line}: {text!r} is no scan of the dataset. Write it as sub-01_ses-a."
             )
@@ -74,16 +77,15 @@ def _read_times(path: Path | None, column: str, root: Path) -> ScanTimes:
     return ScanTimes(dict(found))
 
 
-def _named_scan(text: str, root: Path) -> ScanName | None:
+def _named_scan(text: str, root: Path, subjects: dict[str, list[str]]) -> ScanName | None:
     """The entities in a cell, spelled as in the dataset, if a scan has every part of it."""
     parts = re.sub(r"_pet(\.[a-z.]+)?$", "", Path(text).name).split("_")
     stated = names.entities("_".join(parts).casefold())
     if len(stated) < len(parts) or "." in "".join(parts):
         return None
-    subjects = [s.name for s in root.glob("sub-*") if s.name.casefold() == parts[0].casefold()]
     fitting = [
         ScanName("_".join(f"{key}-{label}" for key, label in own.items() if key in stated))
-        for subject in subjects
+        for subject in subjects.get(parts[0].casefold(), ())
         for own in (scan.entities for scan in derivatives.raw_scans(subject, root))
         if names.applies_to(stated, {key: label.casefold() for key, label in own.items()})
     ]
