@@ -45,5 +45,6 @@ def test_a_region_with_a_deficit_gets_no_curve_and_is_named(tmp_path):
     curves = read_tsv(outputs.regions).iloc[0]
     assert curves["sound"] == pytest.approx(2)
     assert np.isnan(curves["adrift"])
-    (omission,) = read_json(tmp_path / "manifest.json")["Omissions"]
-    assert omission.endswith("may lie in fluid: adrift.")
+    (finding,) = read_json(tmp_path / "manifest.json")["Findings"]
+    assert (finding["kind"], finding["scope"]) == ("withheld", "regions")
+    assert finding["sentence"].endswith("may lie in fluid: adrift.")

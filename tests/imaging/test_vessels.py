@@ -130,7 +130,9 @@ def test_the_stage_writes_every_frame_and_sets_it_against_arterial_blood(tmp_pat
     }
     inputs = {"series": "pet.nii", "mask": "mask.nii", "metadata": metadata}
     frames = ChooseFrames(**inputs).run().outputs.frames
-    path = FindVessels(**inputs, frames=frames, blood="blood.tsv", psf=6.0).run().outputs.blood
+    path = (
+        FindVessels(**inputs, frames=frames, blood="blood.tsv", psf=6.0).run().outputs.image_blood
+    )
     table = tmp_path / path
     assert pd.read_csv(table, sep="\t")["frame_start"].tolist() == metadata["FrameTimesStart"]
     assert np.abs(area_errors(read_image_blood(table).activity)).max() < 0.15
