@@ -1,7 +1,6 @@
 """A scan's curves, blood and dose in memory, from which the stages and Python fit alike."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from os import PathLike
 from typing import Any
@@ -12,15 +11,16 @@ from petsubspace.anatomy.composites import Composites
 from petsubspace.anatomy.parcellation import Parcellation
 from petsubspace.arrays import Floats
 from petsubspace.dataset.blood.measured import MeasuredBlood, read_blood
+from petsubspace.dataset.curves.curve_tables import import_regions
 from petsubspace.dataset.curves.frame_choice import choose_frames
-from petsubspace.dataset.curves.regional_curves import Regions, import_regions
+from petsubspace.dataset.curves.regional_curves import Regions
 from petsubspace.dataset.scan import find_scan
 from petsubspace.dataset.sidecar.dose import Dose
 from petsubspace.dataset.user_tables import require_regions
 from petsubspace.errors import NoResultError, UsageError
 from petsubspace.findings import Finding
 from petsubspace.kinetics.curves import Curves
-from petsubspace.kinetics.evidence import Evidence
+from petsubspace.kinetics.evidence import EVIDENCE_OPTIONS, Evidence
 from petsubspace.kinetics.fit import Fit
 from petsubspace.kinetics.input import estimate_from
 from petsubspace.kinetics.models.base import Model
@@ -29,7 +29,6 @@ from petsubspace.kinetics.models.shared.reference_input import K2Prime
 from petsubspace.options import keywords_of
 from petsubspace.settings import OPTIONS, Analysis
 
-EVIDENCE_OPTIONS = ("t_star", "kinetics")
 # What only the stages of the command and of `init_scan_wf` can do.
 _NOT_LOADED = {"source", "calibrate", "input_model", "models", "plasma_ratio"}
 
@@ -98,7 +97,6 @@ class LoadedScan:
         given: dict[str, Any] = {
             name: self.options.get(name) for name in EVIDENCE_OPTIONS
         } | options
-        given |= {name: OPTIONS[name].read(given[name]) for name in EVIDENCE_OPTIONS}
         regions, sizes = self._brain(self.table) if self.table else (None, None)
         reference = OPTIONS["ref_region"].read(reference)
         brain, weights = self._brain(self.clusters or self.table)
@@ -121,13 +119,8 @@ class LoadedScan:
         by_dose = self.options.get("calibrate") == "dose"
         offered = {**self.options, "by_dose": by_dose}
         own = {name: offered[name] for name in model.options if name in offered} | options
-        rate = own.get("k2prime")
-        if isinstance(rate, str | list | tuple) and not isinstance(rate, K2Prime):
-            own["k2prime"] = rate = OPTIONS["k2prime"].read(rate)
-        if isinstance(rate, tuple) and not isinstance(rate, K2Prime):
-            own["k2prime"] = K2Prime(self.members(rate), None)
-            with suppress(NoResultError):  # the models that need it give the reason
-                own["k2prime"] = K2Prime(self.members(rate), self._curve_of(rate, "k2prime"))
+        if not isinstance(own.get("k2prime"), K2Prime | None):
+            own["k2prime"] = self._k2prime(OPTIONS["k2prime"].read(own["k2prime"]))
         return model.with_options(**own)
 
     def fit(self, model: str, reference: Sequence[str] = (), **options: Any) -> Fit:
@@ -154,6 +147,14 @@ class LoadedScan:
         if self.table is None:
             raise NoResultError("The scan has no regions.")
         return self.table
+
+    def _k2prime(self, given: float | tuple[str, ...]) -> float | K2Prime:
+        if isinstance(given, float):
+            return given
+        try:
+            return K2Prime(self.members(given), self._curve_of(given, "k2prime"))
+        except NoResultError:  # the models that need it give the reason
+            return K2Prime(self.members(given), None)
 
     def _curve_of(self, names: Sequence[str], purpose: str) -> Floats:
         require_regions(names, [*self.composites, *self.regions.names], purpose, "The scan")
@@ -186,7 +187,7 @@ def load_scan(
         raise UsageError(f"load_scan cannot apply {min(unused)}. Use init_scan_wf for that.")
     analysis = Analysis(source="tacs", **options)
     found, chosen = find_scan(bids_dir, scan, derivatives, analysis), vars(analysis)
-    table, findings = import_regions(factors=found.data.factors, **found.data.curve_inputs)
+    table = import_regions(factors=found.data.factors, **found.data.curve_inputs)
     frames = choose_frames(table.brain_mean, found.acquisition, found.excluded, analysis.t_end)
     blood = MeasuredBlood(refusal="The scan has no blood.")
     if files := found.blood:
@@ -194,7 +195,7 @@ def load_scan(
         given = files.tables, files.metadata, found.acquisition, frames.brain, files.excluded
         blood = read_blood(*given, **own)
     dose = found.dose.checked_against(frames.brain.used())
-    findings += [*found.findings, *frames.findings, *blood.findings]
+    findings = [*table.findings, *found.findings, *frames.findings, *blood.findings]
     if dose.refusal:
         findings.append(Finding("withheld", "dose", f"No SUV. {dose.refusal}"))
     infusion = found.acquisition.bolus_and_infusion

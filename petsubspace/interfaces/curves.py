@@ -14,7 +14,8 @@ from petsubspace.anatomy.field_of_view import region_coverage
 from petsubspace.anatomy.parcellation import Parcellation
 from petsubspace.arrays import Bools, Floats, Ints
 from petsubspace.dataset import names
-from petsubspace.dataset.curves.regional_curves import Regions, import_regions
+from petsubspace.dataset.curves.curve_tables import import_regions
+from petsubspace.dataset.curves.regional_curves import Regions
 from petsubspace.dataset.derivatives import as_label
 from petsubspace.dataset.images import read_labels
 from petsubspace.dataset.labels.atlas import load_template
@@ -181,7 +182,7 @@ class ImportCurves(Stage):
     input_spec, output_spec = _ImportInputs, _Outputs
 
     def compute(self, writer: Writer) -> dict[str, Any]:
-        regions, findings = import_regions(
+        regions = import_regions(
             self.inputs.seg,
             self.paths("tables"),
             self.given("runs") or [self.acquisition()],
@@ -190,7 +191,7 @@ class ImportCurves(Stage):
             self.paths("references"),
             self.paths("reference_morphs"),
         )
-        writer.findings.extend(findings)
+        writer.findings.extend(regions.findings)
         return write_tables(self, writer, regions)
 
 

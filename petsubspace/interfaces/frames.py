@@ -6,8 +6,8 @@ import numpy as np
 from nipype.interfaces.base import File, traits
 
 from petsubspace.arrays import Floats
+from petsubspace.dataset.curves.curve_tables import read_regions
 from petsubspace.dataset.curves.frame_choice import choose_frames
-from petsubspace.dataset.curves.regional_curves import read_regions
 from petsubspace.dataset.writing.region_outputs import write_frames
 from petsubspace.dataset.writing.writer import Writer
 from petsubspace.imaging.lattice import SAMPLE_VOXELS, thin_out

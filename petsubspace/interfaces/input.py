@@ -7,7 +7,6 @@ from typing import Any
 
 from nipype.interfaces.base import File
 
-from petsubspace.dataset.loaded_scan import EVIDENCE_OPTIONS
 from petsubspace.dataset.stored_input_model import (
     Protocol,
     choose_input_model,
@@ -28,7 +27,7 @@ from petsubspace.interfaces.kinetic_stage import KineticInputs, load
 from petsubspace.kinetics.blind.agreement import agreement
 from petsubspace.kinetics.blind.input_estimate import InputEstimate
 from petsubspace.kinetics.blind.published import MAX_VOXELS
-from petsubspace.kinetics.evidence import Evidence
+from petsubspace.kinetics.evidence import EVIDENCE_OPTIONS, Evidence
 from petsubspace.kinetics.input import estimate_from
 from petsubspace.kinetics.lines.model import InputModel
 from petsubspace.kinetics.lines.record import Line, ScanSigns
@@ -56,7 +55,7 @@ class EstimateInput(Stage):
     scope, roles = "estimate", ("mask", "blood")
     options = (
         *EVIDENCE_OPTIONS,
-        *("estimator", "random_seed", "source", "blood_delay"),
+        *("estimator", "random_seed", "source"),
         *("calibrate", "input_model", "no_metabolites", "plasma_ratio"),
     )
     input_spec, output_spec = _Inputs, _Outputs

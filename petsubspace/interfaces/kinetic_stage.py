@@ -3,7 +3,7 @@
 from nipype.interfaces.base import File
 
 from petsubspace.dataset.blood.measured import MeasuredBlood
-from petsubspace.dataset.curves.regional_curves import read_regions
+from petsubspace.dataset.curves.curve_tables import read_regions
 from petsubspace.dataset.loaded_scan import LoadedScan
 from petsubspace.dataset.writing.blood_outputs import read_plasma
 from petsubspace.interfaces.base import RegionalInputs, SeriesInputs, Stage

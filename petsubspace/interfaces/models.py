@@ -11,7 +11,7 @@ from nipype.interfaces.base import File, traits
 from petsubspace.anatomy.parcellation import Parcellation
 from petsubspace.arrays import Bools, Floats
 from petsubspace.dataset.labels.atlas import TEMPLATE_GRID
-from petsubspace.dataset.loaded_scan import EVIDENCE_OPTIONS, LoadedScan
+from petsubspace.dataset.loaded_scan import LoadedScan
 from petsubspace.dataset.writing.estimate_outputs import read_estimate
 from petsubspace.dataset.writing.fit_outputs import (
     Described,
@@ -27,7 +27,7 @@ from petsubspace.interfaces.base import Stage, StageOutputs
 from petsubspace.interfaces.kinetic_stage import KineticInputs, load
 from petsubspace.kinetics.blind.input_estimate import InputEstimate
 from petsubspace.kinetics.curves import Curves
-from petsubspace.kinetics.evidence import Evidence
+from petsubspace.kinetics.evidence import EVIDENCE_OPTIONS, Evidence
 from petsubspace.kinetics.fit import Fit
 from petsubspace.kinetics.input import estimate_from
 from petsubspace.kinetics.models.base import Model

@@ -9,7 +9,8 @@ from nipype.interfaces.base import File, traits
 
 from petsubspace.anatomy.partial_volume import correct_partial_volume
 from petsubspace.arrays import Floats, Ints
-from petsubspace.dataset.curves.regional_curves import Regions, read_regions
+from petsubspace.dataset.curves.curve_tables import read_regions
+from petsubspace.dataset.curves.regional_curves import Regions
 from petsubspace.dataset.images import read_grid, read_labels, read_volume
 from petsubspace.dataset.writing.writer import Writer
 from petsubspace.errors import NoResultError, UsageError

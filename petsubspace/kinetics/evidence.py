@@ -15,9 +15,14 @@ from petsubspace.kinetics.plasma import Plasma, TimeActivity
 from petsubspace.kinetics.quality import limits
 from petsubspace.kinetics.quality.screening import Screening, trapping_rows
 from petsubspace.kinetics.timing import FrameTiming, first_fitted_frame
+from petsubspace.settings import OPTIONS
 
 if TYPE_CHECKING:  # it loads SciPy, which would slow --help
     from petsubspace.kinetics.voxels.brain_voxels import Voxels
+
+
+# The fields that are options of the command too, and are checked as those are.
+EVIDENCE_OPTIONS = ("t_star", "kinetics", "blood_delay")
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +45,7 @@ class Evidence:
         regions: The curves among which k2' is sought, if not ``brain``.
         region_sizes: Their volumes.
         dose_per_weight: Injected activity per gram, in the curves' unit times mL.
+        blood_delay: Seconds to add to the blood's times, in place of the fitted delay.
         kinetics: "reversible" or "irreversible" overrules what the curves suggest.
         voxels: For an image, those of the brain.
         whole: For a refit of a shortened scan, the full scan. Its blood delay and its screening
@@ -61,6 +67,11 @@ class Evidence:
     kinetics: str = "auto"
     voxels: "Voxels | None" = None
     whole: "Evidence | None" = None
+    blood_delay: float | None = None
+
+    def __post_init__(self) -> None:
+        for name in EVIDENCE_OPTIONS:
+            object.__setattr__(self, name, OPTIONS[name].read(getattr(self, name)))
 
     @cached_property
     def used(self) -> Curves:
@@ -144,6 +155,8 @@ class Evidence:
     @cached_property
     def delay(self) -> float:
         """Seconds to add to the blood's times; NaN if the early frames cannot tell."""
+        if self.blood_delay is not None:
+            return self.blood_delay
         if self.whole or self.plasma is None:
             return self.whole.delay if self.whole else np.nan
         return estimate_delay(self.plasma, self.mean_curve.values[0], self.used.timing)

@@ -70,3 +70,11 @@ def test_the_images_own_blood_gives_ki_its_scale(study):
     assert read_json(image.with_suffix(".json"))["Calibration"] == "image"
     ratio = (read_tsv(image)["Ki"] / read_tsv(drawn)["Ki"]).median()
     assert ratio == pytest.approx(1, abs=0.25)
+
+
+def test_a_given_delay_is_the_one_that_the_estimate_is_scored_with(study):
+    study.add_curves()
+    study.add_blood()
+    assert study.run(*study.from_curves, "--blood-delay=-20s") == 0
+    for ending in ("desc-blood_agreement.json", "seg-rois_model-MA1_kinpar.json"):
+        assert read_json(study.result("sub-01", ending))["BloodDelay"] == -20

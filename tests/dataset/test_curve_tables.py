@@ -37,7 +37,7 @@ def test_columns_about_frames_and_remarks_are_no_regions(study):
     remarks = {"QC": ["ok", "moved 2 mm"] * 13, "note": [None] * 25 + ["late"]}
     edit_tsv(path, lambda rows: rows.assign(frame_mid=1, Weights=1, **remarks))
     table = read(study)
-    assert table.names == find(study).names == (*TISSUES, "reference")
+    assert table.parcellation.names == find(study).names == (*TISSUES, "reference")
     first, second = (str(each) for each in table.findings if each.kind == "warning")
     assert ["'QC'" in first, "'note'" in second] == [True, True]
 
@@ -70,7 +70,9 @@ def test_volumes_come_from_the_morph_table(study):
     morph = study.derived / "sub-01/anat/sub-01_seg-rois_morph.tsv"
     morph.parent.mkdir()
     morph.write_text("name\tvolume-mm3\nputamen\t1000\ncortex\t3000\nother\t5\n")
-    np.testing.assert_array_equal(read(study).volumes, [np.nan, 3000, np.nan, np.nan, 1000])
+    np.testing.assert_array_equal(
+        read(study).parcellation.volumes, [np.nan, 3000, np.nan, np.nan, 1000]
+    )
 
 
 @pytest.mark.parametrize(
@@ -131,8 +133,12 @@ def test_our_own_tables_read_back(study):
     indices = (8, 3, 2, 10, 12)
     beside(study, "seg-atlas_morph.tsv", {"index": indices, "name": regions, "volume-mm3": np.nan})
     table = read(study)
-    assert (table.names, table.indices, table.volumes) == (tuple(regions), indices, None)
-    assert read(study, "--seg", "atlasMerged").names == ("cerebellum",)
+    assert (table.parcellation.names, table.parcellation.indices, table.parcellation.volumes) == (
+        tuple(regions),
+        indices,
+        None,
+    )
+    assert read(study, "--seg", "atlasMerged").parcellation.names == ("cerebellum",)
 
 
 def test_text_that_was_guarded_from_spreadsheets_reads_back(tmp_path):
@@ -146,14 +152,17 @@ def test_petpreps_reference_curves_join_the_table_with_their_volumes(study):
     for name, column in (("cereb", "cerebellum"), ("pons", "white matter")):
         beside(study, f"label-{name}_desc-preproc_tacs.tsv", rows[[*TIMES, column]])
     table = read(study, "--ref-region", "cereb")
-    assert table.added == table.names[-1:] == ("cereb",)
+    assert table.parcellation.repeated == table.parcellation.names[-1:] == ("cereb",)
     np.testing.assert_array_equal(table.curves[-1], rows["cerebellum"])
 
     with pytest.raises(BadInputError, match=r"label-cereb.*has no _morph\.tsv"):
         read(study, "--ref-region", "cereb", "pons")
     for name, volume in (("cereb", 9000), ("pons", 1000)):
         beside(study, f"label-{name}_desc-ref_morph.tsv", {"name": [name], "volume-mm3": [volume]})
-    assert list(read(study, "--ref-region", "cereb", "pons").volumes[-2:]) == [9000, 1000]
+    assert list(read(study, "--ref-region", "cereb", "pons").parcellation.volumes[-2:]) == [
+        9000,
+        1000,
+    ]
 
 
 def test_a_session_folder_may_be_a_link(study):
@@ -162,7 +171,7 @@ def test_a_session_folder_may_be_a_link(study):
     for root in (study.bids, study.derived):
         moved = (root / "sub-01/ses-a").rename(study.root / f"elsewhere-{root.name}")
         (root / "sub-01/ses-a").symlink_to(moved)
-    assert read(study, scan="sub-01_ses-a").names == tuple(TISSUES)
+    assert read(study, scan="sub-01_ses-a").parcellation.names == tuple(TISSUES)
     assert blood_of(study, scan="sub-01_ses-a").parent is not None
 
 
@@ -178,7 +187,7 @@ def test_a_derivative_that_gave_nothing_is_named(study):
 def test_a_column_named_mid_is_the_midbrain_unless_it_holds_the_times(study):
     path = study.add_curves(tissues=TISSUES | {"MID": TISSUES["thalamus"]})
     edit_tsv(path, lambda rows: rows.assign(mid=(TIMING.mid / 60).round(2)))
-    assert read(study).names == (*TISSUES, "MID")
+    assert read(study).parcellation.names == (*TISSUES, "MID")
 
 
 @pytest.mark.parametrize("value", [0, np.nan])

@@ -2,18 +2,20 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from petsubspace.anatomy.parcellation import is_brain
+from petsubspace.anatomy.parcellation import Parcellation, is_brain
 from petsubspace.arrays import Floats
 from petsubspace.dataset import names
+from petsubspace.dataset.curves.regional_curves import Regions
 from petsubspace.dataset.names import TIME_COLUMNS
 from petsubspace.dataset.sidecar.acquisition import Acquisition
-from petsubspace.dataset.text import numbers, parse_numbers, read_table
+from petsubspace.dataset.text import numbers, parse_numbers, read_metadata, read_table
 from petsubspace.errors import BadInputError
 from petsubspace.findings import Finding
 from petsubspace.kinetics.timing import ROUNDING
@@ -25,16 +27,6 @@ _ABOUT_FRAMES = re.compile(
 )
 _VOLUME = "volume-mm3"
 _WRITTEN_NUMBER = re.compile(r"[-+\u2212]?[\d.,' ]*\d[\d.,' ]*([eE][-+]?\d+)?")
-
-
-@dataclass(frozen=True, eq=False)
-class TableCurves:
-    names: tuple[str, ...]
-    indices: tuple[int, ...]
-    volumes: Floats | None  # mm3; NaN where one is not known, and None if none is
-    curves: Floats  # (regions, every frame), decay corrected; NaN where the table has no value
-    added: tuple[str, ...]  # the names that came from reference tables, and overlap the others
-    findings: list[Finding]
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +46,7 @@ def read_curve_table(
     morph: Path | None = None,
     references: Sequence[Path] = (),
     reference_morphs: Sequence[Path] = (),
-) -> TableCurves:
+) -> Regions:
     """The curves of a ``_tacs.tsv``, whose frames must be the acquisition's.
 
     Args:
@@ -86,14 +78,63 @@ def read_curve_table(
     curves = np.vstack([columns.values, *(_only_curve(path, columns) for path in references)])
     curves *= acquisition.decay_factors
     acquisition.zero_empty_start(curves)
-    return TableCurves(
+    entities = names.entities(table)
+    parcellation = Parcellation(
+        entities.get("seg", entities.get("desc", "regions")),
         (*columns.names, *added),
         (*indices, *range(max(indices) + 1, max(indices) + 1 + len(added))),
         None if np.isnan(volumes).all() else volumes,
-        curves,
-        added,
-        findings,
+        repeated=(*added, *_sidecar(table).get("Overlapping", ())),
     )
+    return Regions(parcellation, curves, findings)
+
+
+def read_regions(table: Path, acquisition: Acquisition) -> Regions:
+    """A stage's table of curves, with the volumes and the sidecar that stand beside it."""
+    morph = table.with_name(f"{table.name.rpartition('_')[0]}_morph.tsv")
+    # The acquisition may describe the series, which another tool left uncorrected.
+    if _sidecar(table).get("ImageDecayCorrected"):
+        acquisition = replace(acquisition, decay_corrected=True)
+    return read_curve_table(table, acquisition, morph if morph.exists() else None)
+
+
+def import_regions(
+    seg: str,
+    tables: Sequence[Path],
+    runs: Sequence[Acquisition],
+    factors: Sequence[float] | Floats | None,
+    morph: Path | None,
+    references: Sequence[Path],
+    reference_morphs: Sequence[Path],
+) -> Regions:
+    """Another tool's table as one set of regions.
+
+    Args:
+        seg: The parcellation's label.
+        tables: One, or one for each run in order of time.
+        runs: The acquisition of each, as its values are stored.
+        factors: For several runs: bring each stored frame to one scale.
+        morph: The table of the regions' volumes.
+        references: PETPrep's tables of one reference region each.
+        reference_morphs: The tables of their volumes.
+    """
+    read = []
+    for path, acquisition in zip(tables, runs, strict=True):
+        run = names.entities(path).get("run")
+        own = [p for p in references if len(tables) == 1 or names.entities(p).get("run") == run]
+        read.append(read_curve_table(path, acquisition, morph, own, reference_morphs))
+    first, curves = read[0].parcellation, read[0].curves
+    if factors is not None:
+        stored = [
+            table.curves[list(map(table.parcellation.names.index, first.names))] / run.decay_factors
+            for table, run in zip(read, runs, strict=True)
+        ]
+        curves = np.hstack(stored) * factors
+    return Regions(replace(first, seg=seg), curves, [f for table in read for f in table.findings])
+
+
+def _sidecar(table: Path) -> dict[str, Any]:
+    return read_metadata(filter(Path.exists, [names.sidecar_of(table)]))
 
 
 def reference_name(path: Path) -> str:

@@ -1,20 +1,14 @@
-"""A parcellation with its curves, from our own tables or another tool's."""
+"""A parcellation with its curves, and the curves of composite regions."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from pathlib import Path
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 
 from petsubspace.anatomy.composites import Composites, freesurfer_composites, structure_of
 from petsubspace.anatomy.parcellation import Parcellation
 from petsubspace.arrays import Floats
-from petsubspace.dataset import names
-from petsubspace.dataset.curves.curve_tables import read_curve_table
 from petsubspace.dataset.labels.atlas import typical_volumes
-from petsubspace.dataset.sidecar.acquisition import Acquisition
-from petsubspace.dataset.text import read_metadata
 from petsubspace.errors import NoResultError
 from petsubspace.findings import Finding
 from petsubspace.kinetics.quality.broken_frames import mean_where_seen
@@ -26,6 +20,7 @@ class Regions:
 
     parcellation: Parcellation
     curves: Floats
+    findings: Sequence[Finding] = ()  # from reading them
 
     @property
     def brain_mean(self) -> Floats:
@@ -66,63 +61,3 @@ class Regions:
         if np.isnan(volumes[labels.rows(members)]).any():
             return labels
         return Parcellation(labels.seg, labels.names, labels.indices, volumes)
-
-
-def read_regions(table: Path, acquisition: Acquisition) -> Regions:
-    """A stage's table of curves, with the volumes and the sidecar that stand beside it."""
-    morph = table.with_name(f"{table.name.rpartition('_')[0]}_morph.tsv")
-    sidecar = _sidecar(table)
-    # The acquisition may describe the series, which another tool left uncorrected.
-    if sidecar.get("ImageDecayCorrected"):
-        acquisition = replace(acquisition, decay_corrected=True)
-    found = read_curve_table(table, acquisition, morph if morph.exists() else None)
-    entities = names.entities(table)
-    parcellation = Parcellation(
-        entities.get("seg", entities.get("desc", "regions")),
-        found.names,
-        found.indices,
-        found.volumes,
-        repeated=tuple(sidecar.get("Overlapping", ())),
-    )
-    return Regions(parcellation, found.curves)
-
-
-def import_regions(
-    seg: str,
-    tables: Sequence[Path],
-    runs: Sequence[Acquisition],
-    factors: Sequence[float] | Floats | None,
-    morph: Path | None,
-    references: Sequence[Path],
-    reference_morphs: Sequence[Path],
-) -> tuple[Regions, list[Finding]]:
-    """Another tool's table as one set of regions, and what was found in reading it.
-
-    Args:
-        seg: The parcellation's label.
-        tables: One, or one for each run in order of time.
-        runs: The acquisition of each, as its values are stored.
-        factors: For several runs: bring each stored frame to one scale.
-        morph: The table of the regions' volumes.
-        references: PETPrep's tables of one reference region each.
-        reference_morphs: The tables of their volumes.
-    """
-    read = []
-    for path, acquisition in zip(tables, runs, strict=True):
-        run = names.entities(path).get("run")
-        own = [p for p in references if len(tables) == 1 or names.entities(p).get("run") == run]
-        read.append(read_curve_table(path, acquisition, morph, own, reference_morphs))
-    first, curves = read[0], read[0].curves
-    if factors is not None:
-        stored = [
-            table.curves[[table.names.index(name) for name in first.names]] / run.decay_factors
-            for table, run in zip(read, runs, strict=True)
-        ]
-        curves = np.hstack(stored) * factors
-    repeated = (*first.added, *_sidecar(tables[0]).get("Overlapping", ()))
-    parcellation = Parcellation(seg, first.names, first.indices, first.volumes, repeated=repeated)
-    return Regions(parcellation, curves), [each for table in read for each in table.findings]
-
-
-def _sidecar(table: Path) -> dict[str, Any]:
-    return read_metadata(filter(Path.exists, [names.sidecar_of(table)]))

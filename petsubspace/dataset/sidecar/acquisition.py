@@ -47,6 +47,7 @@ class Acquisition:
     metadata: dict[str, Any]
     notes: tuple[str, ...]  # what was assumed
     fault: str | None = None  # a contradiction that spoils absolute values, and no curve's shape
+    decay_notes: tuple[str, ...] = ()  # those of the notes that are about the decay correction
 
     @property
     def timed(self) -> bool:
@@ -139,7 +140,7 @@ def read_acquisition(
     try:
         return _interpret(metadata, frame_count)
     except NoResultError as error:
-        raise BadInputError(sidecar, str(error)) from error
+        raise BadInputError(sidecar, error.sentence, error.mend) from error
 
 
 def with_derivative(raw: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
@@ -205,6 +206,7 @@ def _interpret(metadata: dict[str, Any], frame_count: int | None) -> Acquisition
             f"{timed_as[0]}. Correct the wrong one."
         )
     reference = None if fault else found.time
+    told = (*notes, *found.notes)
     return Acquisition(
-        timing, injection, bool(corrected), reference, metadata, (*notes, *found.notes), fault
+        timing, injection, bool(corrected), reference, metadata, told, fault, found.notes
     )

@@ -45,7 +45,7 @@ def join_acquisitions(runs: Sequence[Acquisition]) -> tuple[Acquisition, Floats]
         f"{timing.gaps[last - 1]:g} s" for last in np.cumsum([*map(len, starts)])[:-1]
     )
     notes = [*first.notes, f"{len(runs)} runs were combined, across breaks of {breaks}."]
-    notes += [f"In a later run: {n}" for run in runs[1:] for n in run.notes if "decay" in n.lower()]
+    notes += [f"In a later run: {n}" for run in runs[1:] for n in run.decay_notes]
     joined = replace(
         first,
         timing=timing,

@@ -44,7 +44,7 @@ def write_estimate(
         "PartialVolumeCorrection": writer.variant.get("pvc"),
         **settings,
     }
-    uses, outputs = ["blood"] * ("samples" in estimate.scaled_by), {}
+    uses, outputs = ["blood"] if "samples" in estimate.scaled_by else [], {}
     if estimate.verdict != "failed" or estimate.plasma_logs is not None:
         about = "The estimate with its draws, as NumPy arrays, from which fits are made"
         path = writer.data_file("model-subspace_inputdraws.npz", {"Description": about}, uses)

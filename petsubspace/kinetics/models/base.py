@@ -5,8 +5,6 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Generic, Literal, NamedTuple, Self
 
-import numpy as np
-
 from petsubspace.kinetics.curves import Curves
 from petsubspace.kinetics.evidence import Evidence
 from petsubspace.kinetics.fit import Fit
@@ -94,13 +92,13 @@ class Model(Generic[AnInput]):
     def with_options(self, **options: Any) -> Self:
         """The same model with these `options`, such as ``vb=0.05`` or ``k2prime=0.002``.
 
-        Raises UsageError for a value that the command would refuse. ``k2prime`` may also be the
-        curve to estimate it from.
+        Raises UsageError for a value that the command would refuse. ``k2prime`` may also be a
+        `K2Prime`, with the curve to estimate it from.
         """
         if unknown := options.keys() - self.options.keys():
             raise TypeError(f"{self.name} has no option {min(unknown)}. It has {[*self.options]}.")
         for name in options.keys() & OPTIONS.keys():
-            if not isinstance(options[name], np.ndarray | K2Prime):
+            if not isinstance(options[name], K2Prime):
                 options[name] = OPTIONS[name].read(options[name])
         return replace(self, check=partial(self.check, **options))
 
