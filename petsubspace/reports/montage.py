@@ -171,6 +171,7 @@ def montage(rows: Sequence[Row]) -> Figure:
         axes, edges = figure.add_subplot(grid[index]), np.r_[0, sizes[index][:, 0].cumsum()]
         for picture, left in zip(pictures, edges, strict=False):
             _draw(axes, picture, left, heights[index] / 2)
+        axes.vlines(edges[1:-1], -heights[index], heights[index], "white", linewidth=3)
         axes.set(title=title, xticks=[], yticks=[], facecolor="black", anchor="W")
         axes.set(xlim=(0, edges[-1]), ylim=(-heights[index] / 2, heights[index] / 2))
         if bar:

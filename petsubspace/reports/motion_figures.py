@@ -75,6 +75,8 @@ def traces(motion: Motion, timing: FrameTiming) -> Figure:
     turn.set(title="Rotation", ylabel="Degrees")
     distance.set(title="Distance", ylabel="mm", ylim=0)
     residual.set(title="Difference from the predicted frame", ylabel="Relative", ylim=0)
+    for axes in panels:
+        axes.locator_params(axis="x", integer=True)
     for axes in (distance, residual):
         axes.set_xlabel(f"Frame (the last ends {timing.end[-1] / 60:.0f} min after the injection)")
     if borrowed := [(frame - 0.5, 1.0) for frame in frames[~motion.estimated]]:

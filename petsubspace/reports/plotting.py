@@ -28,7 +28,6 @@ _LETTER = 6.8  # about the width of one, since the reader's browser chooses the 
 _STYLE = {
     "svg.fonttype": "none",
     "svg.hashsalt": "petsubspace",  # an id then follows from what it names, on every run
-    "savefig.pad_inches": 0.03,
     "text.parse_math": False,
     "path.simplify": False,
     "font.family": "DejaVu Sans",  # Matplotlib's own, and wider than the browser's
@@ -65,9 +64,13 @@ def as_svg(draw: Callable[_P, Figure]) -> Callable[_P, str]:
         with matplotlib.style.context(_STYLE, after_reset=True), warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Glyph .* missing")  # the browser has more fonts
             figure, file = draw(*args, **kwargs), io.StringIO()
+            if layout := figure.get_layout_engine():  # once, since savefig would draw twice for it
+                layout.execute(figure)
+                figure.set_layout_engine(None)
             _add_legend(figure)
+            whole = figure.get_tightbbox().padded(2 / DPI)
             metadata = dict.fromkeys(("Creator", "Date", "Format", "Type"))
-            figure.savefig(file, format="svg", bbox_inches="tight", metadata=metadata)
+            figure.savefig(file, format="svg", bbox_inches=whole, metadata=metadata)
         return _for_browsers(file.getvalue())
 
     return drawn
@@ -95,7 +98,8 @@ def panels(
     figure = Figure((width / DPI, rows * height / DPI), DPI, layout="tight")
     for place in range(1, count + 1):
         first = figure.axes[0] if shared and figure.axes else None
-        figure.add_subplot(rows, columns, place, sharex=first, sharey=first)
+        axes = figure.add_subplot(rows, columns, place, sharex=first, sharey=first)
+        axes.locator_params(nbins=5)
     return figure, figure.axes
 
 
@@ -125,7 +129,8 @@ def _add_legend(figure: Figure) -> None:
         for handle, label in zip(*axes.get_legend_handles_labels(), strict=True)
     }
     if keys:
-        columns = max(int(figure.bbox.width / (_LETTER * max(map(len, keys)) + 38)), 1)
+        room, widths = figure.bbox.width, [_LETTER * len(label) + 38 for label in keys]
+        columns = len(keys) if sum(widths) < room else max(int(room / max(widths)), 1)
         figure.legend(keys.values(), keys, loc="lower left", bbox_to_anchor=(0, 1), ncols=columns)
 
 

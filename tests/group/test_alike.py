@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from petsubspace.dataset import files
+from petsubspace.settings import OPTIONS
 from studies import TISSUES, edit_tsv
 
 PAIRED = ("--group-by", "session", "--retest-sessions", "a", "b")
@@ -128,6 +129,15 @@ def test_unlike_choices_are_kept_apart_and_their_option_is_named(cohort):
     assert "anatomy (none in sub-1, sub-2; T1w in sub-3)" in cohort.remarks
     assert "--anatomy pet" in cohort.remarks
     assert "the same --blood-delay" in cohort.remarks
+
+
+def test_every_option_that_is_declared_to_keep_scans_apart_does_and_is_named(cohort):
+    declared = [option for option in OPTIONS.values() if option.keeps_apart]
+    declared.remove(OPTIONS["pvc"])  # its tables stand beside the uncorrected ones
+    cohort.add("sub-1", 1)
+    cohort.add("sub-2", 3, Choices={option.keeps_apart: 1 for option in declared})
+    assert set(cohort.run()["summary"]["mean"]) == {1, 3}
+    assert all(option.flag in cohort.remarks for option in declared)
 
 
 def test_corrected_tables_stand_beside_the_uncorrected_ones(cohort):

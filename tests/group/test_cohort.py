@@ -192,6 +192,20 @@ def test_the_page_leads_with_the_outcome_that_most_scans_have_or_the_one_asked_f
     assert "no results of SUV" in cohort.run("--outcome", "SUV").page
 
 
+@pytest.mark.parametrize(
+    ("with_blood", "other", "leader"),
+    [(3, "VTrel", "MA1"), (2, "VTrel", "estimated"), (4, "VT", "MA1"), (3, "VT", "estimated")],
+)
+def test_blood_leads_from_half_the_scans_but_over_a_calibrated_input_from_four_in_five(
+    cohort, with_blood, other, leader
+):
+    for subject in range(5):
+        cohort.add(f"sub-{subject}", 2, ("subspace", other), Calibration="samples")
+        if subject < with_blood:
+            cohort.add(f"sub-{subject}", 2, BLOOD)
+    assert leader in cohort.run().page.split("How far to trust")[1].split("</strong>")[0]
+
+
 def test_another_t_star_is_compared_with_the_fits_own(cohort):
     cohort.add("sub-1", 2, BLOOD)
     table = {"model": "MA1", "measure": "VT", "name": "one", "t_star": [600, 3000, 1800]}

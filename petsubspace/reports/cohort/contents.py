@@ -48,7 +48,7 @@ class View:
     def levels(self) -> tuple[str, ...]:
         return tuple(self.keys[name] for name in LEVELS if name in self.keys)
 
-    @property
+    @cached_property
     def question(self) -> tuple[str, ...]:
         """The tracer and the comparison, which views of other outcomes may share."""
         return self.keys["tracer"], self.occasion, *self.levels
