@@ -14,7 +14,7 @@ from petsubspace import MODELS, Curves, Evidence, Plasma
 from petsubspace.arrays import Floats
 from petsubspace.kinetics.blood.activity import fit_activity
 from petsubspace.kinetics.blood.parent_curve import MARGIN, from_injection, parent_plasma
-from petsubspace.kinetics.blood.parent_fraction import INTERPOLATE, best_curve, fit_fraction
+from petsubspace.kinetics.blood.parent_fraction import DEFAULT_CURVE, INTERPOLATE, fit_fraction
 from petsubspace.kinetics.blood.samples import Samples
 from petsubspace.kinetics.fit import COVERAGE_Z, Measure
 from petsubspace.simulate.curves import JIAO_FRAMES, FengInput, Tissue, add_noise, fine_time
@@ -80,7 +80,6 @@ def volumes(curves: Floats, plasma: Plasma) -> Measure:
 def scores(rng: np.random.Generator, study: int, case: str) -> Iterator[Floats]:
     """For each scan and tissue: the error if fitted, if interpolated, and whether it is held."""
     scans = [draw_scan(rng, study, *CASES[case]) for _ in range(SCANS)]
-    curve = best_curve([fractions for *_, fractions in scans], DECAY)
     for parent, counted, fractions in scans:
         clean = TIMING.average(TIME, np.array([each.curve(TIME, parent) for each in TISSUES]))
         truth, curves = (
@@ -89,7 +88,7 @@ def scores(rng: np.random.Generator, study: int, case: str) -> Iterator[Floats]:
         )
         activity = fit_activity(DRAWN, counted, np.zeros(len(DRAWN), bool), END + MARGIN)
         fitted = volumes(
-            curves, parent_plasma(activity, fit_fraction(fractions, curve, DECAY), END)
+            curves, parent_plasma(activity, fit_fraction(fractions, DEFAULT_CURVE, DECAY), END)
         )
         points = Samples(DRAWN, counted[0] * fit_fraction(fractions, INTERPOLATE, DECAY).at(DRAWN))
         plain = volumes(curves, Plasma(TIME, from_injection(points).through(TIME)))

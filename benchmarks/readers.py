@@ -44,8 +44,8 @@ def outcomes(sidecar: Path, root: Path) -> list[str]:
     if files.tables:
         blood = read_blood(files.tables, files.metadata, acquisition, no_metabolites=True)
         outcome = blood.refusal.partition(": ")[2] if blood.refusal else "accepted."
-        strays = [warning for warning in blood.warnings if "left out" in warning]
-        found.append(" ".join(["blood:", outcome, *strays]))
+        warnings = [str(each) for each in blood.findings if each.kind == "warning"]
+        found.append(" ".join(["blood:", outcome, *warnings]))
     return found
 
 

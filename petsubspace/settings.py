@@ -123,8 +123,8 @@ class Analysis(Options):
         File("FILE"), "a table of scan and time (s); those blood samples are left out"
     )
     parent_fraction: str = _one_of(
-        "auto interpolate hill sigmoid power exponentials none",
-        "the curve fitted to the parent fraction; none if the plasma is parent plasma already",
+        "auto hill+spline hill sigmoid power exponentials interpolate none",
+        "the parent fraction's curve; auto is hill+spline, and none takes plasma as parent plasma",
         keeps_apart="ParentFraction",
     )
     dispersion: float | None = option(

@@ -30,6 +30,11 @@ def blood_of(study, *options, scan="sub-01", acquisition=None, **keywords):
     return read_blood(found.tables, found.metadata, acquisition, **keywords)
 
 
+def said(blood, kind):
+    """The text of the blood's findings of one kind."""
+    return " ".join(str(each) for each in blood.findings if each.kind == kind)
+
+
 def find_for(find, study, *options, scan="sub-01", series=None):
     """Call find_labels or find_mask for a raw series, or for one in the derivative."""
     source = Found(series, study.derived) if series else Found(_raw(study, scan), study.bids)

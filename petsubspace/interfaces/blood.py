@@ -55,11 +55,5 @@ class ReadBlood(Stage):
                 writer, "samples", acquisition, found.settings, found.samples
             )
         elif with_samples:
-            sentence = f"No plasma samples to calibrate with. {found.samples_refusal}"
-            writer.withhold(sentence, scope="estimate")
-        if not found.parent and found.late_only:
-            use = "" if with_samples else " They can serve --calibrate samples."
-            writer.assume(f"The blood holds late samples only, which give no curve.{use}")
-        elif not found.parent:
-            writer.withhold(f"No blood-based results. {found.refusal}")
+            writer.withhold("No plasma samples to calibrate with.", found.samples_error, "estimate")
         return outputs

@@ -7,7 +7,7 @@ import pytest
 from petsubspace.dataset import files
 from petsubspace.errors import BadInputError
 from petsubspace.kinetics.curves import Curves
-from reading import blood_of
+from reading import blood_of, said
 from studies import PLASMA, TIMING, TISSUES, edit_json, edit_tsv, read_tsv
 
 WHOLE = "whole_blood_radioactivity"
@@ -53,7 +53,7 @@ def test_units_percent_and_minutes_are_converted(study, table):
     edit_tsv(table, lambda rows: rows * [1 / 60, 1000 / 37, 100])
     edit_json(table.with_suffix(".json"), time={"Units": "min"}, **{TOTAL: {"Units": "nCi/cc"}})
     np.testing.assert_allclose(area(study), clean, rtol=1e-6)
-    assert "percent" in blood_of(study).notes[0]
+    assert "percent" in said(blood_of(study), "assumed")
 
 
 def test_blood_is_brought_to_the_images_clock_and_decay_reference(study, table):
@@ -120,6 +120,9 @@ def test_unusable_blood_is_refused_with_its_file_and_cause(study, table, change,
     blood = blood_of(study)
     assert blood.parent is None
     assert re.search(f"manual_blood.tsv: .*{cause}", blood.refusal)
+    (finding,) = [each for each in blood.findings if each.kind == "withheld"]
+    assert finding.scope == "blood"
+    assert str(finding) == f"No blood-based results. {blood.refusal}"
 
 
 @pytest.mark.parametrize("factor", [1 / 37, 10, 1e3])
@@ -144,7 +147,7 @@ def test_venous_blood_is_left_out_and_said_to_be(study, table):
     venous = study.path("sub-01", "recording-manualvenous_blood.tsv")
     files.write_table(venous, read_tsv(table) * [1, 3, 1])
     np.testing.assert_array_equal(area(study), clean)
-    assert "venous" in blood_of(study).notes[0]
+    assert "venous" in said(blood_of(study), "assumed")
     table.unlink()
     assert "must be arterial" in blood_of(study).refusal
 
@@ -163,7 +166,7 @@ def test_a_processed_curve_wins_and_the_raw_samples_calibrate(study, table, fold
     files.write_table(path, pd.DataFrame(curves))
     units = {"time": {"Units": ["s"]}, column: {"Units": ["Bq"]}, WHOLE: {"Units": ["Bq"]}}
     files.write_json(path.with_suffix(".json"), units)
-    blood = blood_of(study, "-d", study.derived)
+    blood = blood_of(study, "-d", study.derived, parent_fraction="exponentials")
     np.testing.assert_allclose(blood.parent.integral(LATE), 2 * PLASMA.integral(LATE), 1e-6)
     np.testing.assert_allclose(blood.whole_blood.integral(LATE), 3 * PLASMA.integral(LATE), 1e-6)
     assert blood.samples.activity[-1] == pytest.approx(PLASMA.activity[5400], rel=0.005)
@@ -192,7 +195,7 @@ def test_a_table_without_a_unit_has_that_of_the_samples_that_it_repeats(study, t
     automatic = study.path("sub-01", "recording-autosampler_blood.tsv")
     files.write_table(automatic, rows[["time", WHOLE]])
     np.testing.assert_allclose(area(study), clean, rtol=0.005)
-    assert "whose unit was taken" in blood_of(study).notes[0]
+    assert "whose unit was taken" in said(blood_of(study), "assumed")
 
     files.write_table(automatic, rows[["time", WHOLE]] * [1, 1000])
     blood = blood_of(study)
@@ -204,7 +207,7 @@ def test_only_the_option_waives_the_parent_fraction(study, table):
     clean = area(study)
     told = blood_of(study, no_metabolites=True)
     np.testing.assert_array_equal(told.parent.integral(LATE), clean)
-    assert "despite --no-metabolites" in told.warnings[0]
+    assert "despite --no-metabolites" in said(told, "warning")
 
     edit_tsv(
         table, lambda rows: rows.assign(**{TOTAL: rows[TOTAL] * rows.pop(PARENT)})[["time", TOTAL]]
@@ -216,7 +219,7 @@ def test_only_the_option_waives_the_parent_fraction(study, table):
 
 
 def test_the_fitted_curves_follow_samples_without_noise(study, table):
-    blood = blood_of(study)
+    blood = blood_of(study, parent_fraction="exponentials")
     assert blood.measured.keys() == blood.fitted.keys() == {"plasma", "parent_fraction", "parent"}
     for name, points in blood.measured.items():
         fitted = np.interp(points.time, *blood.fitted[name])
@@ -256,15 +259,14 @@ def test_whole_blood_in_a_wrong_unit_is_not_used(study, table):
     edit_json(table.with_suffix(".json"), **{WHOLE: {"Units": "Bq/mL"}})
     blood = blood_of(study)
     assert (blood.refusal, blood.whole_blood) == (None, None)
-    assert "Check their units" in blood.warnings[0]
+    assert "Check their units" in said(blood, "warning")
 
 
 @pytest.mark.parametrize("first", [0, 1800], ids=["curve", "late samples"])
 def test_blood_that_the_brain_contradicts_is_withheld(study, table, first):
     edit_tsv(table, lambda rows: rows[rows["time"] >= first])
     tissue = TIMING.average(PLASMA.time, TISSUES["cortex"].curve(PLASMA.time, PLASMA.activity))
-    blood = blood_of(study)
-    assert blood.checked_against(Curves.of(tissue, TIMING)).samples is blood.samples
-    checked = blood.checked_against(Curves.of(1000 * tissue, TIMING))
+    assert blood_of(study, brain=Curves.of(tissue, TIMING)).samples
+    checked = blood_of(study, brain=Curves.of(1000 * tissue, TIMING))
     assert (checked.parent, checked.samples) == (None, None)
-    assert "units" in checked.samples_refusal
+    assert "units" in checked.samples_error.mend

@@ -1,6 +1,7 @@
-"""What the user, the sidecars and the study's other scans decide about a scan's blood."""
+"""What the user and the sidecars decide about a scan's blood, and other scans do not."""
 
 import json
+import shutil
 
 import numpy as np
 import pandas as pd
@@ -9,7 +10,7 @@ import pytest
 from petsubspace import load_scan
 from petsubspace.dataset import files
 from petsubspace.kinetics.solvers.basis import convolve
-from reading import blood_of
+from reading import blood_of, said
 from studies import PLASMA, TIMING, edit_json, edit_tsv, read_tsv
 
 TOTAL, WHOLE = "plasma_radioactivity", "whole_blood_radioactivity"
@@ -66,7 +67,7 @@ def test_samples_drawn_by_hand_are_not_sharpened(study):
     add_line(study)
     blood = blood_of(study, dispersion=10.0)
     np.testing.assert_array_equal(blood.parent.activity, blood_of(study).parent.activity)
-    assert "--dispersion was not applied" in blood.warnings[0]
+    assert "--dispersion was not applied" in said(blood, "warning")
 
 
 @pytest.mark.parametrize("applied", [True, False])
@@ -74,9 +75,7 @@ def test_recovery_fractions_are_named_unless_they_were_applied(study, applied):
     table = add_line(study)
     edit_tsv(table, lambda rows: rows.assign(hplc_recovery_fractions=0.9))
     edit_json(table.with_suffix(".json"), MetaboliteRecoveryCorrectionApplied=applied)
-    assert ["were not applied" in each for each in blood_of(study).warnings] == [True] * (
-        not applied
-    )
+    assert ("were not applied" in said(blood_of(study), "warning")) != applied
 
 
 def test_an_excluded_sample_is_as_if_it_had_not_been_drawn(study):
@@ -116,3 +115,77 @@ def test_the_options_reach_the_results_and_their_sidecars(study):
     )
     assert area == pytest.approx(PLASMA.integral(TIMING.end[-1:])[0], rel=0.02)
     assert "fitted by a Hill function" in next(study.out.glob("sub-01*.html")).read_text()
+
+
+def sidecar_of(study, name, scan="sub-01"):
+    return json.loads(next(study.out.rglob(f"{scan}_*{name}.json")).read_text())
+
+
+def volumes(study, scan="sub-01", model="MA1"):
+    return read_tsv(next(study.out.rglob(f"{scan}_*model-{model}_kinpar.tsv")))["VT"].to_numpy()
+
+
+def test_a_scans_volumes_are_the_same_alone_and_beside_any_other_blood(study):
+    add_line(study)
+    assert study.run(*study.from_curves) == 0
+    alone = volumes(study), sidecar_of(study, "model-MA1_kinpar")["Choices"]
+    dropped, emptied, mistimed, swapped = (add_line(study, f"sub-0{n}") for n in range(2, 6))
+    dropped.unlink()
+    emptied.write_text("")
+    edit_tsv(mistimed, lambda rows: rows.assign(time=rows["time"] / 60))
+    edit_tsv(swapped, lambda rows: rows.rename(columns={TOTAL: WHOLE, WHOLE: TOTAL}))
+    shutil.rmtree(study.out)
+    assert study.run(*study.from_curves, "--participant-label", "01") == 0
+    np.testing.assert_array_equal(volumes(study), alone[0])
+    assert sidecar_of(study, "model-MA1_kinpar")["Choices"] == alone[1]
+
+
+def test_the_default_curve_has_one_name_however_it_was_asked_for_or_fitted(study):
+    table = add_line(study)
+    default, named = blood_of(study), blood_of(study, parent_fraction="hill+spline")
+    np.testing.assert_array_equal(default.parent.activity, named.parent.activity)
+    assayed = [300, 1200, 3600]  # too few to fit
+    edit_tsv(
+        table, lambda rows: rows.assign(**{FRACTION: rows[FRACTION][rows["time"].isin(assayed)]})
+    )
+    few = blood_of(study)
+    assert "interpolated" in few.method
+    assert default.choices == named.choices == few.choices == {"ParentFraction": "hill+spline"}
+
+
+@pytest.mark.parametrize("first", [0, 1200], ids=["curve", "late samples"])
+def test_parent_plasma_is_withheld_until_the_user_says_so(study, first):
+    table = add_line(study)
+    edit_tsv(table, lambda rows: rows[rows["time"] >= first])
+    edit_tsv(table, lambda rows: rows.assign(**{TOTAL: rows[TOTAL] * rows[FRACTION]}))
+    refused = load_scan(study.bids, "sub-01", study.derived).blood
+    assert (refused.parent, refused.samples) == (None, None)
+    assert "--parent-fraction none" in refused.samples_error.mend
+    blood = load_scan(study.bids, "sub-01", study.derived, parent_fraction="none").blood
+    true = np.interp(blood.samples.time, PLASMA.time, PLASMA.activity)
+    np.testing.assert_allclose(blood.samples.activity, true, rtol=1e-3)
+    if not first:
+        late = TIMING.mid[-8:]
+        np.testing.assert_allclose(blood.parent.integral(late), PLASMA.integral(late), 0.01)
+        assert blood.choices == {"ParentFraction": "none"}
+
+
+@pytest.mark.parametrize("delay", [-180, 290])
+def test_a_given_delay_holds_in_every_stage(study, delay):
+    table = add_line(study)
+    edit_tsv(table, lambda rows: rows[rows["time"] <= 4500])  # the rest is extrapolated
+
+    def results(seconds):
+        options = f"--blood-delay={seconds}s", "--calibrate", "samples", "--models", "1TCM"
+        assert study.run(*study.from_curves, *options) == 0
+        stored = read_tsv(next(study.out.rglob("*desc-input_blood.tsv")))
+        learnt = sidecar_of(study, "desc-blood_agreement")["MeasuredInput"]
+        numbers = [np.ravel(each) for each in learnt.values() if np.array(each).dtype == float]
+        assert numbers
+        fits = [volumes(study, model=name) for name in ("MA1", "1TCM", "subspace")]
+        return np.concatenate([stored["time"] + seconds, stored["parent"], *numbers, *fits])
+
+    on_time = results(0)
+    edit_tsv(table, lambda rows: rows.assign(time=rows["time"] - delay))
+    assert load_scan(study.bids, "sub-01", study.derived).blood.refusal
+    np.testing.assert_allclose(results(delay), on_time, rtol=1e-4, atol=1e-9)

@@ -5,7 +5,7 @@ import pytest
 
 from petsubspace.dataset import files
 from petsubspace.dataset.blood.measured import read_blood
-from reading import described
+from reading import described, said
 from studies import PLASMA, TIMING
 
 TOTAL, WHOLE = "plasma_radioactivity", "whole_blood_radioactivity"
@@ -52,7 +52,7 @@ def test_a_slip_in_any_row(read, columns, slip):
         refused += blood.parent is None
         if blood.parent:
             # The rise is so steep that a low first sample is possible, and does no harm.
-            assert row == 1 or f"line {row + 2} " in blood.warnings[0]
+            assert row == 1 or f"line {row + 2} " in said(blood, "warning")
             np.testing.assert_allclose(blood.parent.integral(LATE), clean, rtol=0.05)
     assert refused <= 4 or (columns, slip) == ([FRACTION], "times ten")
 
@@ -60,7 +60,7 @@ def test_a_slip_in_any_row(read, columns, slip):
 @pytest.mark.parametrize("seed", range(5))
 def test_noise_is_no_slip(read, seed):
     blood = read(sound(noise=0.15, seed=seed))
-    assert (blood.refusal, blood.warnings) == (None, ())
+    assert (blood.refusal, blood.findings) == (None, [])
 
 
 @pytest.mark.parametrize(
@@ -117,4 +117,4 @@ def test_any_mangled_table_gives_a_finite_input_or_a_reason(read, seed):
     if blood.parent:
         assert np.isfinite([blood.parent.activity, *blood.parent.errors]).all()
     assert bool(blood.parent) != bool(blood.refusal)
-    assert bool(blood.samples) != bool(blood.samples_refusal)
+    assert bool(blood.samples) != bool(blood.samples_error)

@@ -2,12 +2,7 @@ import numpy as np
 import pytest
 
 from petsubspace.errors import NoResultError
-from petsubspace.kinetics.blood.plausibility import (
-    UsualBlood,
-    check_columns,
-    check_input,
-    check_samples,
-)
+from petsubspace.kinetics.blood.plausibility import check_input, check_samples, summary
 from petsubspace.kinetics.blood.samples import Samples
 from petsubspace.kinetics.timing import FrameTiming
 from petsubspace.simulate.curves import JIAO_FRAMES, FengInput, Tissue, fine_time
@@ -42,11 +37,11 @@ def objection(check, *arguments):
     return ""
 
 
-def judge(tissue, timing=CARBON, totals=True, usual=None, **slips):
+def judge(tissue, timing=CARBON, totals=True, **slips):
     blood, brain = simulate(tissue, timing, **slips)
     blood = blood if totals else {"parent": blood["parent"]}
     check = check_samples if slips.get("drawn") else check_input
-    return objection(check, blood, brain, timing, usual or UsualBlood())
+    return objection(check, blood, brain, timing)
 
 
 @pytest.mark.parametrize("tissue", TISSUES.values(), ids=TISSUES)
@@ -87,7 +82,7 @@ def test_a_parent_that_truly_vanishes_quickly_passes_beside_its_metabolites():
     parent = Samples(time, total.value * np.exp(-time / 1200))
     brain = CARBON.average(time, TISSUES["trapped"].curve(time, parent.value))
     blood = {"parent": parent, "plasma": total, "whole_blood": total}
-    assert not objection(check_input, blood, brain, CARBON, UsualBlood())
+    assert not objection(check_input, blood, brain, CARBON)
 
 
 @pytest.mark.parametrize(("power", "cause"), [(-1, "not decay corrected"), (1, "twice")])
@@ -98,19 +93,17 @@ def test_fluorine_18_shows_a_wrong_correction_where_whole_blood_should_be_level(
     for slip, said in ((1, ""), (np.exp(power * FLUORINE.decay_rate * time), cause)):
         curves = {"parent": parent, "plasma": total, "whole_blood": total}
         blood = {name: Samples(time, slip * curve) for name, curve in curves.items()}
-        found = objection(check_input, blood, brain, FLUORINE, UsualBlood())
+        found = objection(check_input, blood, brain, FLUORINE)
         assert said in found if said else not found
 
 
-@pytest.mark.parametrize(("power", "cause"), [(-1, "not decay corrected"), (1, "twice")])
-def test_fluorine_18_shows_it_beside_the_other_scans_of_a_trapped_tracer(power, cause):
-    tissue, ratio = TISSUES["trapped"], {"ratio": Samples(DRAWN, DRAWN**0)}
-    supplies = [FengInput(rates=(2.5, 0.15, tail)) for tail in (0.014, 0.015, 0.016)]
-    others = [simulate(tissue, FLUORINE, supply=each)[0] | ratio for each in supplies]
-    usual = UsualBlood.of(others, FLUORINE.decay_rate)
-    assert not judge(tissue, FLUORINE, power=power)
-    assert cause in judge(tissue, FLUORINE, power=power, usual=usual)
-    assert not judge(tissue, FLUORINE, usual=usual)
+@pytest.mark.parametrize("power", [-1, 1])
+def test_the_summary_counts_decay_corrections(power):
+    sound, wrong = (
+        summary(simulate(TISSUES["trapped"], FLUORINE, each)[0], FLUORINE.decay_rate)
+        for each in (0, power)
+    )
+    assert wrong["LateFall"] - sound["LateFall"] == pytest.approx(-power)
 
 
 @pytest.mark.parametrize("tail", [0.008, 0.012, 0.04])
@@ -118,7 +111,7 @@ def test_fluorine_18_shows_it_beside_the_other_scans_of_a_trapped_tracer(power, 
 def test_fluorine_18_without_metabolites_may_fall_at_any_rate(tissue, tail):
     blood, brain = simulate(tissue, FLUORINE, supply=FengInput(rates=(2.5, 0.15, tail)))
     blood = dict.fromkeys(blood, blood["parent"])
-    assert not objection(check_input, blood, brain, FLUORINE, UsualBlood())
+    assert not objection(check_input, blood, brain, FLUORINE)
 
 
 def test_blood_on_another_clock_fits_no_kinetics():
@@ -132,25 +125,17 @@ def test_a_clock_that_is_minutes_off_is_named_with_its_offset(tissue):
 
 
 @pytest.mark.parametrize(
-    ("ratio", "side", "cause"),
+    ("ratio", "cause"),
     [
-        (1.3 + 0 * DRAWN, 0, ""),
-        (1.2 + 0.5 * np.exp(-DRAWN / 200), 1, ""),  # the tracer enters the cells
-        (0.9 - 0.6 * (FRACTION - 0.3), -1, ""),  # cells bind it, and not its metabolites
-        (1.3 * FRACTION, 0, "corrected for metabolites already"),
-        (1 / 1.3 + 0 * DRAWN, 0, "swapped"),
-        (1 / (1.2 + 0.8 * FRACTION), 1, "swapped"),
-        (1.6 + 0 * DRAWN, -1, "swapped"),
+        (1.3 + 0 * DRAWN, ""),
+        (1.2 + 0.5 * np.exp(-DRAWN / 200), ""),  # the tracer enters the cells
+        (0.9 - 0.6 * (FRACTION - 0.3), ""),  # cells bind it, and not its metabolites
+        (1.3 * FRACTION, "corrected for metabolites already"),
+        (1 / 1.3 + 0 * DRAWN, "swapped"),
     ],
 )
-def test_plasma_over_whole_blood_shows_a_wrong_column(ratio, side, cause):
-    blood = {"ratio": Samples(DRAWN, ratio), "parent_fraction": Samples(DRAWN, FRACTION)}
-    said = objection(check_columns, blood, UsualBlood(side))
+def test_plasma_over_whole_blood_shows_a_wrong_column(ratio, cause):
+    blood, brain = simulate(TISSUES["fast"])
+    blood |= {"ratio": Samples(DRAWN, ratio), "parent_fraction": Samples(DRAWN, FRACTION)}
+    said = objection(check_input, blood, brain, CARBON)
     assert cause in said if cause else not said
-
-
-def test_a_ratio_that_follows_the_fraction_in_every_scan_may_be_the_tracers():
-    curves = {"ratio": 1.5 * FRACTION, "parent_fraction": FRACTION, "whole_blood": 1 / DRAWN}
-    blood = {name: Samples(DRAWN, values) for name, values in curves.items()}
-    (doubt,) = check_columns(blood, UsualBlood.of([blood] * 3, CARBON.decay_rate))
-    assert "corrected for metabolites already" in doubt

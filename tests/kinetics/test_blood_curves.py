@@ -4,10 +4,9 @@ import numpy as np
 import pytest
 
 from petsubspace.kinetics.blood.activity import fit_activity
-from petsubspace.kinetics.blood.delay import undispersed
 from petsubspace.kinetics.blood.parent_curve import parent_plasma, require_cover
-from petsubspace.kinetics.blood.parent_fraction import best_curve, fit_fraction
-from petsubspace.kinetics.blood.samples import Samples
+from petsubspace.kinetics.blood.parent_fraction import DEFAULT_CURVE, fit_fraction
+from petsubspace.kinetics.blood.samples import Samples, undispersed
 from petsubspace.kinetics.plasma import TimeActivity
 from petsubspace.kinetics.solvers.basis import convolve
 from petsubspace.simulate.curves import JIAO_FRAMES, FengInput, fine_time
@@ -29,11 +28,10 @@ def test_each_curve_finds_its_own_kind(name):
     np.testing.assert_allclose(found.at(TIME[120:]), FALLS[name](TIME[120:]), atol=0.006)
 
 
-@pytest.mark.parametrize("name", ["hill", "exponentials"])
-def test_the_data_choose_the_curve(name):
-    noise = np.random.default_rng(0).normal(0, 0.004, (5, len(ASSAYED)))
-    scans = [Samples(ASSAYED, FALLS[name](ASSAYED) + each) for each in noise]
-    assert best_curve(scans, DECAY).startswith(name)
+@pytest.mark.parametrize("name", FALLS)
+def test_the_default_curve_follows_every_kind_of_fall(name):
+    found = fit_fraction(Samples(ASSAYED, FALLS[name](ASSAYED)), DEFAULT_CURVE, DECAY)
+    np.testing.assert_allclose(found.at(TIME[120:]), FALLS[name](TIME[120:]), atol=0.02)
 
 
 def test_a_spline_follows_what_no_falling_curve_can():
@@ -43,9 +41,8 @@ def test_a_spline_follows_what_no_falling_curve_can():
         - 0.04 * np.exp(-(np.log(ASSAYED / 1500) ** 2) * 2)
     )
     measured = Samples(ASSAYED, truth)
-    name = best_curve([measured], DECAY)
-    assert name.endswith("+spline")
-    np.testing.assert_allclose(fit_fraction(measured, name, DECAY).at(ASSAYED), truth, atol=0.015)
+    found = fit_fraction(measured, DEFAULT_CURVE, DECAY)
+    np.testing.assert_allclose(found.at(ASSAYED), truth, atol=0.015)
 
 
 def test_a_fraction_may_start_far_below_one():

@@ -1,74 +1,62 @@
-"""The raw blood tables of one injection, joined and fitted."""
+"""The blood tables of one injection, joined and fitted."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property
-from pathlib import Path
+from itertools import compress
 from typing import Any
 
 import numpy as np
 
 from petsubspace.arrays import Bools, Floats
-from petsubspace.dataset.blood.blood_files import is_venous
 from petsubspace.dataset.blood.sample_table import BLOOD, FRACTION, PARENT, PLASMA, BloodTable
 from petsubspace.dataset.sidecar.acquisition import Acquisition
 from petsubspace.errors import BadInputError, NoResultError
+from petsubspace.findings import Finding, Kind
 from petsubspace.kinetics.blood import parent_curve, parent_fraction
 from petsubspace.kinetics.blood.activity import ActivityFit, fit_activity
-from petsubspace.kinetics.blood.parent_fraction import FractionFit
+from petsubspace.kinetics.blood.parent_fraction import INTERPOLATE, FractionFit
 from petsubspace.kinetics.blood.samples import Samples
 from petsubspace.kinetics.plasma import Plasma
 from petsubspace.kinetics.quality import limits
 
 _PROCESSED_SPACING = 900.0  # a fitted curve's points are not independent samples
+_MOST_NAMED = 5
 
 
 class Tables:
-    """Tables that together describe one injection. Methods raise BadInputError."""
+    """Tables that together describe one injection, as one list of rows.
+
+    ``parent`` and ``samples`` raise BadInputError. ``points`` and ``curves`` give what they can.
+
+    Attributes:
+        findings: The list to which assumptions and warnings are added.
+        options: Those that shaped the input.
+        settings: Fields for its sidecar.
+    """
 
     def __init__(
-        self,
-        given: dict[Path, dict[str, Any]],
-        acquisition: Acquisition,
-        excluded: Sequence[float] = (),
+        self, tables: list[BloodTable], acquisition: Acquisition, findings: list[Finding]
     ) -> None:
-        venous = list(filter(is_venous, given))
-        if len(venous) == len(given):
-            raise BadInputError(venous[0], "is venous, and the input must be arterial.")
-        self.acquisition, self.end = acquisition, acquisition.timing.end[-1]
-        self.tables = [
-            BloodTable.read(path, fields, acquisition.injection, excluded)
-            for path, fields in given.items()
-            if path not in venous
-        ]
-        for moment in set(excluded).difference(*(table.excluded for table in self.tables)):
-            cause = f"has no sample at {moment:g} s, which --exclude-samples names."
-            raise BadInputError(self.tables[-1].path, cause)
-        for table in self.tables:
-            table.borrow_units(self.tables)
-        self.time = np.concatenate([table.time for table in self.tables])
-        self.notes = [f"{path.name} is venous, and was left out." for path in venous]
-        self.notes += [note for table in self.tables for note in table.notes]
-        self.warnings = [warning for table in self.tables for warning in table.warnings]
+        self.tables, self.acquisition, self.findings = tables, acquisition, findings
+        self.end, self.decay_rate = acquisition.timing.end[-1], acquisition.timing.decay_rate
+        self.time = np.concatenate([table.time for table in tables])
+        self.options: dict[str, Any] = {}
+        self.settings: dict[str, Any] = {}
 
     def _column(self, name: str) -> Floats:
-        rate = self.acquisition.timing.decay_rate
-        values = np.concatenate([table.column(name, rate) for table in self.tables])
+        """A column of all tables (rows,), as a fraction or in the unit of the PET data."""
+        values = np.concatenate([table.column(name, self.decay_rate) for table in self.tables])
         if name == FRACTION:
             return values
-        scale = self.acquisition.from_becquerels(corrected_to=0.0)
-        if not rate and any(table.clock for table in self.tables):
-            raise NoResultError(
-                "is on a later run's clock, which needs a known TracerRadionuclide."
-            )
-        return values * scale
+        return values * self.acquisition.from_becquerels(corrected_to=0.0)
 
     @contextmanager
     def _naming_the_file(self) -> Iterator[None]:
         try:
             yield
         except NoResultError as error:
-            raise BadInputError(self.tables[-1].path, str(error)) from error
+            raise BadInputError(self.tables[-1].path, error.sentence, error.mend) from error
 
 
 class ProcessedInput(Tables):
@@ -88,12 +76,15 @@ class ProcessedInput(Tables):
         return {}
 
     def curves(self) -> dict[str, Samples]:
-        """Whichever of the total activities span the scan."""
+        """Whichever of total plasma and whole blood span the scan."""
         found = {}
         for key, name in (("plasma", PLASMA), ("whole_blood", BLOOD)):
             with suppress(BadInputError, NoResultError):
                 found[key] = self._complete(name)
         return found
+
+    def method(self) -> str:
+        return "The arterial input was used as another tool had processed it."
 
     def _points(self, name: str) -> Samples:
         if not len((points := Samples.merged(self.time, self._column(name))).time):
@@ -108,36 +99,40 @@ class ProcessedInput(Tables):
 
 
 class Recordings(Tables):
-    """Raw samples. The options are those of `read_blood`."""
+    """Raw samples, drawn by hand or counted by an autosampler. The options are `read_blood`'s."""
 
     def __init__(
         self,
-        given: dict[Path, dict[str, Any]],
+        tables: list[BloodTable],
         acquisition: Acquisition,
-        excluded: Sequence[float] = (),
-        no_metabolites: bool = False,
-        curve: str = "auto",
-        dispersion: float | None = None,
+        findings: list[Finding],
+        no_metabolites: bool,
+        curve: str,
+        dispersion: float | None,
     ) -> None:
-        super().__init__(given, acquisition, excluded)
-        self.curve, self.rate = curve, acquisition.timing.decay_rate
-        for table in self.tables:
-            table.correct_dispersion(given[table.path], dispersion)
-        self.continuous = np.concatenate([table.continuous for table in self.tables])
-        self.dispersion = max(table.dispersion for table in self.tables)
+        super().__init__(tables, acquisition, findings)
+        self.curve = curve
+        self.continuous = np.concatenate([table.continuous for table in tables])
+        self.dispersion = max(table.correct_dispersion(dispersion) for table in tables)
         if dispersion and not self.dispersion:
-            self.warnings.append("--dispersion was not applied, since no autosampler was used.")
-        # A fraction that was measured is used, whatever the option says.
-        written = np.concatenate([table.values.get(FRACTION, []) for table in self.tables])
-        self.all_parent = no_metabolites and np.isin(np.nan_to_num(written), (0, 1, 100)).all()
+            self._say("warning", "--dispersion was not applied, since no autosampler was used.")
+        written = np.concatenate([table.values.get(FRACTION, []) for table in tables])
+        unmeasured = np.isin(np.nan_to_num(written), (0, 1, 100)).all()
+        self.all_parent = curve == "none" or (no_metabolites and unmeasured)
         if self.all_parent:
-            self.notes.append("All activity in plasma was taken as unchanged tracer.")
+            self._say("assumed", "All activity in plasma was taken as unchanged tracer.")
         elif no_metabolites:
-            self.warnings.append(
-                "The blood has a measured parent fraction, which was used despite --no-metabolites."
-            )
+            sentence = "The blood's measured parent fraction was used despite --no-metabolites."
+            self._say("warning", sentence, "To ignore it, use --parent-fraction none.")
+        self.excluded = sorted({moment for table in tables for moment in table.excluded})
+        self.corrected = not (self.all_parent or unmeasured)
+        self.options = {"dispersion": dispersion}
+        if not (no_metabolites and unmeasured):
+            self.options["parent_fraction"] = curve
+        self.settings = {"DispersionConstant": self.dispersion, "ExcludedSamples": self.excluded}
 
     def parent(self) -> Plasma:
+        """Parent plasma through the whole scan."""
         with self._naming_the_file():
             plasma, blood = self._kept
             if self._blood_fault and not all(PLASMA in table.values for table in self.tables):
@@ -146,66 +141,87 @@ class Recordings(Tables):
             reach = limits.BLOOD_REACH * self.time[np.isfinite(plasma + blood)].max(initial=-np.inf)
             known = np.isfinite(plasma) | (np.isfinite(blood) & (self.time <= reach))
             if not self.all_parent:
-                parent_curve.require_no_long_gap(self.fractions.time, "parent fraction")
-                known &= parent_curve.reached(self.fractions.time, self.time)
-            time = np.unique(self.time[known])
+                parent_curve.require_no_long_gap(self._fractions.time, "parent fraction")
+            time = np.unique(self.time[known & self._has_fraction(self.time)])
             level = np.interp(time, *self._activity.plasma, left=0)
             parent_curve.require_cover(Samples(time, level), self.end)
-            return parent_curve.parent_plasma(self._activity, self.fraction, self.end)
+            self.last_sample = time[-1]
+            return parent_curve.parent_plasma(self._activity, self._fraction, self.end)
 
     def samples(self) -> Samples:
-        """Parent plasma as it was drawn."""
+        """Parent plasma at the times when plasma was sampled."""
         with self._naming_the_file():
             time, plasma = Samples.merged(self.time, self._kept[0])
-            near = np.full(len(time), True)
-            if not self.all_parent:
-                near = parent_curve.reached(self.fractions.time, time)
-            if not near.any():
+            if not (near := self._has_fraction(time)).any():
                 raise NoResultError("has no plasma sample near the time of a measured fraction.")
-            return Samples(time[near], plasma[near] * self.fraction.at(time[near]))
+            return Samples(time[near], plasma[near] * self._fraction.at(time[near]))
 
     def points(self) -> dict[str, Samples]:
-        """Whatever was measured, can be read, and was kept."""
+        """The samples of each quantity that can be read, without their outliers."""
         found = {}
         with suppress(BadInputError, NoResultError):
-            found["parent_fraction"] = self.fractions
+            if not self.all_parent:
+                found["parent_fraction"] = self._fractions
         with suppress(BadInputError, NoResultError):
             for key, values in zip(("plasma", "whole_blood"), self._kept, strict=True):
                 found[key] = Samples.merged(self.time, values)
         return {key: points for key, points in found.items() if len(points.time)}
 
     def curves(self) -> dict[str, Samples]:
-        """Whichever of plasma, whole blood, their ratio and the parent fraction can be fitted."""
-        found = {}
-        with suppress(BadInputError, NoResultError):
-            paired = np.unique(self.time[np.isfinite(self._kept.sum(0))])
-            time, plasma = found["plasma"] = self._activity.plasma
-            ratio = self._activity.ratio
-            if np.isfinite(self._kept[1]).any():
-                found["whole_blood"] = Samples(time, plasma / np.interp(time, *ratio))
-            if len(paired := paired[paired >= ratio.time[0]]):
-                found["ratio"] = Samples(paired, np.interp(paired, *ratio))
-        with suppress(BadInputError, NoResultError):
+        """The fitted curves. Ask for them only after `parent` or `samples` has succeeded."""
+        plasma, ratio = self._activity.plasma, self._activity.ratio
+        found = {"plasma": plasma}
+        if np.isfinite(self._kept[1]).any():
+            whole = plasma.value / np.interp(plasma.time, *ratio)
+            found["whole_blood"] = Samples(plasma.time, whole)
+        paired = np.unique(self.time[np.isfinite(self._kept.sum(0)) & (self.time >= ratio.time[0])])
+        if len(paired):
+            found["ratio"] = Samples(paired, np.interp(paired, *ratio))
+        if not self.all_parent:
             time = np.linspace(0, self.end, 300)
-            if not self.all_parent:
-                found["parent_fraction"] = Samples(time, self.fraction.at(time))
+            found["parent_fraction"] = Samples(time, self._fraction.at(time))
         return found
 
-    @cached_property
-    def fractions(self) -> Samples:
-        """The measured parent fractions. Raises NoResultError."""
-        values = self._column(FRACTION)
-        parent_curve.measured_fractions(self.time, values)  # faults of the whole column come first
-        stray = parent_fraction.stray_fractions(self.time, values, self.rate)
-        return parent_curve.measured_fractions(self.time, self._without(FRACTION, values, stray))
+    def method(self) -> str:
+        """How `parent` was made, for a methods paragraph."""
+        both = np.isfinite(self._kept[1]).any()
+        sentences = [
+            f"Arterial plasma{', and its ratio to whole blood, were' if both else ' was'} fitted "
+            "by a smoothing spline that resists outliers."
+        ]
+        if self.dispersion:
+            sentences.append(
+                f"The autosampler was corrected for a dispersion of {self.dispersion:g} s."
+            )
+        if self.corrected:
+            sentences.append(f"The parent fraction was {self._fraction.description}.")
+        else:
+            sentences.append("No correction was made for metabolites.")
+        if self.excluded:
+            sentences.append(f"The number of samples excluded by hand was {len(self.excluded)}.")
+        if self.last_sample < 0.95 * self.end:
+            sentences.append(f"The input was extrapolated from {self.last_sample / 60:.0f} min on.")
+        return " ".join(sentences)
+
+    def _has_fraction(self, moments: Floats) -> Bools:
+        """At which ``moments`` (s) the parent fraction is known well enough."""
+        if self.all_parent:
+            return np.full(len(moments), True)
+        return parent_curve.reached(self._fractions.time, moments)
 
     @cached_property
-    def fraction(self) -> FractionFit:
-        """Their curve. Raises NoResultError."""
-        measured = Samples(np.zeros(1), np.ones(1)) if self.all_parent else self.fractions
-        if (name := self.curve) == "auto":
-            name = parent_fraction.best_curve([measured], self.rate)
-        return parent_fraction.fit_fraction(measured, name, self.rate)
+    def _fractions(self) -> Samples:
+        """The measured parent fractions, without their outliers."""
+        values = self._column(FRACTION)
+        parent_curve.measured_fractions(self.time, values)  # faults of the whole column come first
+        outliers = parent_fraction.outlying_fractions(self.time, values, self.decay_rate)
+        return parent_curve.measured_fractions(self.time, self._without(FRACTION, values, outliers))
+
+    @cached_property
+    def _fraction(self) -> FractionFit:
+        if self.all_parent:
+            return parent_fraction.fit_fraction(Samples(np.zeros(1), np.ones(1)), INTERPOLATE, 0)
+        return parent_fraction.fit_fraction(self._fractions, self.curve, self.decay_rate)
 
     @cached_property
     def _counted(self) -> Floats:
@@ -220,39 +236,42 @@ class Recordings(Tables):
             if (both := (plasma > 0) & (beside > 0)).any():
                 low, high = limits.PLASMA_OVER_BLOOD
                 if not low < np.median(plasma[both] / beside[both]) < high:
-                    cause = "has plasma and whole blood that are far apart. Check their units."
-                    raise BadInputError(self.tables[-1].path, cause)
+                    cause = "has plasma and whole blood that are far apart."
+                    raise BadInputError(self.tables[-1].path, cause, "Check their units.")
                 return np.array([plasma, blood])
         except BadInputError as error:
             self._blood_fault = error
-            self.warnings.append(f"Whole blood was not used. {error.brief}")
+            self._say("warning", f"Whole blood was not used. {error.sentence}", error.mend)
         return np.array([plasma, np.nan * plasma])
 
     @cached_property
     def _activity(self) -> ActivityFit:
-        return fit_activity(
-            self.time, self._counted, self.continuous, self.end + parent_curve.MARGIN
-        )
+        end = self.end + parent_curve.MARGIN
+        return fit_activity(self.time, self._counted, self.continuous, end)
 
     @cached_property
     def _kept(self) -> Floats:
+        """Plasma and whole blood (2, rows), with NaN for their outliers."""
         by_hand = ~self.continuous  # an autosampler's late counts jump by themselves
         parent_curve.require_no_jump(Samples.merged(self.time[by_hand], self._counted[0, by_hand]))
-        return np.array(
-            [*map(self._without, (PLASMA, BLOOD), self._counted, self._activity.strays)]
-        )
+        columns = map(self._without, (PLASMA, BLOOD), self._counted, self._activity.outliers)
+        return np.array(list(columns))
 
-    def _without(self, name: str, values: Floats, stray: Bools) -> Floats:
-        parts = np.split(stray, np.cumsum([len(table.time) for table in self.tables]))
-        said = [
-            sentence
-            for table, part in zip(self.tables, parts, strict=False)
-            for sentence in table.name_strays(name, part)
-        ]
-        if stray.sum() > max(limits.MOST_STRAY_SAMPLES, np.isfinite(values).sum() / 5):
+    def _without(self, name: str, values: Floats, outliers: Bools) -> Floats:
+        """A column with NaN for its outliers, which are named. Too many of them refuse it."""
+        if outliers.sum() > max(limits.MOST_OUTLIERS, np.isfinite(values).sum() / 5):
             raise NoResultError(
-                f"has {stray.sum()} values of {name} that do not fit the others, from "
-                f"{self.time[stray].min():g} s on. Check the values, units and times there."
+                f"has {outliers.sum()} values of {name} that do not fit the others, from "
+                f"{self.time[outliers].min():g} s on.",
+                "Check the values, units and times there.",
             )
-        self.warnings += said
-        return np.where(stray, np.nan, values)
+        rows = [(table, row) for table in self.tables for row in range(len(table.time))]
+        cells = [table.cell(name, row) for table, row in compress(rows, outliers)]
+        if len(cells) > _MOST_NAMED:
+            cells[_MOST_NAMED:] = [f"and {len(cells) - _MOST_NAMED} more"]
+        if cells:
+            self._say("warning", f"Outliers of {name} were left out: {'; '.join(cells)}.")
+        return np.where(outliers, np.nan, values)
+
+    def _say(self, kind: Kind, sentence: str, mend: str = "") -> None:
+        self.findings.append(Finding(kind, "blood", sentence, mend))

@@ -29,7 +29,7 @@ def write_blood(
     parent: Plasma,
     blood: TimeActivity | None = None,
 ) -> Path:
-    """Curves that share their times. No delay is applied."""
+    """Write parent plasma, its errors and whole blood, at times to which no delay is added."""
     curves = {"parent": parent.activity} | ({"whole_blood": blood.activity} if blood else {})
     if parent.errors is not None:
         curves |= zip(ERROR_COLUMNS, parent.errors, strict=True)

@@ -1,4 +1,4 @@
-"""Plasma and whole blood as two smooth curves, fitted together in a way that resists strays.
+"""Plasma and whole blood as two smooth curves, fitted together in a way that resists outliers.
 
 The log of plasma, and the log of its ratio to whole blood, are smoothing splines in the log of
 time. They are written as a Gaussian process, which gives each sample's leave-one-out residual, the
@@ -14,7 +14,7 @@ from petsubspace.arrays import Bools, Floats, Ints
 from petsubspace.kinetics.blood.samples import Samples
 from petsubspace.kinetics.quality import limits
 
-# The usual size, in logs, of each source of variance. The samples then move each of them.
+# The prior SD, in log activity, of each source of variance. The samples then refine each of them.
 _USUAL = {
     "bends of plasma around its peak": 5.0,
     "bends of plasma at any time": 0.4,
@@ -30,7 +30,7 @@ _CALIBRATION, _CROSS_CALIBRATION = 0.05, 0.3
 _ARRIVED, _RISEN = 0.05, 0.2  # shares of the peak
 _FIRST_PASS, _LATEST_ARRIVAL = 300.0, 900.0  # seconds
 # A sample counts for little once it is off by more than so many standard errors and this log.
-_STRAY_ERRORS, _STRAY_LOG = 4.0, 0.3
+_OUTLIER_ERRORS, _OUTLIER_LOG = 4.0, 0.3
 
 
 class ActivityFit(NamedTuple):
@@ -40,13 +40,13 @@ class ActivityFit(NamedTuple):
         plasma: Total plasma.
         ratio: Plasma over whole blood.
         errors: (modes, knots): independent relative errors of ``plasma``.
-        strays: (2, rows): the samples of plasma and of whole blood that the fit left out.
+        outliers: (2, rows): the samples of plasma and of whole blood that the fit left out.
     """
 
     plasma: Samples
     ratio: Samples
     errors: Floats
-    strays: Bools
+    outliers: Bools
 
 
 def fit_activity(time: Floats, counted: Floats, continuous: Bools, end: float) -> ActivityFit:
@@ -70,8 +70,8 @@ def fit_activity(time: Floats, counted: Floats, continuous: Bools, end: float) -
 
     # No curve rises, far above its peak, before that peak.
     after = (when > arrival) & np.isfinite(rough)
-    strays = after & ((values <= 0) | ((when < peak) & (values > limits.STRAY_FACTOR * height)))
-    kind, row = np.nonzero(after & (values > 0) & ~strays)
+    outliers = after & ((values <= 0) | ((when < peak) & (values > limits.OUTLIER_FACTOR * height)))
+    kind, row = np.nonzero(after & (values > 0) & ~outliers)
     logs = np.log(values[kind, row] / height)
     tail = np.geomspace(peak - arrival, max(end, when[after].max()) - arrival, 30) + arrival
     knots, at = np.unique(np.r_[when[row], when[after], tail].round(3), return_inverse=True)
@@ -98,9 +98,9 @@ def fit_activity(time: Floats, counted: Floats, continuous: Bools, end: float) -
     # An uneven injection can put a whole sample of the first pass well off the curve.
     whole = np.r_[np.bincount(row)[row] == 1, together.any(0)]
     uneven = whole & ((when[row] < min(peak, _FIRST_PASS) + 60) @ ways > 0)
-    least = np.where(uneven, np.log(limits.STRAY_FACTOR), _STRAY_LOG)
-    slips = _slips(logs, fixed + np.tensordot(usual**2, parts, 1), ways, least)
-    fixed += (ways * slips) @ ways.T
+    least = np.where(uneven, np.log(limits.OUTLIER_FACTOR), _OUTLIER_LOG)
+    extra = _outlier_variances(logs, fixed + np.tensordot(usual**2, parts, 1), ways, least)
+    fixed += (ways * extra) @ ways.T
     variances = _likeliest(logs, fixed, np.array(parts), usual) ** 2
     prior = np.tensordot(np.r_[1, variances][: len(curves)], curves, 1)
     seen = fixed + np.tensordot(variances, parts, 1)
@@ -108,15 +108,15 @@ def fit_activity(time: Floats, counted: Floats, continuous: Bools, end: float) -
     plasma, relative = np.split(np.exp(gain @ logs), 2)
     sizes, modes = np.linalg.eigh((prior - gain @ reading @ prior)[: len(knots), : len(knots)])
 
-    strays &= ~by_machine  # whose late counts may well be negative
-    strays[kind, row] = ways @ slips > np.log(limits.STRAY_FACTOR) ** 2
+    outliers &= ~by_machine  # whose late counts may well be negative
+    outliers[kind, row] = ways @ extra > np.log(limits.OUTLIER_FACTOR) ** 2
     before = Samples.merged(when[when <= arrival], rough[when <= arrival])
     start = np.where(before.value < _RISEN * height, before.value, 0).clip(0)
     return ActivityFit(
         Samples(np.r_[before.time, knots], np.r_[start, height * plasma]),
         Samples(knots, ratio * relative),
         np.pad((modes * np.sqrt(sizes.clip(0))).T, [(0, 0), (len(start), 0)]),
-        strays[:, bins] & np.isfinite(counted),
+        outliers[:, bins] & np.isfinite(counted),
     )
 
 
@@ -149,10 +149,10 @@ def _landmarks(rough: Samples) -> tuple[float, float, float]:
 
 
 def _curve_covariances(age: Floats, peak: float, first_pair: float) -> list[Floats]:
-    """Of the logs of plasma and of the ratio, at these seconds since the tracer's arrival.
+    """Prior covariances of log plasma and of the log ratio, at ``age`` seconds since arrival.
 
-    The first holds what they may freely do late: plasma may follow any power of time times an
-    exponential. The others follow the order of `_USUAL`.
+    The first holds the trends that are not smoothed away: plasma may follow any power of time times
+    an exponential. The others are the bends and the drift, in the order of `_USUAL`.
     """
 
     def walk(axis: Floats, order: int, weights: Floats | float = 1.0) -> Floats:
@@ -179,19 +179,26 @@ def _curve_covariances(age: Floats, peak: float, first_pair: float) -> list[Floa
     ]
 
 
-def _slips(logs: Floats, covariance: Floats, ways: Floats, least: Floats) -> Floats:
-    """The variance (ways,) to add to each count and to each whole sample, the worst first."""
-    slips = np.zeros(ways.shape[1])
+def _outlier_variances(logs: Floats, covariance: Floats, ways: Floats, least: Floats) -> Floats:
+    """The extra variance (ways,) that lets the curves pass by each outlier, found worst first.
+
+    Args:
+        logs: (counts,), of the activities.
+        covariance: (counts, counts), of the logs if none is an outlier.
+        ways: (counts, ways): what can be wrong, which is one count or both counts of one sample.
+        least: (ways,): an error below this log is never an outlier.
+    """
+    extra = np.zeros(ways.shape[1])
     for _ in logs:
-        solved = linalg.solve(covariance + (ways * slips) @ ways.T, ways, assume_a="pos")
+        solved = linalg.solve(covariance + (ways * extra) @ ways.T, ways, assume_a="pos")
         precision = np.vecdot(solved.T, ways.T)
         off = logs @ solved / precision  # from what all the other samples predict
-        excess = off**2 - np.maximum(_STRAY_ERRORS**2 / precision, least**2)
+        excess = off**2 - np.maximum(_OUTLIER_ERRORS**2 / precision, least**2)
         if excess.max() <= 0:
             break
         worst = np.argmax(off**2 * precision * (excess > 0))
-        slips[worst] += off[worst] ** 2
-    return slips
+        extra[worst] += off[worst] ** 2
+    return extra
 
 
 def _likeliest(logs: Floats, fixed: Floats, parts: Floats, usual: Floats) -> Floats:

@@ -22,23 +22,23 @@ ERROR_MODES = 6  # these hold over 95% of the variance of V_T
 
 
 def measured_fractions(time: Floats, fraction: Floats) -> Samples:
-    """The samples in the columns ``time`` (s) and ``fraction``, (rows,) with NaN for none."""
+    """The assays in a table's ``time`` (s) and ``fraction`` (rows,), if they can be a parent's."""
     # Tables often open with zeros from before the tracer's arrival, which measure nothing.
     fraction = np.where((time <= _FIRST_PASS) & (fraction == 0), np.nan, fraction)
     if not np.isfinite(fraction[time > 0]).any():
         raise NoResultError(
-            "holds no metabolite_parent_fraction. If the tracer has no metabolites in plasma, "
-            "use --no-metabolites."
+            "holds no metabolite_parent_fraction.",
+            "If the tracer has no metabolites in plasma, use --no-metabolites.",
         )
     measured = Samples.merged(time, fraction)
     share = measured.value
     if ((share == 0) & (np.r_[1, share[:-1]] > _NEARLY_NO_PARENT)).any():
-        raise NoResultError("has a metabolite_parent_fraction that drops to 0. Write n/a for none.")
+        raise NoResultError("has a parent fraction that drops to 0.", "Write n/a for none.")
     early, late = np.array_split(share, 2)
     if len(late) and np.median(late) - np.median(early) > limits.MOST_FRACTION_RISE:
         raise NoResultError(
-            "has a metabolite_parent_fraction that rises overall. It must be the share of "
-            "unchanged tracer, not of metabolites, and in one unit throughout."
+            "has a metabolite_parent_fraction that rises overall.",
+            "It must be the share of unchanged tracer, not of metabolites, in one unit throughout.",
         )
     return measured
 
@@ -57,44 +57,47 @@ def require_cover(samples: Samples, scan_end: float) -> None:
     if time[-1] < limits.LEAST_BLOOD_COVER * scan_end:
         raise NoResultError(
             f"gives parent plasma only until {time[-1]:g} s of a {scan_end:g} s scan, too early "
-            "to extrapolate. Plasma and parent fraction must reach the scan's last part, with "
-            "times in seconds."
+            "to extrapolate.",
+            "Plasma and parent fraction must reach the scan's last part, with times in seconds.",
         )
     if activity.max() <= 0:
         raise NoResultError("holds no positive plasma activity.")
     risen = np.argmax(activity > activity.max() / 5)
     if time[risen] < -limits.EARLIEST_BLOOD:
         raise NoResultError(
-            f"has tracer in the blood {-time[risen]:g} s before the injection. Check "
-            "InjectionStart, and that the blood's times count from TimeZero."
+            f"has tracer in the blood {-time[risen]:g} s before the injection.",
+            "Check InjectionStart and that the blood is timed from TimeZero, or use --blood-delay.",
         )
     # Under a constant infusion there is no peak to miss: the curve goes on rising.
     sudden = activity[risen] > limits.NEAR_PEAK * activity.max()
     if risen and sudden and time[risen] - time[risen - 1] > limits.LONGEST_STEP_TO_PEAK:
         raise NoResultError(
-            f"misses the peak: its first sample with tracer is at {time[risen]:g} s. "
-            "Add the early samples; late ones alone serve --calibrate samples."
+            f"misses the peak: its first sample with tracer is at {time[risen]:g} s.",
+            "Add the early samples; late ones alone serve --calibrate samples.",
         )
     require_no_long_gap(time, "plasma sample")
 
 
 def require_no_jump(plasma: Samples) -> None:
-    """Raise NoResultError if a run of ``plasma`` is in another unit, which no fit can tell."""
+    """Raise NoResultError if ``plasma`` steps to another level, as when its unit changes."""
     late = (plasma.time > limits.JUMPS_FROM) & (plasma.value > 0)
     time, level = plasma.time[late][1:-1], median_filter(plasma.value[late], 3)[1:-1]
     spacing, change = time[1:] / time[:-1], level[1:] / level[:-1]
     up, down = limits.LARGEST_JUMPS
     sudden = (change > np.maximum(up, 2 * spacing)) | (change < np.minimum(down, spacing**-4))
-    for step in np.flatnonzero(sudden):
+    if sudden.any():
+        step = sudden.argmax()
         raise NoResultError(
             f"has plasma that jumps by a factor of {change[step]:.3g} between {time[step]:g} and "
-            f"{time[step + 1]:g} s after the injection. Check the values, units and times there."
+            f"{time[step + 1]:g} s after the injection.",
+            "Check the values, units and times there.",
         )
 
 
 def require_no_long_gap(time: Floats, what: str) -> None:
-    """Raise NoResultError if ``what`` was measured at a ``time`` (s) too long after the last."""
-    for start, end in _long_gaps(time):
+    """Raise NoResultError if the ``time`` (s) of the samples of ``what`` leaves a long gap."""
+    if len(gaps := _long_gaps(time)):
+        start, end = gaps[0]
         raise NoResultError(f"has no {what} between {start:g} and {end:g} s, too long to bridge.")
 
 
@@ -137,6 +140,7 @@ def parent_plasma(activity: ActivityFit, fraction: FractionFit, scan_end: float)
 
 
 def _long_gaps(time: Floats) -> Floats:
+    """The start and end (gaps, 2) of each gap, from the injection on, that no curve can bridge."""
     time = np.union1d(0, time[time > 0])
     longest = np.maximum(time[:-1] + limits.FREE_BLOOD_GAP, limits.BLOOD_GAP_FACTOR * time[:-1])
     return np.c_[time[:-1], time[1:]][time[1:] > longest]

@@ -1,8 +1,7 @@
 """The share of plasma's activity that is unchanged tracer, as a falling curve."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
 from itertools import product
 
 import numpy as np
@@ -27,6 +26,14 @@ CURVES: dict[str, Callable[[Floats, Floats, Floats], Floats]] = {
 }
 # Real fractions often depart from every one of them. A name with this ending lets the curve do so.
 ADJUSTED = "+spline"
+DEFAULT_CURVE = "hill+spline"
+_IN_WORDS = {
+    "hill": "a Hill function",
+    "sigmoid": "a sigmoid",
+    "power": "a power function",
+    "exponentials": "two exponentials",
+    DEFAULT_CURVE: "a Hill function plus a spline for what that missed",
+}
 _DEPARTURE, _BUMP_WIDTH = 0.06, 0.7  # the width is in the log of time
 _BUMPS = np.log(120) + _BUMP_WIDTH * np.arange(1, 8)
 
@@ -38,9 +45,8 @@ _STARTS = np.array([*product([0, -10, -20], np.arange(-3, 3.1, 0.5), range(-2, 3
 # An assay's error is a steady part and one that grows as the nuclide decays. These, and the
 # departure, are multiples of sqrt(f (1 - f)), as for counts that are split in two.
 _STEADY_ERROR, _COUNTING_ERROR = 0.02, 0.01
-_FREEDOM = 8.0  # of Student's t, whose tails let the curve pass by a stray sample
+_FREEDOM = 8.0  # of Student's t, whose tails let the curve pass by an outlier
 _FAR = 0.15  # no assay is off by as much
-_CLEARLY_BETTER = 1.25  # than Hill's curve, which most laboratories use, another must predict
 _MOST_ASSAYS = 200  # a table with more was filled in, and is thinned
 _STEP = 1e-5
 
@@ -50,18 +56,16 @@ class FractionFit:
     """A curve of the parent fraction.
 
     Attributes:
-        name: Of the curve that was fitted, or `INTERPOLATE`.
+        description: What was done to the samples, for a methods paragraph.
         curve: From a point and times (moments,) in seconds to the fractions (moments,).
         point: (parameters,).
         errors: (modes, parameters): independent errors of ``point``.
-        misfit: How badly each sample is predicted by the others, summed.
     """
 
-    name: str
+    description: str
     curve: Callable[[Floats, Floats], Floats]
     point: Floats
     errors: Floats
-    misfit: float = 0.0
 
     def at(self, moments: Floats) -> Floats:
         """The fractions (moments,) at ``moments``, in seconds since injection."""
@@ -73,41 +77,44 @@ class FractionFit:
         return (moved - self.curve(self.point, moments)) / _STEP
 
 
-def stray_fractions(time: Floats, fraction: Floats, decay_rate: float) -> Bools:
+def outlying_fractions(time: Floats, fraction: Floats, decay_rate: float) -> Bools:
     """Which rows (rows,) hold a fraction that is impossible, or far from the curve of the others.
 
     Args:
         time: (rows,), in seconds since injection.
-        fraction: (rows,). NaN is never stray.
+        fraction: (rows,). NaN is no outlier.
         decay_rate: The nuclide's, in 1/s.
     """
-    stray = (fraction < -_FAR / 3) | (fraction > 1 + _FAR)
-    measured = Samples.merged(time, np.where(stray | (fraction == 0), np.nan, fraction))
+    outliers = (fraction < -_FAR / 3) | (fraction > 1 + _FAR)
+    measured = Samples.merged(time, np.where(outliers | (fraction == 0), np.nan, fraction))
     if len(measured.time) > len(_USUAL):
         curve = fit_fraction(measured, "hill", decay_rate).at(time)
         low, high = np.sort([curve, fraction], 0)
-        stray |= (high > limits.STRAY_FACTOR * low + _FAR / 3) & (fraction != 0)
-    return stray
+        outliers |= (high > limits.OUTLIER_FACTOR * low + _FAR / 3) & (fraction != 0)
+    return outliers
 
 
 def fit_fraction(measured: Samples, name: str, decay_rate: float) -> FractionFit:
-    """Fit one of `CURVES` in a way that resists stray samples, or interpolate.
+    """Fit one of `CURVES` in a way that resists outliers, or interpolate.
 
     Args:
         measured: Fractions from 0 to 1.
-        name: A key of `CURVES`, which may end in `ADJUSTED`, or `INTERPOLATE`.
+        name: A key of `CURVES`, `DEFAULT_CURVE` or `INTERPOLATE`.
         decay_rate: The nuclide's, in 1/s.
     """
     time, share = (each[:: 1 + len(each) // _MOST_ASSAYS] for each in measured)
     level = np.clip(median_filter(share, 3, mode="nearest"), 0, 1)
-    noise = _split(level) * np.hypot(_STEADY_ERROR, _COUNTING_ERROR * np.exp(decay_rate * time / 2))
+    noise = _binomial_sd(level) * np.hypot(
+        _STEADY_ERROR, _COUNTING_ERROR * np.exp(decay_rate * time / 2)
+    )
     if name == INTERPOLATE or len(time) < len(_USUAL) or (share == 1).all():
 
         def through(values: Floats, moments: Floats) -> Floats:
-            start = int(time[0] > 0)  # all is parent at the injection, unless it was measured then
-            return Samples(np.r_[[0] * start, time], np.r_[[1] * start, values]).through(moments)
+            if time[0] > 0:  # all is parent at the injection, unless it was measured then
+                return Samples(np.r_[0, time], np.r_[1, values]).through(moments)
+            return Samples(time, values).through(moments)
 
-        return FractionFit(INTERPOLATE, through, share, np.diag(noise * (share != 1)))
+        return FractionFit("interpolated", through, share, np.diag(noise * (share != 1)))
 
     falling = CURVES[name.removesuffix(ADJUSTED)]
     bumps = _BUMPS if name.endswith(ADJUSTED) else _BUMPS[:0]
@@ -119,7 +126,7 @@ def fit_fraction(measured: Samples, name: str, decay_rate: float) -> FractionFit
         with np.errstate(over="ignore"):
             plain = start * falling(moments / np.exp(log_time), expit(logit), np.exp(log_shape))
         shapes = np.exp(-(((np.log(moments + 120) - bumps[:, None]) / _BUMP_WIDTH) ** 2))
-        return plain + _DEPARTURE * _split(plain) * (point[..., 4:] @ shapes)
+        return plain + _DEPARTURE * _binomial_sd(plain) * (point[..., 4:] @ shapes)
 
     def residuals(point: Floats) -> Floats:
         off = _student((curve(point, time) - share) / noise, _FREEDOM)
@@ -132,7 +139,7 @@ def fit_fraction(measured: Samples, name: str, decay_rate: float) -> FractionFit
     starts = np.pad(_STARTS, [(0, 0), (0, len(bumps))])
     point, scale = starts[(residuals(starts) ** 2).sum(1).argmin()], 1.0
     for _ in range(2):
-        noise = noise * np.sqrt(max(scale, 1))  # or a noisy assay would be all strays
+        noise = noise * np.sqrt(max(scale, 1))  # or a noisy assay would be all outliers
         point = leastsq(residuals, point, Dfun=slopes, full_output=True, ftol=1e-6)[0]
         left, jacobian = residuals(point)[: len(time)], slopes(point)
         covariance = np.linalg.inv(jacobian.T @ jacobian)
@@ -140,24 +147,7 @@ def fit_fraction(measured: Samples, name: str, decay_rate: float) -> FractionFit
         # The residuals set the size of the noise, with the assumed size worth two more samples.
         scale = (np.minimum(left**2, _FREEDOM).sum() + 2) / (spare.sum() + 2)
     errors = np.linalg.cholesky(scale * covariance).T
-    missed = np.minimum(np.abs(curve(point, time) - share) / spare, _FAR)
-    return FractionFit(name, curve, point, errors, float(missed @ missed))
-
-
-def best_curve(scans: Sequence[Samples], decay_rate: float) -> str:
-    """The name of the curve that best predicts each fraction of these scans from the others.
-
-    Args:
-        scans: The measured fractions of each.
-        decay_rate: The nuclide's, in 1/s.
-    """
-
-    @cache
-    def misfit(name: str) -> float:
-        return sum(fit_fraction(each, name, decay_rate).misfit for each in scans)
-
-    plain = min(CURVES, key=lambda name: misfit(name) * (1 if name == "hill" else _CLEARLY_BETTER))
-    return min(plain, plain + ADJUSTED, key=misfit)
+    return FractionFit(f"fitted by {_IN_WORDS[name]}", curve, point, errors)
 
 
 def _student(off: Floats, freedom: float) -> Floats:
@@ -165,5 +155,6 @@ def _student(off: Floats, freedom: float) -> Floats:
     return np.sign(off) * np.sqrt((freedom + 1) * np.log1p(off**2 / freedom))
 
 
-def _split(fraction: Floats) -> Floats:
+def _binomial_sd(fraction: Floats) -> Floats:
+    """The binomial SD of a fraction, with a floor so that 0 and 1 are not taken as exact."""
     return np.sqrt(np.abs(fraction * (1 - fraction)) + 0.01)

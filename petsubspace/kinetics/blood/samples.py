@@ -17,7 +17,7 @@ class Samples(NamedTuple):
 
     @classmethod
     def merged(cls, time: Floats, values: Floats) -> "Samples":
-        """Of ``time`` (s) and ``values`` (rows,) in any order, less NaN, with repeats averaged."""
+        """Sort ``values`` (rows,) by ``time`` (s), drop NaN, and average those of one time."""
         measured = np.isfinite(time + values)
         moments, which = np.unique(time[measured], return_inverse=True)
         return cls(moments, np.bincount(which, values[measured]) / np.bincount(which))
@@ -31,7 +31,7 @@ class Samples(NamedTuple):
         return float(-np.polyfit(late, np.interp(late, time, np.log(value)), 1)[0])
 
     def through(self, moments: Floats) -> Floats:
-        """At ``moments`` (s), a cubic that never overshoots and then falls as its last half did."""
+        """Interpolate at ``moments`` (s) by a monotone cubic, and extrapolate by `late_fall`."""
         if len(self.time) == 1:
             return np.full(len(moments), self.value[0])
         inside = PchipInterpolator(*self)(np.clip(moments, self.time[0], self.time[-1]))
@@ -53,7 +53,7 @@ def undispersed(time: Floats, activity: Floats, seconds: float) -> Floats:
     known = Samples.merged(time, activity)
     if len(known.time) < 3:
         return activity
-    steady = ndimage.median_filter(known.value, 3, mode="nearest")  # against a stray count
+    steady = ndimage.median_filter(known.value, 3, mode="nearest")  # against an outlying count
     steady = ndimage.gaussian_filter1d(
         steady, _SMOOTHING / np.quantile(np.diff(known.time), 0.25), mode="nearest"
     )

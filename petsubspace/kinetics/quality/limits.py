@@ -96,8 +96,8 @@ PLASMA_OVER_BLOOD = (0.02, 5.0)
 MOST_DISPERSION = 60.0
 # Once the first pass is over, plasma changes by neither factor from one sample to a near one.
 JUMPS_FROM, LARGEST_JUMPS = 170.0, (4.0, 1 / 6)
-# More strays than this, and than a fifth of the samples, are a fault of the table and no slips.
-MOST_STRAY_SAMPLES = 2
+# More outliers than this, and than a fifth of the samples, are a fault of the whole table.
+MOST_OUTLIERS = 2
 
 # --- The blood-free estimate and the input model
 
@@ -216,8 +216,8 @@ MOST_ONE_TISSUE_BIAS = 0.15
 
 # --- Blood: --trust-blood overrules these
 
-# Brain over parent plasma, in area and late in the scan. A brain holds at least its own blood.
-BRAIN_OVER_PLASMA_AREA, BRAIN_OVER_LATE_PLASMA = (0.04, 150.0), (0.1, 500.0)
+# Brain over parent plasma, late in the scan. A brain holds at least its own blood.
+BRAIN_OVER_LATE_PLASMA = (0.1, 500.0)
 # In these seconds the brain holds at least its blood, and takes up no more than its flow (1/s).
 EARLY_UPTAKE_SECONDS, LEAST_EARLY_AREA, FASTEST_UPTAKE = (180.0, 420.0), 0.018, 1.5 / 60
 # Most sound blood gives the brain's curve within the first share, and all of four tracers within
@@ -239,9 +239,6 @@ STEEPEST_BLOOD_POWER = 1.3
 BRAIN_LAG, QUICK_WASHOUT = 0.6, 0.7
 # By the end of a scan this long, metabolites keep whole blood nearly level.
 LEVEL_BLOOD_FROM = 6000.0
-# A tail that differs from those of like scans by this share of a slow decay, and by so many of
-# their standard deviations, is taken for a wrong correction.
-UNLIKE_TAIL, UNLIKE_TAIL_DEVIATIONS = 0.6, 3.0
 # Plasma is clearly above or below whole blood beyond this log of their ratio.
 CLEAR_RATIO = 0.08
 # Metabolites have taken over once the parent fraction has fallen by this log.
@@ -303,7 +300,7 @@ LARGEST_UNSEEN_ERROR = 0.02
 
 # A sample that is off by this factor, and beyond its errors, is left out and named. Sound samples
 # of three cohorts lie within 1.7 of the curve.
-STRAY_FACTOR = 2.0
+OUTLIER_FACTOR = 2.0
 # An input whose area has a larger relative error is withheld. Real ones have 1 to 3%.
 MOST_AREA_ERROR = 0.15
 # A delay with a wider 95% interval is no better than none.
@@ -377,6 +374,9 @@ BRAIN_SPILL_DOUBT = 0.03
 FEWEST_PEERS = 5
 # Iglewicz and Hoaglin's limit for the modified z-score.
 OUTLIER_Z = 3.5
+# Blood is compared between so many scans of a tracer. A wrong decay correction changes the late
+# fall by the nuclide's decay rate, so a fall is flagged if it is off by this share of that rate.
+FEWEST_BLOOD_PEERS, UNLIKE_TAIL = 3, 0.6
 # Test and retest are unlike if they differ this many times as much as the median subject's do,
 # which is 3.4 SDs of a normal difference.
 UNLIKE_RETEST_RATIO = 5.0

@@ -1,0 +1,54 @@
+"""Faults of a scan's blood that only the study's other scans of that tracer can show."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from petsubspace.kinetics.quality import limits
+
+_MAD_TO_SD = 1.4826
+
+
+def flag_blood(
+    scans: pd.DataFrame, sidecars: Mapping[str, Mapping[str, Any]]
+) -> tuple[pd.Series, list[str]]:
+    """The column ``outlier_blood``, and a remark on each likely cause. No value is changed.
+
+    Args:
+        scans: With the columns ``scan`` and ``tracer``.
+        sidecars: Each scan's ``desc-input_blood.json``, by the scan's name, if it has one.
+    """
+    fields = ["PlasmaOverWholeBlood", "LateFall", "LateFallOf"]
+    blood = pd.DataFrame([sidecars.get(name, {}) for name in scans["scan"]], scans.index, fields)
+    ratio = np.log(blood["PlasmaOverWholeBlood"].astype(float))
+    unlike = _departure(ratio, [scans["tracer"]], 2 * limits.CLEAR_RATIO)
+    peers = [scans["tracer"], blood["LateFallOf"].astype(str)]
+    tail = _departure(blood["LateFall"].astype(float), peers, limits.UNLIKE_TAIL)
+    causes = {
+        "has its plasma on the other side of whole blood than in the tracer's other scans. The two "
+        "columns may be swapped": ratio * (ratio - unlike) < 0,
+        "falls faster, late in the scan, than in the tracer's other scans. It may lack its decay "
+        "correction": tail > 0,
+        "falls more slowly, late in the scan, than in the tracer's other scans. It may be decay "
+        "corrected twice": tail < 0,
+    }
+    remarks = [
+        f"The blood of {', '.join(scans['scan'][flagged])} {cause}. Its results were kept."
+        for cause, flagged in causes.items()
+        if flagged.any()
+    ]
+    return pd.DataFrame(causes).any(axis=1).astype(int), remarks
+
+
+def _departure(values: pd.Series, peers: list[pd.Series], least: float) -> pd.Series:
+    """Each outlier's difference from the median of its ``peers``, and 0 for all other values.
+
+    An outlier differs by more than ``least``, and has a high modified z-score.
+    """
+    difference = values - values.groupby(peers).transform("median")
+    spread = _MAD_TO_SD * difference.abs().groupby(peers).transform("median")
+    enough = values.groupby(peers).transform("count") >= limits.FEWEST_BLOOD_PEERS
+    far = difference.abs() > np.maximum(least, limits.OUTLIER_Z * spread)
+    return difference.where(enough & far, 0.0)
