@@ -24,7 +24,7 @@ def test_every_flag_choice_and_exit_code_is_in_the_manual():
             next(f for f in action.option_strings if f[1] == "-"),
             *(action.choices or ()),
         ):
-            assert re.search(rf"(?<![\w-]){word}(?![\w-])", usage), word
+            assert re.search(rf"(?<![\w-]){re.escape(word)}(?![\w-])", usage), word
     assert all(f"| {code} |" in usage for code in EXIT_CODES)
 
 

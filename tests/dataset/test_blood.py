@@ -166,7 +166,7 @@ def test_a_processed_curve_wins_and_the_raw_samples_calibrate(study, table, fold
     files.write_table(path, pd.DataFrame(curves))
     units = {"time": {"Units": ["s"]}, column: {"Units": ["Bq"]}, WHOLE: {"Units": ["Bq"]}}
     files.write_json(path.with_suffix(".json"), units)
-    blood = blood_of(study, "-d", study.derived, parent_fraction="exponentials")
+    blood = blood_of(study, "-d", study.derived, parent_fraction="interpolate")
     np.testing.assert_allclose(blood.parent.integral(LATE), 2 * PLASMA.integral(LATE), 1e-6)
     np.testing.assert_allclose(blood.whole_blood.integral(LATE), 3 * PLASMA.integral(LATE), 1e-6)
     assert blood.samples.activity[-1] == pytest.approx(PLASMA.activity[5400], rel=0.005)
