@@ -37,10 +37,10 @@ FALLS = [
 # Whether whole blood was counted, the share of samples that are off by about 30%, and the noise.
 CASES = {
     "Plasma and whole blood": (True, 0.0, 1.0),
-    "One sample in 30 astray": (True, 1 / 30, 1.0),
+    "One sample in 30 an outlier": (True, 1 / 30, 1.0),
     "Twice the noise": (True, 0.0, 2.0),
     "Plasma alone": (False, 0.0, 1.0),
-    "Plasma alone, one in 30 astray": (False, 1 / 30, 1.0),
+    "Plasma alone, one in 30 an outlier": (False, 1 / 30, 1.0),
 }
 
 

@@ -1,6 +1,6 @@
 """Fitted raw blood beside interpolation and another tool's input, on a real cohort.
 
-python benchmarks/raw_blood.py BIDS_DIR CURVES_DIR [PROCESSED_BLOOD_DIR]
+python benchmarks/raw_blood.py BIDS_DIR CURVES_DIR [PROCESSED_BLOOD_DIR] [--trust-blood]
 
 It scores the parent fraction with each sample left out in turn, the test-retest variability of
 MA1's V_T, and the fits of 2TCM, and it times a scan.
@@ -23,7 +23,7 @@ from petsubspace.dataset.blood.measured import read_blood
 from petsubspace.dataset.curves.regional_curves import Regions
 from petsubspace.dataset.names import ScanName
 from petsubspace.kinetics.blood.parent_curve import from_injection
-from petsubspace.kinetics.blood.parent_fraction import INTERPOLATE, fit_fraction
+from petsubspace.kinetics.blood.parent_fraction import DEFAULT_CURVE, INTERPOLATE, fit_fraction
 from petsubspace.kinetics.blood.samples import Samples
 from petsubspace.kinetics.fit import Fit
 from petsubspace.kinetics.models.shared.compartments import MOST_BLOOD
@@ -80,10 +80,10 @@ def seconds_for(bids: Path, name: str, scan: LoadedScan) -> dict[str, str]:
         find_blood(ScanName(name), Settings(bids, bids)),
         acquisition_of(ScanName(name), bids),
     )
-    curve, evidence, spent = scan.blood.choices["ParentFraction"], scan.evidence(), {}
+    evidence, spent = scan.evidence(), {}
     tasks = {
         "Reading and fitting the blood": lambda: read_blood(
-            files.tables, files.metadata, acquisition, parent_fraction=curve
+            files.tables, files.metadata, acquisition
         ),
         "MA1": lambda: MODELS["MA1"].fit(scan.curves, MODELS["MA1"].check(replace(evidence))),
         "2TCM": lambda: MODELS["2TCM"].fit(scan.curves, MODELS["2TCM"].check(replace(evidence))),
@@ -99,16 +99,15 @@ def seconds_for(bids: Path, name: str, scan: LoadedScan) -> dict[str, str]:
     }
 
 
-def main(bids: Path, curves: Path, processed: Path | None) -> None:
+def main(bids: Path, curves: Path, processed: Path | None, trust_blood: bool) -> None:
     names = [str(ScanName.of(path)) for path in sorted(bids.glob("sub-*/**/*_pet.json"))]
-    scans = {name: load_scan(bids, name, curves) for name in names}
+    scans = {name: load_scan(bids, name, curves, trust_blood=trust_blood) for name in names}
     for name in [name for name, scan in scans.items() if scan.blood.refusal]:
         print(name, scans.pop(name).blood.refusal)
-    (curve,) = {scan.blood.choices["ParentFraction"] for scan in scans.values()}
     print(f"{len(scans)} of {len(names)} scans have an input. Errors of left-out fractions:")
     errors = {
         each: np.array([error for scan in scans.values() for error in left_out_errors(scan, each)])
-        for each in (curve, INTERPOLATE)
+        for each in (DEFAULT_CURVE, "hill", INTERPOLATE)
     }
     print_table(
         {
@@ -126,6 +125,8 @@ def main(bids: Path, curves: Path, processed: Path | None) -> None:
         inputs = {"Fitted": evidence, "Interpolated": replace(evidence, plasma=interpolated(scan))}
         if processed and (other := load_scan(bids, name, curves, processed)).blood.parent:
             inputs["Processed"] = other.evidence()
+        hill = load_scan(bids, name, curves, trust_blood=trust_blood, parent_fraction="hill")
+        inputs["Plain Hill"] = hill.evidence()
         for label, each in inputs.items():
             found[label][name] = fit(scan, "MA1", each).measures["VT"].value
         compartments["as it is"].append(fit(scan, "2TCM", evidence))
@@ -146,4 +147,5 @@ if __name__ == "__main__":
     parser.add_argument("bids", type=Path)
     parser.add_argument("curves", type=Path)
     parser.add_argument("processed", type=Path, nargs="?")
+    parser.add_argument("--trust-blood", action="store_true")
     main(**vars(parser.parse_args()))
