@@ -19,6 +19,7 @@ from petsubspace.dataset.text import read_json
 from petsubspace.errors import BadInputError, MissingInputError
 from petsubspace.group import analyses, measures
 from petsubspace.group.analyses import FIT_KEYS, MAP_KEYS, MERGED, REGIONAL_KEYS, SCAN_KEYS, WINDOW
+from petsubspace.group.blood_flags import flag_blood
 from petsubspace.group.stats.descriptive import high_outliers
 from petsubspace.group.tables import MOTION_COLUMNS
 from petsubspace.settings import TEMPLATE, Selection
@@ -43,7 +44,7 @@ class Cohort:
         scans: A row for every scan, with results or not.
         regional: A row for each scan, analysis and region.
         maps: A row for each map in a template space.
-        remarks: On scans that were kept apart.
+        remarks: On scans that were kept apart, or whose blood is unlike the others'.
     """
 
     results: dict[str, Result]
@@ -107,6 +108,9 @@ def load_cohort(
         )
     scales = map(measures.scale, tables["model"], tables["measure"])
     relative = tables["analysis"][[scale == "brain" for scale in scales]]
+    blood = {name: result.sidecar("_desc-input_blood.json") for name, result in results.items()}
+    table["outlier_blood"], of_blood = flag_blood(table, blood)
+    remarks += of_blood
     table = _flag_outliers(table, brain_rows(regional[regional["analysis"].isin(relative)]))
     maps = maps[[*_IDENTITY, "analysis", *MAP_KEYS, *_OWN, "path"]]
     return Cohort(results, table, regional.drop(columns="members"), maps, remarks)

@@ -82,6 +82,10 @@ _NUMBERS = {
     "brain_coverage": column("The share of the brain that the scan saw, as a fraction"),
     "one_tissue_holds": column("1 if the curves bear out one tissue, as MRTM2 and SRTM2 assume"),
     "profile_distance": column("Mean distance of relative values from the cohort's, as a fraction"),
+    "outlier_blood": column(
+        "1 if its plasma over whole blood, or its blood's late fall, is unlike the tracer's other "
+        "scans', as from swapped columns or a wrong decay correction"
+    ),
     "outlier_motion": column(_OUTLIER.format("mean_fd")),
     "outlier_bound": column(_OUTLIER.format("error_bound")),
     "outlier_profile": column(_OUTLIER.format("profile_distance")),

@@ -189,3 +189,14 @@ def test_a_given_delay_holds_in_every_stage(study, delay):
     edit_tsv(table, lambda rows: rows.assign(time=rows["time"] - delay))
     assert load_scan(study.bids, "sub-01", study.derived).blood.refusal
     np.testing.assert_allclose(results(delay), on_time, rtol=1e-4, atol=1e-9)
+
+
+def test_the_group_level_flags_columns_that_only_other_scans_show_to_be_swapped(study):
+    for number, ratio in enumerate([0.6, 0.55, 1 / 0.6], 1):
+        add_line(study, f"sub-0{number}", ratio)
+    for table in study.bids.rglob("*_blood.tsv"):  # cells bind the tracer, not its metabolites
+        edit_tsv(table, lambda rows: rows.assign(**{WHOLE: rows[WHOLE] * rows[FRACTION] ** 0.2}))
+    assert study.run(*study.from_curves) == 0
+    assert study.run(level="group") == 0
+    assert read_tsv(study.out / "group/scans.tsv")["outlier_blood"].tolist() == [0, 0, 1]
+    assert "may be swapped" in (study.out / "group.html").read_text()

@@ -27,7 +27,8 @@ _MOST_NAMED = 5
 class Tables:
     """Tables that together describe one injection, as one list of rows.
 
-    ``parent`` and ``samples`` raise BadInputError. ``points`` and ``curves`` give what they can.
+    Each kind gives ``parent`` and ``samples``, which raise BadInputError, the ``points`` and
+    ``curves`` that are plotted and judged, and the ``method`` in words.
 
     Attributes:
         findings: The list to which assumptions and warnings are added.
@@ -111,7 +112,7 @@ class Recordings(Tables):
         dispersion: float | None,
     ) -> None:
         super().__init__(tables, acquisition, findings)
-        self.curve = curve
+        self.curve, self._last_sample = curve, self.end
         self.continuous = np.concatenate([table.continuous for table in tables])
         self.dispersion = max(table.correct_dispersion(dispersion) for table in tables)
         if dispersion and not self.dispersion:
@@ -145,7 +146,7 @@ class Recordings(Tables):
             time = np.unique(self.time[known & self._has_fraction(self.time)])
             level = np.interp(time, *self._activity.plasma, left=0)
             parent_curve.require_cover(Samples(time, level), self.end)
-            self.last_sample = time[-1]
+            self._last_sample = time[-1]
             return parent_curve.parent_plasma(self._activity, self._fraction, self.end)
 
     def samples(self) -> Samples:
@@ -199,8 +200,9 @@ class Recordings(Tables):
             sentences.append("No correction was made for metabolites.")
         if self.excluded:
             sentences.append(f"The number of samples excluded by hand was {len(self.excluded)}.")
-        if self.last_sample < 0.95 * self.end:
-            sentences.append(f"The input was extrapolated from {self.last_sample / 60:.0f} min on.")
+        if self._last_sample < 0.95 * self.end:
+            minutes = self._last_sample / 60
+            sentences.append(f"The input was extrapolated from {minutes:.0f} min on.")
         return " ".join(sentences)
 
     def _has_fraction(self, moments: Floats) -> Bools:

@@ -38,6 +38,7 @@ _FLAGS = {
     "bound": "error bound",
     "profile": "regional pattern",
     "retest": "unlike its retest",
+    "blood": "blood",
 }
 
 
@@ -105,7 +106,7 @@ def render_group_page(contents: Contents, output: Path) -> str:
 
 
 def _scan(row: dict[str, Any], output: Path) -> dict[str, Any]:
-    flags = [words for flag, words in _FLAGS.items() if row[f"outlier_{flag}"]]
+    flags = [words for flag, words in _FLAGS.items() if row.get(f"outlier_{flag}")]
     return row | {"flags": flags, "has_page": (output / f"{row['participant_id']}.html").exists()}
 
 
