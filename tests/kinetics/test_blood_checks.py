@@ -130,6 +130,7 @@ def test_a_clock_that_is_minutes_off_is_named_with_its_offset(tissue):
         (1.3 + 0 * DRAWN, ""),
         (1.2 + 0.5 * np.exp(-DRAWN / 200), ""),  # the tracer enters the cells
         (0.9 - 0.6 * (FRACTION - 0.3), ""),  # cells bind it, and not its metabolites
+        (FRACTION * np.exp(0.5 * (-1) ** np.arange(len(DRAWN))), ""),  # it mostly wanders
         (1.3 * FRACTION, "corrected for metabolites already"),
         (1 / 1.3 + 0 * DRAWN, "swapped"),
     ],

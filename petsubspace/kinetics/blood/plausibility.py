@@ -104,7 +104,8 @@ def _check_columns(blood: Mapping[str, Samples]) -> None:
     fraction = np.log(np.interp(time[mixed], *blood["parent_fraction"]).clip(1e-3))
     if len(fraction) < 2 or fraction[0] - fraction[-1] <= limits.METABOLISED:
         return
-    if np.polyfit(fraction, ratio[mixed], 1)[0] > limits.FOLLOWS_FRACTION:
+    follows = np.polyfit(fraction, ratio[mixed], 1)[0] > limits.FOLLOWS_FRACTION
+    if follows and np.corrcoef(fraction, ratio[mixed])[0, 1] ** 2 > limits.FRACTION_EXPLAINS:
         raise NoResultError(
             "Plasma over whole blood falls with the parent fraction, so the plasma seems to be "
             "corrected for metabolites already.",

@@ -243,9 +243,10 @@ LEVEL_BLOOD_FROM = 6000.0
 CLEAR_RATIO = 0.08
 # Metabolites have taken over once the parent fraction has fallen by this log.
 METABOLISED = 0.18
-# Plasma over whole blood follows the parent fraction if it falls by this share of its fall.
-# Sound scans of two tracers reach 0.42.
-FOLLOWS_FRACTION = 0.6
+# Plasma over whole blood follows the parent fraction if it falls by the first share of its fall,
+# and if the fraction explains the second share of its variance. A sound ratio that only wanders can
+# have that slope by chance.
+FOLLOWS_FRACTION, FRACTION_EXPLAINS = 0.6, 0.5
 # It is steady if it stays within this log, as it does in plasma's favour for most tracers.
 STEADY_RATIO = 0.25
 
