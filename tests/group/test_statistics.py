@@ -5,8 +5,8 @@ import pytest
 import statsmodels.api as sm
 
 from petsubspace.errors import NoResultError
+from petsubspace.group.occupancy import fit_occupancy
 from petsubspace.group.stats import descriptive
-from petsubspace.group.stats.lassen import fit_occupancy
 from petsubspace.group.stats.welch import Design, LinearFit
 
 
