@@ -30,6 +30,9 @@ _TEXTS = {
         "reliable, uncertain or failed, of the blood-free V_T; none for a static scan or a trapped "
         "tracer"
     ),
+    "outcome": column("The result that leads the scan's page"),
+    "outcome_verdict": column("reliable, uncertain or failed, of that outcome"),
+    "outcome_reasons": column("Why it is not reliable, and what can be done"),
     "analysis": column("Names a set of values that may be pooled: one tracer, method and window"),
     "model": column("The kinetic model, as in the names of the scans' files"),
     "measure": column("The outcome, as in the scans' tables, whose sidecars give its unit"),
