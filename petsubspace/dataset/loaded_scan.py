@@ -106,6 +106,7 @@ class LoadedScan:
             infusion=self.infusion,
             plasma=self.blood.parent,
             whole_blood=self.blood.whole_blood,
+            free_fraction=self.blood.free_fraction,
             reference=self._curve_of(reference, "reference") if reference else None,
             reference_names=tuple(reference),
             regions=regions,

@@ -1,4 +1,4 @@
-"""Faults of a scan's blood that only the study's other scans of that tracer can show."""
+"""What only the study's other scans of that tracer can show about a scan's blood."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from petsubspace.dataset.blood.measured import FREE_FRACTION
+from petsubspace.dataset.results import Result
 from petsubspace.kinetics.quality import limits
 
 _MAD_TO_SD = 1.4826
@@ -40,6 +42,33 @@ def flag_blood(
         if flagged.any()
     ]
     return pd.DataFrame(causes).any(axis=1).astype(int), remarks
+
+
+def compare_free_fractions(
+    scans: pd.DataFrame, results: Mapping[str, Result], levels: pd.Series
+) -> list[str]:
+    """A remark for each tracer whose free fraction in plasma differs between the ``levels``.
+
+    Args:
+        scans: With the columns ``scan`` and ``tracer``.
+        results: By the scan's name.
+        levels: Each scan's session or group, and NaN for one that is not compared.
+    """
+    percents = {}
+    for name, result in results.items():
+        blood = result.sidecar("_desc-input_blood.json")
+        blood = blood or result.sidecar("_desc-samples_blood.json")
+        percents[name] = blood.get(FREE_FRACTION, np.nan)
+    logs, remarks = np.log(scans["scan"].map(percents).astype(float)), []
+    for _, own in logs.dropna().groupby(scans["tracer"]):
+        means = np.exp(own.groupby(levels).mean())
+        if means.max() > limits.UNLIKE_FREE_FRACTION * means.min():
+            listed = ", ".join(f"{mean:.3g}% in {level}" for level, mean in means.items())
+            remarks.append(
+                f"The free fraction in plasma differs between the levels compared ({listed}). "
+                "V_T follows it even where binding is the same, so compare V_T/f_P too."
+            )
+    return remarks
 
 
 def _departure(values: pd.Series, peers: list[pd.Series], least: float) -> pd.Series:

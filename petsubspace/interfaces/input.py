@@ -37,7 +37,6 @@ from petsubspace.reports import curve_figures
 
 
 class _Inputs(KineticInputs):
-    samples = File(exists=True, desc="late parent plasma from ReadBlood, which sets the scale")
     image_blood = File(exists=True, desc="from FindVessels")
 
 

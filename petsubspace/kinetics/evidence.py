@@ -40,6 +40,7 @@ class Evidence:
         estimate: The blood-free input, from the usable frames of ``brain``.
         plasma: Parent tracer in arterial plasma, through the whole scan.
         whole_blood: All activity in arterial blood.
+        free_fraction: The share of the parent in plasma that no protein binds, from 0 to 1.
         reference: (frames,): a tissue without specific binding.
         reference_names: The regions that it is the mean of.
         regions: The curves among which k2' is sought, if not ``brain``.
@@ -68,6 +69,7 @@ class Evidence:
     voxels: "Voxels | None" = None
     whole: "Evidence | None" = None
     blood_delay: float | None = None
+    free_fraction: float | None = None
 
     def __post_init__(self) -> None:
         for name in EVIDENCE_OPTIONS:

@@ -200,3 +200,38 @@ def test_the_group_level_flags_columns_that_only_other_scans_show_to_be_swapped(
     assert study.run(level="group") == 0
     assert read_tsv(study.out / "group/scans.tsv")["outlier_blood"].tolist() == [0, 0, 1]
     assert "may be swapped" in (study.out / "group.html").read_text()
+
+
+@pytest.mark.parametrize("first", [0, 1200], ids=["curve", "late samples"])
+def test_volumes_over_the_free_fraction_stand_beside_them(study, first):
+    table = add_line(study)
+    edit_tsv(table, lambda rows: rows[rows["time"] >= first])
+    edit_json(table.with_suffix(".json"), PlasmaFreeFraction=5)
+    assert study.run(*study.from_curves, "--calibrate", "samples", "--models", "1TCM") == 0
+    for model in ["subspace"] if first else ["subspace", "MA1", "1TCM"]:
+        fitted = read_tsv(next(study.out.rglob(f"*model-{model}_kinpar.tsv")))
+        assert fitted["VT"].notna().any()
+        np.testing.assert_allclose(fitted["VTfP"], 20 * fitted["VT"], rtol=1e-4)
+        np.testing.assert_allclose(fitted["VTfP-se"], fitted["VT-se"], rtol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("stated", "fraction", "finding"),
+    [("5 %", 0.05, ""), ([0.4], 0.004, "0.4%"), (0, None, "is 0"), ("low", None, "is low")],
+)
+def test_the_free_fraction_is_a_percentage(study, stated, fraction, finding):
+    edit_json(add_line(study).with_suffix(".json"), PlasmaFreeFraction=stated)
+    blood = blood_of(study)
+    assert blood.parent
+    assert blood.free_fraction == fraction
+    assert finding in said(blood, "assumed" if fraction else "withheld")
+
+
+@pytest.mark.parametrize(("percent", "flagged"), [(7.5, True), (5.2, False)])
+def test_the_group_level_flags_a_free_fraction_that_differs(study, percent, flagged):
+    for session, stated in (("base", 5), ("drug", percent)):
+        table = add_line(study, f"sub-01_ses-{session}")
+        edit_json(table.with_suffix(".json"), PlasmaFreeFraction=stated)
+    assert study.run(*study.from_curves) == 0
+    assert study.run("--occupancy-sessions", "base", "drug", level="group") == 0
+    assert (f"5% in base, {percent}% in drug" in (study.out / "group.html").read_text()) == flagged

@@ -12,6 +12,7 @@ from petsubspace.dataset.blood.blood_files import is_processed
 from petsubspace.dataset.blood.recordings import ProcessedInput, Recordings
 from petsubspace.dataset.blood.sample_table import BloodTable
 from petsubspace.dataset.sidecar.acquisition import Acquisition
+from petsubspace.dataset.text import quantity, unwrap
 from petsubspace.errors import BadInputError, NoResultError
 from petsubspace.findings import Finding
 from petsubspace.kinetics.blood import plausibility
@@ -23,6 +24,7 @@ from petsubspace.kinetics.plasma import Plasma, TimeActivity
 from petsubspace.kinetics.quality import limits
 from petsubspace.settings import choices
 
+FREE_FRACTION = "PlasmaFreeFraction"  # in percent
 _LATE = 600.0  # seconds; blood that begins later was drawn for calibration
 
 
@@ -58,6 +60,11 @@ class MeasuredBlood:
     method: str = ""
     settings: dict[str, Any] = field(default_factory=dict)
     choices: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def free_fraction(self) -> float | None:
+        """The share of the parent in plasma that no protein binds, from 0 to 1, if it is known."""
+        return self.settings[FREE_FRACTION] / 100 if FREE_FRACTION in self.settings else None
 
     @property
     def late_only(self) -> bool:
@@ -104,6 +111,7 @@ def read_blood(
     curve = DEFAULT_CURVE if parent_fraction == "auto" else parent_fraction
     blood, delay = MeasuredBlood(), blood_delay or 0.0
     kinds = [is_processed(path) for path in tables]
+    _read_free_fraction(blood, metadata)
 
     @cache
     def source(processed: bool) -> Recordings | ProcessedInput:
@@ -164,6 +172,24 @@ def read_blood(
         blood.findings.append(Finding("warning", "blood", sentence))
     blood.findings = list(dict.fromkeys(blood.findings))
     return blood
+
+
+def _read_free_fraction(blood: MeasuredBlood, metadata: Sequence[dict[str, Any]]) -> None:
+    """Record the free fraction, if the sidecars that state it agree on a percentage."""
+    stated = [unwrap(fields[FREE_FRACTION]) for fields in metadata if FREE_FRACTION in fields]
+    if not stated:
+        return
+    percents = [(quantity(value) or (np.nan,))[0] for value in stated]
+    if not (0 < percents[0] <= 100 and np.allclose(percents, percents[0], rtol=0.01, atol=0)):
+        listed = " and ".join(dict.fromkeys(map(str, stated)))
+        sentence = f"No V_T over the free fraction. The blood's {FREE_FRACTION} is {listed}."
+        mend = "Give one percentage, above 0 and up to 100, in the sidecars of a scan's blood."
+        blood.findings.append(Finding("withheld", "models", sentence, mend))
+        return
+    blood.settings[FREE_FRACTION] = percents[0]
+    if percents[0] <= 1:
+        sentence = f"{FREE_FRACTION} was read as {percents[0]:g}%, since BIDS gives it in percent."
+        blood.findings.append(Finding("assumed", "blood", sentence))
 
 
 def _refuse(blood: MeasuredBlood, error: BadInputError | NoResultError) -> None:

@@ -31,6 +31,7 @@ class Citation(NamedTuple):
 
 
 VT = Quantity("Total distribution volume", "mL/cm^3")
+VT_FREE = Quantity("V_T over the free fraction in plasma", "mL/cm^3")
 DVR = Quantity("V_T relative to the reference region's", scale="reference")
 BPND = Quantity("Binding potential against the reference region", scale="reference")
 KI = Quantity("Net uptake rate", "mL/cm^3/min")
@@ -115,6 +116,8 @@ class Model(Generic[AnInput]):
             volumes = fit.measures.keys() & _NEED_WASHOUT
             fit = fit.adding({name: fit.measures[name].where(~traps) for name in volumes})
             fit = replace(fit, failures={TRAPS: traps, **fit.failures})
+        if source.free_fraction and "VT" in fit.measures:
+            fit = fit.adding({"VTfP": fit.measures["VT"].times(1 / source.free_fraction)})
         window = curves.usable.copy()
         window[curves.usable] = fit.window
         return replace(fit, curves=curves, window=window)

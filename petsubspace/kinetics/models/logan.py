@@ -1,6 +1,6 @@
 """V_T as the slope of Logan's plot, with measured plasma."""
 
-from petsubspace.kinetics.models.base import BPND, DVR, VT, Citation, Model
+from petsubspace.kinetics.models.base import BPND, DVR, VT, VT_FREE, Citation, Model
 from petsubspace.kinetics.models.shared.arterial_input import (
     graphical_solver,
     late_input,
@@ -10,7 +10,7 @@ from petsubspace.kinetics.solvers import multilinear
 MODEL = Model(
     name="Logan",
     needs=("blood",),
-    measures={"VT": VT, "DVR": DVR, "BPND": BPND},
+    measures={"VT": VT, "VTfP": VT_FREE, "DVR": DVR, "BPND": BPND},
     citation=Citation(
         "Logan et al., 1990",
         "Logan J, Fowler JS, Volkow ND, et al. Graphical analysis of reversible radioligand "

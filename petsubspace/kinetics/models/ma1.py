@@ -1,6 +1,6 @@
 """V_T by the multilinear analysis MA1, with measured plasma."""
 
-from petsubspace.kinetics.models.base import BPND, DVR, VT, Citation, Model
+from petsubspace.kinetics.models.base import BPND, DVR, VT, VT_FREE, Citation, Model
 from petsubspace.kinetics.models.shared.arterial_input import (
     graphical_solver,
     late_input,
@@ -10,7 +10,7 @@ from petsubspace.kinetics.solvers import multilinear
 MODEL = Model(
     name="MA1",
     needs=("blood",),
-    measures={"VT": VT, "DVR": DVR, "BPND": BPND},
+    measures={"VT": VT, "VTfP": VT_FREE, "DVR": DVR, "BPND": BPND},
     citation=Citation(
         "Ichise et al., 2002",
         "Ichise M, Toyama H, Innis RB, Carson RE. Strategies to improve neuroreceptor parameter "

@@ -5,7 +5,7 @@ from functools import partial
 from petsubspace.arrays import Floats
 from petsubspace.kinetics.curves import Curves
 from petsubspace.kinetics.fit import Fit
-from petsubspace.kinetics.models.base import BPND, DVR, K1, K2, VB, VT, Citation, Model
+from petsubspace.kinetics.models.base import BPND, DVR, K1, K2, VB, VT, VT_FREE, Citation, Model
 from petsubspace.kinetics.models.shared import compartments
 from petsubspace.kinetics.models.shared.arterial_input import with_ratios_and_errors
 from petsubspace.kinetics.models.shared.compartments import CompartmentInput
@@ -23,7 +23,7 @@ def _solve(curves: Curves, blood: CompartmentInput) -> Fit:
 MODEL = Model(
     name="1TCM",
     needs=("blood",),
-    measures={"VT": VT, "K1": K1, "k2": K2, "VB": VB, "DVR": DVR, "BPND": BPND},
+    measures={"VT": VT, "VTfP": VT_FREE, "K1": K1, "k2": K2, "VB": VB, "DVR": DVR, "BPND": BPND},
     citation=Citation(
         "Gunn et al., 2001",
         "Gunn RN, Gunn SR, Cunningham VJ. Positron emission tomography compartmental models. J "

@@ -8,7 +8,7 @@ from petsubspace.arrays import Floats
 from petsubspace.kinetics.curves import Curves
 from petsubspace.kinetics.fit import Fit
 from petsubspace.kinetics.models import one_tissue
-from petsubspace.kinetics.models.base import BPND, DVR, K1, K2, KI, VB, VT, Model, Quantity
+from petsubspace.kinetics.models.base import BPND, DVR, K1, K2, KI, VB, VT, VT_FREE, Model, Quantity
 from petsubspace.kinetics.models.shared import compartments
 from petsubspace.kinetics.models.shared.arterial_input import with_ratios_and_errors
 from petsubspace.kinetics.models.shared.compartments import CompartmentInput
@@ -41,6 +41,7 @@ MODEL = Model(
     needs=("blood",),
     measures={
         "VT": VT,
+        "VTfP": VT_FREE,
         "Ki": KI,
         "K1": K1,
         "k2": K2,

@@ -378,6 +378,8 @@ OUTLIER_Z = 3.5
 # Blood is compared between so many scans of a tracer. A wrong decay correction changes the late
 # fall by the nuclide's decay rate, so a fall is flagged if it is off by this share of that rate.
 FEWEST_BLOOD_PEERS, UNLIKE_TAIL = 3, 0.6
+# Groups or sessions whose mean free fractions differ by this factor differ as much in V_T.
+UNLIKE_FREE_FRACTION = 1.1
 # Test and retest are unlike if they differ this many times as much as the median subject's do,
 # which is 3.4 SDs of a normal difference.
 UNLIKE_RETEST_RATIO = 5.0

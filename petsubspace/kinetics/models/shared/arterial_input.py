@@ -129,6 +129,7 @@ def arterial_input(
         uses=("blood",),
         plasma=evidence.plasma,
         whole_blood=evidence.whole_blood,
+        free_fraction=evidence.free_fraction,
         vb=vb,
         delay_given=delay is not None,
         # The refits of a scan keep no errors.

@@ -40,6 +40,7 @@ class Input:
         voxel_start: Seconds from which `terms` lets denoised voxels be fitted, if that is earlier.
         clearing: (usable frames,): the fastest-clearing tissue, if part of the brain traps the
             tracer. Curves that trap, compared with it, get no V_T, DVR or BP_ND.
+        free_fraction: That of the tracer in plasma, from 0 to 1, by which V_T is divided too.
     """
 
     frames: FrameTiming
@@ -53,6 +54,7 @@ class Input:
     denoised: bool = True
     voxel_start: float | None = None
     clearing: Floats | None = None
+    free_fraction: float | None = None
 
     @property
     def start(self) -> float:
