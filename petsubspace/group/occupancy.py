@@ -127,7 +127,8 @@ def _mean_with_interval(estimates: Floats) -> Floats:
 
 
 LASSEN, BINDING = "Lassen", "BPND"
-_METHODS = {"VT": LASSEN, "BPND": BINDING}  # no relative V_T: a drug changes what it is relative to
+# No relative V_T: a drug changes what it is relative to.
+_METHODS = {"VT": LASSEN, "VTfP": LASSEN, "BPND": BINDING}
 _WHITE = re.compile(r"white|\b(wm|cc|pons)\b|callosum|semiovale|brain ?stem")
 
 

@@ -5,9 +5,10 @@ import re
 from petsubspace.arrays import Floats
 from petsubspace.kinetics.models.registry import MODELS
 
-SYMBOL = re.compile(r"\b(V|BP)_(T|ND)\b")  # a letter, and its subscript
+SYMBOL = re.compile(r"\b(V|BP|f)_(T|ND|P)\b")  # a letter, and its subscript
 _MEASURES = {
     "VT": "V_T",
+    "VTfP": "V_T/f_P",
     "VTrel": "Relative V_T",
     "VTdose": "V_T per dose",
     "BPND": "BP_ND",
@@ -88,7 +89,8 @@ def caveat(model_name: str, measure_name: str) -> str:
 
 def is_main(model_name: str, measure_name: str) -> bool:
     """Whether a measure is an outcome, unlike a rate constant or DVR, which is BP_ND plus one."""
-    return measure_name in (next(iter(MODELS[model_name].measures)), "VT", "VTdose", "Ki", "BPND")
+    first = next(iter(MODELS[model_name].measures))
+    return measure_name in (first, "VT", "VTfP", "VTdose", "Ki", "BPND")
 
 
 def unit(stated: str | None) -> str:

@@ -13,6 +13,7 @@ from petsubspace.dataset import files
 from petsubspace.dataset.writing import output_folder, record
 from petsubspace.errors import MissingInputError, NothingMatchedError
 from petsubspace.group import agreement, input_model, maps, occupancy, regional, retest
+from petsubspace.group.blood_flags import compare_free_fractions
 from petsubspace.group.cohort import Cohort, load_cohort
 from petsubspace.group.factors import Factor
 from petsubspace.group.participants import Participants
@@ -66,6 +67,8 @@ def _analyse(settings: Settings, folder: Path) -> tuple[Cohort, dict[str, Any]]:
             cohort.maps, factor, options, seed, output, folder / "maps"
         )
         remarks += factor.remarks
+    for levels in _levels_compared(cohort.scans, options, participants):
+        remarks += compare_free_fractions(cohort.scans, cohort.results, levels)
     for name, table in (("scans", cohort.scans), ("regions", cohort.regional)):
         tables[name] = table.merge(participants.columns(), on="participant_id", how="left")
     for name, table in tables.items():
@@ -94,6 +97,18 @@ def _analyse(settings: Settings, folder: Path) -> tuple[Cohort, dict[str, Any]]:
         "Methods": shared_methods([_methods(records[scan]) for scan in included]),
         "Remarks": list(dict.fromkeys(remarks + about_models)),
     }
+
+
+def _levels_compared(
+    scans: pd.DataFrame, options: Group, participants: Participants
+) -> Iterator[pd.Series]:
+    """For each comparison that was asked for, each scan's level in it."""
+    if options.occupancy_sessions:
+        yield scans["session"].where(scans["session"].isin(options.occupancy_sessions))
+    if options.group_by == "session":
+        yield scans["session"]
+    elif options.group_by:
+        yield scans["participant_id"].map(participants.levels(options.group_by))
 
 
 def _require_sessions(scans: pd.DataFrame, options: Group) -> None:

@@ -15,7 +15,7 @@ from petsubspace.kinetics.blind.input_estimate import InputEstimate
 from petsubspace.kinetics.curves import Curves
 from petsubspace.kinetics.evidence import Evidence
 from petsubspace.kinetics.fit import Fit, Measure
-from petsubspace.kinetics.models.base import BPND, DVR, VT, Citation, Model, Quantity
+from petsubspace.kinetics.models.base import BPND, DVR, VT, VT_FREE, Citation, Model, Quantity
 from petsubspace.kinetics.models.shared.arterial_input import require_plausible
 from petsubspace.kinetics.models.shared.model_input import (
     TabulatedInput,
@@ -91,6 +91,7 @@ def _check(evidence: Evidence, *, by_dose: bool = False) -> SubspaceInput:
         estimate=estimate,
         evidence=evidence,
         clearing=evidence.clearing,
+        free_fraction=evidence.free_fraction,
     )
     if evidence.voxels and evidence.voxels.can_give(source.denoised):
         source = reaching_back(source, evidence)
@@ -181,6 +182,7 @@ MODEL = Model(
         "DVR": DVR,
         "BPND": BPND,
         "VT": VT,
+        "VTfP": VT_FREE,
         "VTdose": Quantity(
             "V_T times the plasma's mean SUV over the first hour; comparable within a study only",
             scale="dose",
