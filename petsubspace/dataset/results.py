@@ -6,6 +6,7 @@ Results of earlier releases are brought to today's format here, as they are read
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +27,8 @@ _FORMAT_1_FAULTS = (
     *("The scan ends", "The scan has", "The scan begins", "Nothing was recorded"),
     *("No curve holds", "The frame that starts", "The first frames", "The brain shows no washout"),
 )
+# Before format 4 the estimate's doubts were no findings, but the reasons before this one.
+_ON_THE_BOUND = ("The input's uncertainty", "The curves leave the input", "The curves fix")
 _FORMAT_1_ZERO = 1e-12  # it left rounding errors in the reference region's own BP_ND
 
 
@@ -76,7 +79,11 @@ class Result:
     @property
     def findings(self) -> list[Finding]:
         """What was assumed, withheld or doubted."""
-        return record.findings_of(self.record)
+        found = record.findings_of(self.record)
+        if "Findings" not in self.record and self.verdict == "uncertain":
+            reasons = takewhile(lambda each: not each.startswith(_ON_THE_BOUND), self.reasons)
+            found += [Finding("warning", "estimate", reason) for reason in reasons]
+        return found
 
     @property
     def faults(self) -> list[str]:

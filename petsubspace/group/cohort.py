@@ -22,6 +22,7 @@ from petsubspace.group.analyses import FIT_KEYS, MAP_KEYS, MERGED, REGIONAL_KEYS
 from petsubspace.group.blood_flags import flag_blood
 from petsubspace.group.stats.descriptive import high_outliers
 from petsubspace.group.tables import MOTION_COLUMNS
+from petsubspace.group.verdict import verdicts
 from petsubspace.settings import TEMPLATE, Selection
 
 _IDENTITY = ["scan", "participant_id", "session", "task", "run"]
@@ -59,19 +60,24 @@ class Cohort:
 
 
 def load_cohort(
-    bids_dir: Path, output: Path, selection: Selection, datasets: Mapping[str, Path]
+    bids_dir: Path,
+    output: Path,
+    selection: Selection,
+    datasets: Mapping[str, Path],
+    leading: str | None = None,
 ) -> Cohort:
     """Read the selected scans' results, and sort them into analyses that may be pooled.
 
-    Results are left out as stale if one of their inputs in ``datasets`` has changed.
+    Results are left out as stale if one of their inputs in ``datasets`` has changed. Each
+    scan's main outcome is that of the ``leading`` model, or else its best.
     """
     rows, results, found = [], {}, []
     for result in _find_results(bids_dir, output, selection, datasets):
         try:
-            row, own = _scan_row(result), list(_fits(result))
+            row, own = _scan_row(result, leading), list(_fits(result))
         except BadInputError as error:
             result = _without_results(result.name.stem, "failed", error.brief)
-            row, own = _scan_row(result), []
+            row, own = _scan_row(result, leading), []
         if result.status == "complete":
             results[row["scan"]] = result
             if not own and result.never_had_volume:
@@ -253,7 +259,21 @@ def pvc_label(stated: str | None) -> str:
     return (stated or "").replace("nopvc", "")
 
 
-def _scan_row(result: Result) -> dict[str, Any]:
+def _main_outcome(result: Result, leading: str | None) -> dict[str, str]:
+    """What leads the scan's page, and the verdict on it."""
+    name, word, reasons = "", "", []
+    if found := verdicts(result, leading):
+        name = f"{found[0]['Measure']} ({found[0]['Model']})"
+        word, reasons = found[0]["Verdict"], found[0]["Reasons"]
+    elif result.status == "failed":
+        word, reasons = "failed", [result.record.get("Reason", "")]
+    elif result.status == "complete":
+        withheld = [str(each) for each in result.findings if each.kind == "withheld"]
+        word, reasons = "failed", [*withheld, *result.reasons]
+    return {"outcome": name, "outcome_verdict": word, "outcome_reasons": " ".join(reasons)}
+
+
+def _scan_row(result: Result, leading: str | None) -> dict[str, Any]:
     entities, estimate = result.name.entities, result.estimate
     reason = result.record.get("Reason") or _UNFINISHED.get(result.status)
     registration = result.sidecar(f"_to-{TEMPLATE}_mode-image_xfm.json")
@@ -270,6 +290,7 @@ def _scan_row(result: Result) -> dict[str, Any]:
         "pvc": pvc_label(estimate.get("PartialVolumeCorrection")),
         "status": result.status,
         "included": 0,
+        **_main_outcome(result, leading),
         "estimator": estimate.get("Estimator", ""),
         "t_star": _number(estimate.get("TStar")) - estimate.get("InjectionStart", 0),
         "t_end": np.nan,

@@ -14,8 +14,10 @@ from nipype.interfaces.base import (
 )
 
 from petsubspace.dataset.names import ScanName
+from petsubspace.dataset.results import Result
 from petsubspace.dataset.text import read_json
 from petsubspace.dataset.writing import record
+from petsubspace.group.verdict import judge
 from petsubspace.interfaces.failure import records_failure
 
 
@@ -30,15 +32,15 @@ class _PublishInputs(DynamicTraitedSpec, BaseInterfaceInputSpec):
 
 
 class Publish(SimpleInterface):
-    """Replace a scan's earlier files by those of the stages that ran, and write its record."""
+    """Replace a scan's earlier files by those of the stages that ran, and record its verdicts."""
 
     activity = "writing the results"
     input_spec, output_spec = _PublishInputs, TraitedSpec
 
     @records_failure
     def _run_interface(self, runtime: Any) -> Any:
-        output = Path(self.inputs.output_dir)
-        path = record.record_path(output, ScanName(self.inputs.scan))
+        output, scan = Path(self.inputs.output_dir), ScanName(self.inputs.scan)
+        path = record.record_path(output, scan)
         earlier = record.read_record(path)
         stages: dict[str, Any] = {}
         staged: dict[str, Path] = {}
@@ -54,6 +56,8 @@ class Publish(SimpleInterface):
         content["Findings"] = list(map(asdict, dict.fromkeys(findings)))
         methods = (sentence for stage in stages.values() for sentence in stage["Methods"])
         content["Methods"] = list(dict.fromkeys(methods))
+        kept = [output / f for name in self.inputs.kept for f in stages[name]["Files"]]
+        content["Outcomes"] = judge(Result(scan, content, "complete", (*kept, *staged.values())))
         record.publish(output, path, staged, content, self.inputs.kept)
-        record.supersede_runs(output, ScanName(self.inputs.scan), content["Runs"])
+        record.supersede_runs(output, scan, content["Runs"])
         return runtime

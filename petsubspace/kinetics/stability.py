@@ -12,9 +12,10 @@ from petsubspace.errors import NoResultError
 from petsubspace.kinetics.blind.input_estimate import InputEstimate
 from petsubspace.kinetics.evidence import Evidence
 from petsubspace.kinetics.fit import Fit
+from petsubspace.kinetics.lines import tail
 from petsubspace.kinetics.models.base import Model
 from petsubspace.kinetics.quality import limits
-from petsubspace.kinetics.timing import MIN_FITTED_FRAMES, auto_t_star, first_frame_at
+from petsubspace.kinetics.timing import MIN_FITTED_FRAMES, FrameTiming, auto_t_star, first_frame_at
 
 STEP_SECONDS = 600.0
 # Scans start up to this long after the injection, and a frame that ends so much later still counts.
@@ -91,6 +92,24 @@ def _shorter(evidence: Evidence) -> Iterator[tuple[float, Evidence]]:
             yield length, replace(evidence, brain=cut)
 
 
+def _as_calibrated(
+    anew: InputEstimate, known: InputEstimate | None, timing: FrameTiming
+) -> InputEstimate:
+    """Keep the plasma that an input model and blood gave the whole scan, as a line's is kept.
+
+    The frames that are fitted are those of ``anew``. An absolute V_T then changes only because of
+    those frames, and is checked just as it would be with the line.
+    """
+    if anew.verdict == "failed" or not (known and known.scale) or known.plasma_logs is None:
+        return anew
+    areas = tail.area(known.plasma_logs[:3], timing.mid[anew.first_frame :])
+    scales = np.linalg.norm(areas, axis=1)
+    shapes = areas / scales[:, None]
+    return replace(
+        anew, integral=shapes[0], draws=shapes[1:], scale=scales[0], scale_draws=scales[1:]
+    )
+
+
 def _refits(
     fits: Mapping[Model, Fit],
     evidence: Evidence,
@@ -100,9 +119,9 @@ def _refits(
 ) -> Stability:
     """Refit the models to each variant of the scan, which is keyed by its time in seconds.
 
-    For speed, refits use no voxels, plasma samples or input model. The full scan is refitted in
-    that way too, and its difference from the reported value is added to every variant. ``own`` is
-    the time under which the reported values are listed.
+    For speed, refits use no voxels, and estimate the input without blood or an input model. The
+    full scan is refitted in that way too, and its difference from the reported value is added to
+    every variant. ``own`` is the time under which the reported values are listed.
     """
     if not (evidence.dynamic and variants):
         return {}
@@ -110,7 +129,7 @@ def _refits(
     def values(variant: Evidence) -> Iterator[tuple[Model, str, Floats]]:
         variant = replace(variant, voxels=None, whole=evidence)
         if any("estimate" in model.needs for model in fits):
-            anew = estimate(variant)
+            anew = _as_calibrated(estimate(variant), evidence.estimate, variant.used.timing)
             # Its draws serve only the errors, which are not kept.
             variant = replace(variant, estimate=replace(anew, draws=anew.draws[:2]))
         for model, fit in fits.items():

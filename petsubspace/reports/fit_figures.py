@@ -12,6 +12,7 @@ from petsubspace.group import measures
 from petsubspace.kinetics.evidence import Evidence
 from petsubspace.kinetics.fit import Fit
 from petsubspace.kinetics.models.base import Model
+from petsubspace.kinetics.models.registry import above_zero
 from petsubspace.kinetics.models.shared.arterial_input import ArterialInput
 from petsubspace.kinetics.models.shared.model_input import Input, TabulatedInput
 from petsubspace.kinetics.stability import Stability
@@ -185,14 +186,17 @@ def stability_figure(by_end: Stability, by_t_star: Stability, regions: Parcellat
             if outcome not in stability:
                 continue
             values = np.array(list(stability[outcome].values()))[:, regions.brain]
-            values = wording.above_zero(outcome[1], values)
+            values = above_zero(outcome[1], values)
             changes = np.ma.masked_invalid(100 * (values / np.ma.masked_equal(values[-1], 0) - 1))
+            name = wording.outcome(*outcome)
+            if measures.scale(*outcome) == "brain":  # their rises and falls would cancel
+                changes, name = np.ma.abs(changes), f"{name}, up or down"
             minutes = np.array(list(stability[outcome])) / 60
             order = [row for row in np.argsort(minutes) if changes[row].count()]
             if not order:
                 continue
             low, middle, high = np.nanpercentile(changes[order].filled(np.nan), [10, 50, 90], 1)
-            axes.plot(minutes[order], middle, "o-", color=colour, label=wording.outcome(*outcome))
+            axes.plot(minutes[order], middle, "o-", color=colour, label=name)
             if outcome == ranked[0]:
                 axes.fill_between(minutes[order], low, high, color=colour, alpha=0.2, linewidth=0)
     return figure

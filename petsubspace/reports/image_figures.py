@@ -17,6 +17,7 @@ from petsubspace.dataset.labels.atlas import TEMPLATE_GRID
 from petsubspace.group import measures
 from petsubspace.kinetics.fit import Measure
 from petsubspace.kinetics.models.base import Model
+from petsubspace.kinetics.models.registry import estimates_input, is_main
 from petsubspace.kinetics.timing import FrameTiming
 from petsubspace.reports import plotting, wording
 from petsubspace.reports.montage import Picture, Planes, Row, Shades, montage, row
@@ -71,8 +72,8 @@ def maps(rows: Mapping[Model, list[Row]]) -> str:
 
 def map_rows(model: Model, maps: Mapping[str, Measure], grid: Grid, brain: Bools) -> list[Row]:
     """A model's best outcome; with an estimated input, also its error and the other outcomes."""
-    planes, estimated = Planes.through_head(brain, grid), wording.estimates_input(model.name)
-    names = [name for name in maps if wording.is_main(model.name, name)]
+    planes, estimated = Planes.through_head(brain, grid), estimates_input(model.name)
+    names = [name for name in maps if is_main(model.name, name)]
     names.sort(key=lambda name: measures.rank(model.name, name))
     rows = []
     for name in names if estimated else names[:1]:

@@ -2,8 +2,7 @@
 
 import re
 
-from petsubspace.arrays import Floats
-from petsubspace.kinetics.models.registry import MODELS
+from petsubspace.kinetics.models.registry import MODELS, estimates_input
 
 SYMBOL = re.compile(r"\b(V|BP|f)_(T|ND|P)\b")  # a letter, and its subscript
 _MEASURES = {
@@ -31,7 +30,7 @@ _CAVEATS = {
     "dose": "Values can be compared between scans only if the plasma's area per dose and body "
     "weight is alike in them.",
     "brain": "Values are relative to the brain's mean, and so cannot show a change that the whole "
-    "brain shares.",
+    "brain shares, nor whether the absolute values have settled.",
 }
 _UPTAKE = "It fits no kinetics, and so depends on blood flow and clearance as well as on binding."
 
@@ -46,19 +45,9 @@ def model(name: str) -> str:
     return _MODELS.get(name, name)
 
 
-def estimates_input(model_name: str) -> bool:
-    """Whether the model takes its input from the PET alone."""
-    return model(model_name) == _ESTIMATED
-
-
 def fit(name: str) -> str:
     """What a model's curve through the tissue's is called."""
     return f"fit with the {_ESTIMATED}" if estimates_input(name) else f"{model(name)} fit"
-
-
-def above_zero(measure_name: str, values: Floats) -> Floats:
-    """What a percentage is taken of. BP_ND may be zero, so it gives way to BP_ND + 1."""
-    return values + (measure_name == "BPND")
 
 
 def tracer(name: str) -> str:
@@ -85,12 +74,6 @@ def caveat(model_name: str, measure_name: str) -> str:
     """The error in this outcome that no verdict can detect."""
     own = MODELS[model_name]
     return _UPTAKE if own.static else _CAVEATS[own.measures[measure_name].scale]
-
-
-def is_main(model_name: str, measure_name: str) -> bool:
-    """Whether a measure is an outcome, unlike a rate constant or DVR, which is BP_ND plus one."""
-    first = next(iter(MODELS[model_name].measures))
-    return measure_name in (first, "VT", "VTfP", "VTdose", "Ki", "BPND")
 
 
 def unit(stated: str | None) -> str:

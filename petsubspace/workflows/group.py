@@ -51,7 +51,9 @@ def _analyse(settings: Settings, folder: Path) -> tuple[Cohort, dict[str, Any]]:
     output, options, seed = settings.output_dir, settings.group, settings.analysis.random_seed
     participants = Participants(settings.bids_dir / "participants.tsv")
     datasets = output_folder.linked_datasets(output) | settings.datasets
-    cohort = load_cohort(settings.bids_dir, output, settings.selection, datasets)
+    cohort = load_cohort(
+        settings.bids_dir, output, settings.selection, datasets, settings.execution.outcome
+    )
     _require_sessions(cohort.scans, options)
     if options.retest_sessions:
         outliers = retest.outliers(cohort.regional, options.retest_sessions)

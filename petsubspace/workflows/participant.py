@@ -20,7 +20,7 @@ from petsubspace.errors import (
     NothingMatchedError,
     StorageError,
 )
-from petsubspace.reports.participant import Page, write_participant_page
+from petsubspace.reports.participant import write_participant_page
 from petsubspace.settings import Settings
 from petsubspace.workflows.cluster import run_on_cluster
 from petsubspace.workflows.local import run_locally
@@ -66,7 +66,7 @@ def _process(found: Discovery, settings: Settings, work_dir: Path, log_dir: Path
     _list_withdrawn([name for name in group_files if not (output / name).exists()])
 
     failures = _failures(found, problems | crashed)
-    sum_up(plan, done, len(failures), pages, output)
+    sum_up(plan, done, len(failures), pages, settings)
     some_usable = bool(plan.finished) or len(plan.pending) > len(crashed)
     return _exit_code(failures or ([] if some_usable else list(problems.values())), some_usable)
 
@@ -174,7 +174,7 @@ def _validate(jobs: list[Job], settings: Settings, work_dir: Path, log_dir: Path
     )
 
 
-def _write_pages(scans: Iterable[ScanName], output: Path, outcome: str | None) -> list[Page]:
+def _write_pages(scans: Iterable[ScanName], output: Path, outcome: str | None) -> list[Path]:
     subjects = sorted({scan.subject for scan in scans})
     return [
         write_participant_page(output, subject, outcome)

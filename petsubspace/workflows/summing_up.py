@@ -8,18 +8,22 @@ from petsubspace.dataset import names
 from petsubspace.dataset.results import Result, read_result
 from petsubspace.dataset.writing import input_state
 from petsubspace.errors import NotApplicableError
+from petsubspace.group.verdict import verdicts
 from petsubspace.kinetics.models.registry import MODELS
 from petsubspace.kinetics.quality.limits import FEWEST_DYNAMIC_FRAMES
-from petsubspace.reports.participant import Page
+from petsubspace.reports import wording
+from petsubspace.settings import Settings
 from petsubspace.workflows.plan import Job, Plan
 
 logger = logging.getLogger(__name__)
 
 
-def sum_up(plan: Plan, done: list[Job], failures: int, pages: list[Page], output: Path) -> None:
+def sum_up(
+    plan: Plan, done: list[Job], failures: int, pages: list[Path], settings: Settings
+) -> None:
     """Tell on the console what became of the scans."""
     scans = sorted([*plan.finished, *(job.name for job in done)])
-    results = {name: read_result(output, name) for name in scans}
+    results = {name: read_result(settings.output_dir, name) for name in scans}
     for job in done:
         gone = job.earlier.get("Files", {}).keys() - results[job.name].record["Files"].keys()
         if removed := [name for name in gone if Path(name).parent.name != "figures"]:
@@ -38,18 +42,32 @@ def sum_up(plan: Plan, done: list[Job], failures: int, pages: list[Page], output
         sum(isinstance(error, NotApplicableError) for error in plan.refused.values()),
         failures,
     )
-    verdicts = Counter(
-        own for page in pages for scan, own in page.verdicts.items() if scan in results
-    )
-    for (outcome, word), count in sorted(verdicts.items()):
-        logger.info("Main outcome of %d scan(s): %s%s.", count, outcome, word and f", {word}")
+    _main_outcomes(list(results.values()), settings.execution.outcome)
     if made := _made(list(results.values())):
         logger.info("Made, with the number of scans: %s.", "; ".join(made))
     if pages:
         more = f" and the {len(pages) - 1} beside it" if len(pages) > 1 else ""
-        logger.info("Open %s%s", pages[0].path, more)
+        logger.info("Open %s%s", pages[0], more)
     if len(results) > 1:
         logger.info("For the cohort's tables, run the group level.")
+
+
+def _main_outcomes(results: list[Result], leading: str | None) -> None:
+    """Count the scans by their main outcome and its verdict, and give the commonest reason."""
+    alike = defaultdict[tuple[str, str], list[list[str]]](list)
+    for result in results:
+        if found := verdicts(result, leading):
+            name = wording.outcome(found[0]["Model"], found[0]["Measure"])
+            alike[name, found[0]["Verdict"]].append(found[0]["Reasons"])
+        else:
+            alike["none", "failed"].append([])
+    for (name, word), scans in sorted(alike.items()):
+        line = f"Main outcome of {len(scans)} scan(s): {name}, {word}."
+        if reasons := Counter(reason for own in scans for reason in own):
+            reason, count = reasons.most_common(1)[0]
+            line += f" In {count} of them: {reason}"
+            line += " The pages give the other reasons." if len(reasons) > 1 else ""
+        logger.info("%s", line)
 
 
 def _withheld(results: list[Result]) -> None:

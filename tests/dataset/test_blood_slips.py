@@ -52,7 +52,7 @@ def test_a_slip_in_any_row(read, columns, slip):
         refused += blood.parent is None
         if blood.parent:
             # The rise is so steep that a low first sample is possible, and does no harm.
-            assert row == 1 or f"line {row + 2} " in said(blood, "warning")
+            assert row == 1 or f"line {row + 2} " in said(blood, "withheld")
             np.testing.assert_allclose(blood.parent.integral(LATE), clean, rtol=0.05)
     assert refused <= 4 or (columns, slip) == ([FRACTION], "times ten")
 

@@ -19,6 +19,10 @@ def test_the_group_level_reads_every_released_format(study, version):
     assert list(scans["status"]) == ["complete"] * 5 + ["failed"]
     # Format 1 does not record that this tracer is trapped, and so has no verdict.
     assert scans["verdict"].fillna("")["sub-04"] == ("failed" if version == 1 else "")
+    assert list(scans["outcome"][:4]) == ["VT (MA1)"] * 4
+    # Format 1 has no refits of a shorter scan, and a check that was not made is not passed.
+    assert set(scans["outcome_verdict"][1:4]) == {"uncertain" if version == 1 else "reliable"}
+    assert scans["outcome_verdict"]["sub-05"] == "failed"
     assert "no washout" in scans["reason"]["sub-04"]
     assert scans.loc["sub-01", ["mean_fd", "error_bound", "pm"]].notna().all()
     regions = read_tsv(study.out / "group/regions.tsv")

@@ -264,7 +264,7 @@ def test_a_change_in_mid_scan_is_never_reliable(event, minute):
 
 def test_a_late_arrival_is_doubted():
     curves, _ = scan(supply=FengInput(delay=480))
-    assert "injection is probably wrong" in " ".join(estimate_input(curves, JIAO_FRAMES).reasons)
+    assert "Check InjectionStart" in " ".join(estimate_input(curves, JIAO_FRAMES).reasons)
 
 
 def test_a_region_that_traps_is_doubted():

@@ -1,4 +1,4 @@
-"""What a scan's page leads with, and how it judges that."""
+"""What a scan's page leads with, and the verdict that it shares with the console and the group."""
 
 import re
 import shutil
@@ -8,12 +8,11 @@ import numpy as np
 import pytest
 
 from petsubspace.dataset.names import ScanName
-from petsubspace.dataset.results import read_result
+from petsubspace.dataset.results import Result, read_result
 from petsubspace.dataset.writing.record import record_path
-from petsubspace.reports import outcomes
+from petsubspace.group.verdict import judge, verdicts
 from petsubspace.reports.participant import write_participant_page
-from petsubspace.reports.verdict import judge
-from studies import TISSUES, Study, edit_json, edit_tsv
+from studies import TISSUES, Study, edit_json, edit_tsv, read_tsv
 
 WITH_BLOOD, WITHOUT, REFUSED = map(ScanName, ["sub-01", "sub-02", "sub-03"])
 
@@ -34,19 +33,19 @@ def lead(page):
     return re.sub(r"<.*?>", "", box)
 
 
-def verdict_on(result, change=lambda values: values):
-    tables = [replace(t, values=change(t.values)) for t in outcomes.in_order(result.parameters())]
-    return judge(result, outcomes.overview(result, tables, None))
+def verdict_on(result, model="MA1"):
+    return next(each for each in judge(result) if each["Model"] == model)
 
 
 def test_each_scan_leads_with_its_best_outcome(done):
     assert lead(done.out / "sub-01.html") == "VT (MA1) reliable"
-    assert lead(done.out / "sub-02.html").startswith("Relative VT (estimated input)")
+    assert lead(done.out / "sub-02.html") == "Relative VT (estimated input) reliable"
     assert (done.out / "sub-01.html").read_text().count('class="badge reliable"') == 1
 
 
 def test_refused_blood_is_never_green(done):
-    assert lead(done.out / "sub-03.html") == "Relative VT (estimated input) blood refused"
+    assert lead(done.out / "sub-03.html") == "Relative VT (estimated input) uncertain"
+    assert "No blood-based results" in verdicts(read_result(done.out, REFUSED))[0]["Reasons"][0]
     assert 'class="badge reliable"' not in (done.out / "sub-03.html").read_text()
 
 
@@ -59,36 +58,58 @@ def test_the_user_chooses_the_outcome_without_a_new_fit(done, tmp_path, capsys):
     assert "Main outcome of 1 scan(s): V_T (2TCM)" in console
     assert lead(study.out / "sub-01.html").startswith("VT (2TCM)")
     assert "has no 2TCM result" in (study.out / "sub-02.html").read_text()
+    assert study.run("--outcome", "2TCM", level="group") == 0
+    scans = read_tsv(study.out / "group/scans.tsv")
+    assert list(scans["outcome"]) == ["VT (2TCM)", "VTrel (subspace)", "VTrel (subspace)"]
+    assert list(scans["outcome_verdict"])[1:] == ["reliable", "uncertain"]
+    assert list(scans["outcome_reasons"].notna())[1:] == [False, True]
+
+
+def test_the_record_stores_the_verdict_on_every_outcome(done):
+    result = read_result(done.out, WITH_BLOOD)
+    assert result.record["Outcomes"] == judge(result)
+    assert {each["Model"] for each in judge(result)} == {"MA1", "Logan", "2TCM", "subspace"}
+
+
+def test_the_estimated_input_is_folded_away_only_beside_a_line(done):
+    folded = ["Show the estimate" in (done.out / f"sub-0{n}.html").read_text() for n in (1, 2)]
+    assert folded == [True, False]
 
 
 @pytest.mark.parametrize(
     ("change", "doubt"),
     [
-        (lambda v: v.assign(**{"VT-se-abs": 0.2 * v.iloc[:, 0]}), "standard error"),
-        (lambda v: v.assign(VT=1.3 * v.iloc[:, 0]), "scan's length"),
-        (lambda v: v.assign(VT=v.iloc[:, 0] * [1, 1, 1, np.nan, np.nan]), "2 of 5"),
+        (lambda v: v.assign(**{"VT-se-abs": 0.2 * v.iloc[:, 0]}), "error is over 10%"),
+        (lambda v: v.assign(VT=1.3 * v.iloc[:, 0]), "have not settled"),
+        (lambda v: v.assign(VT=v.iloc[:, 0] * [1, 1, 1, np.nan, np.nan]), "regions have a value"),
     ],
 )
-def test_an_outcome_is_uncertain_for_a_reason_of_its_own(done, change, doubt):
-    verdict = verdict_on(read_result(done.out, WITH_BLOOD), change)
-    assert verdict.word == "uncertain"
-    assert [doubt in line for line in verdict.doubts] == [True]
+def test_an_outcome_is_uncertain_for_a_reason_of_its_own(done, change, doubt, monkeypatch):
+    result = read_result(done.out, WITH_BLOOD)
+    tables = [replace(table, values=change(table.values)) for table in result.parameters()]
+    monkeypatch.setattr(Result, "parameters", lambda _: tables)
+    verdict = verdict_on(result)
+    assert verdict["Verdict"] == "uncertain"
+    assert [doubt in line for line in verdict["Reasons"]] == [True]
 
 
 @pytest.mark.parametrize(
-    ("kind", "scope", "word"),
+    ("kind", "scope", "doubted"),
     [
-        ("warning", "SRTM2", "reliable"),
-        ("warning", "MA1", "uncertain"),
-        ("warning", "blood", "uncertain"),
-        ("withheld", "dose", "reliable"),
-        ("withheld", "blood", "blood refused"),
+        ("warning", "SRTM2", []),
+        ("warning", "reference", []),
+        ("warning", "MA1", ["MA1"]),
+        ("warning", "blood", ["MA1", "Logan"]),
+        ("warning", "estimate", ["subspace"]),
+        ("warning", "scan", ["MA1", "Logan", "subspace"]),
+        ("withheld", "blood", []),  # as for an outlier that was left out
     ],
 )
-def test_a_finding_counts_by_its_kind_and_scope_and_not_by_its_words(done, kind, scope, word):
+def test_a_finding_counts_by_its_kind_and_scope_and_not_by_its_words(done, kind, scope, doubted):
     finding = {"kind": kind, "scope": scope, "sentence": "No blood-based results."}
     result = replace(read_result(done.out, WITH_BLOOD), record={"Findings": [finding]})
-    assert verdict_on(result).word == word
+    models = ("MA1", "Logan", "subspace")
+    assert [m for m in models if verdict_on(result, m)["Verdict"] == "uncertain"] == doubted
 
 
 def test_every_region_is_drawn_and_has_its_rate_constants(done):
@@ -103,4 +124,4 @@ def test_every_region_is_drawn_and_has_its_rate_constants(done):
 def test_the_three_times_are_shown(done, tmp_path):
     shutil.copytree(done.out, tmp_path, dirs_exist_ok=True)
     edit_json(record_path(tmp_path, WITHOUT), Clock={"Dose measured": "At <noon>."})
-    assert "At &lt;noon&gt;." in write_participant_page(tmp_path, "sub-02").path.read_text()
+    assert "At &lt;noon&gt;." in write_participant_page(tmp_path, "sub-02").read_text()

@@ -272,7 +272,7 @@ class Recordings(Tables):
         if len(cells) > _MOST_NAMED:
             cells[_MOST_NAMED:] = [f"and {len(cells) - _MOST_NAMED} more"]
         if cells:
-            self._say("warning", f"Outliers of {name} were left out: {'; '.join(cells)}.")
+            self._say("withheld", f"Outliers of {name} were left out: {'; '.join(cells)}.")
         return np.where(outliers, np.nan, values)
 
     def _say(self, kind: Kind, sentence: str, mend: str = "") -> None:

@@ -44,11 +44,13 @@ def write_estimate(
         "PartialVolumeCorrection": writer.variant.get("pvc"),
         **settings,
     }
+    writer.findings.extend(estimate.doubts)
     uses, outputs = ["blood"] if "samples" in estimate.scaled_by else [], {}
     if estimate.verdict != "failed" or estimate.plasma_logs is not None:
         about = "The estimate with its draws, as NumPy arrays, from which fits are made"
         path = writer.data_file("model-subspace_inputdraws.npz", {"Description": about}, uses)
         stated = {field.name: getattr(estimate, field.name) for field in fields(estimate)}
+        del stated["doubts"]
         np.savez(path, **{name: value for name, value in stated.items() if value is not None})
         outputs["estimate"] = path
     if estimate.verdict == "failed":

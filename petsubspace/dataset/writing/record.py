@@ -55,6 +55,9 @@ def findings_of(record: Mapping[str, Any]) -> list[Finding]:
     for key, kind in _SENTENCES_BEFORE_FORMAT_4.items():
         for sentence in record.get(key, ()):
             scope = "blood" if sentence.startswith("No blood-based") else "scan"
+            if sentence.startswith("Outliers of"):  # a mended fault, which is no warning today
+                found.append(Finding("withheld", "blood", sentence))
+                continue
             model, asked, _ = sentence.partition(" was fitted as asked.")
             found.append(Finding(kind, model if asked else scope, sentence))
     return found

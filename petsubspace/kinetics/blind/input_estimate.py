@@ -7,6 +7,7 @@ from typing import Literal, Self, TypeAlias
 import numpy as np
 
 from petsubspace.arrays import Floats
+from petsubspace.findings import Finding
 
 Verdict: TypeAlias = Literal["reliable", "uncertain", "failed"]
 # Whether the input's shape comes from the prior, from this scan's data, or from an input model.
@@ -36,6 +37,7 @@ class InputEstimate:
     relative_bound: float  # ratios of V_T, which the verdict is about,
     absolute_bound: float | None = None  # and calibrated V_T.
     shape: Shape = "assumed"
+    doubts: tuple[Finding, ...] = ()  # those of the reasons that are signs of a fault
     description: str = ""  # what ran, for a methods paragraph
     # With blood: ``scale * integral`` is the area in the curves' unit times seconds.
     scale: float | None = None

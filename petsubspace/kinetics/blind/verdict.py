@@ -5,11 +5,12 @@ looks in the curves for signs that MA1's assumptions fail, which no draw would s
 reliable if ratios of V_T are closely bounded and there is no such doubt.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from petsubspace.arrays import Floats
+from petsubspace.findings import Finding
 from petsubspace.kinetics import tissues
 from petsubspace.kinetics.blind.input_estimate import InputEstimate, Shape
 from petsubspace.kinetics.curves import Curves
@@ -36,7 +37,7 @@ def judge(
     volumes: Floats,
     integrals: Floats,
     scales: Floats | None,
-    doubts: list[str],
+    doubts: Sequence[Finding | str],
     *,
     estimator: str,
     t_star: float,
@@ -50,32 +51,31 @@ def judge(
         volumes: (n,): their sizes.
         integrals: (1 + draws, last frames): the estimate and then its draws, of unit length.
         scales: (1 + draws,): their true lengths, if blood tells them.
-        doubts: What is amiss, in sentences.
+        doubts: What is amiss. A plain sentence bears on the estimate alone.
         estimator: Passed on to the result, as are ``t_star`` and ``shape``.
     """
     first, integral, draws = len(timing) - integrals.shape[1], integrals[0], integrals[1:]
+    found = [Finding("warning", "estimate", d) if isinstance(d, str) else d for d in doubts]
     fits = ma1_volumes(curves, timing, integrals, first)
     fitted = fits[0] > 0
     if volumes @ fitted < volumes.sum() / 2 or integral.min() < -limits.NEGLIGIBLE_NEGATIVE_AREA:
         reason = "The estimate is not physical: the input's area, or most V_T, comes out negative."
-        return InputEstimate.failed(estimator, [reason, *doubts])
+        return InputEstimate.failed(estimator, [reason, *map(str, found)])
 
     ratios, volumes = fits[0, fitted] / fits[1:, fitted], volumes[fitted]
     bound = _bound(ratios, volumes, MAX_CURVE_ERROR, LEAST_BOUND)
     if bound > limits.USELESS_ERROR_BOUND:
         reason = "The estimate has run away: V_T could be wrong several times over."
-        return InputEstimate.failed(estimator, [reason, *doubts])
+        return InputEstimate.failed(estimator, [reason, *map(str, found)])
     common = np.median(np.nan_to_num(ratios), axis=1, keepdims=True)
     ratios_to_common = ratios / np.where(common > 0, common, np.nan)
     # Small regions count for more here: they hold the contrast, and so the relative error.
     relative = _bound(ratios_to_common, volumes**0.5, MAX_RELATIVE_ERROR, LEAST_RELATIVE_BOUND)
-    close = relative <= limits.RELIABLE_RELATIVE_BOUND
-    findings = [
-        f"The input's uncertainty can change relative values by up to {relative:.1%} on average"
-        + ("." if close else f", which is more than {limits.RELIABLE_RELATIVE_BOUND:.0%}.")
+    remarks = [
+        f"The input's uncertainty can change relative values by up to {relative:.1%} on average."
     ]
     if shape == "assumed":
-        findings.append(
+        remarks.append(
             "The tissues differ too little to tell the input's shape, so it was assumed and not "
             "measured. The bounds cover any plasma from one that is gone to one that barely falls."
         )
@@ -83,14 +83,14 @@ def judge(
     if scales is not None:
         calibrated = ratios * scales[1:, None] / scales[0]
         absolute = _bound(calibrated, volumes, MAX_CURVE_ERROR, LEAST_BOUND)
-        findings.append(
-            f"Calibrated V_T, which the verdict does not cover, may be off by up to {absolute:.0%}."
-        )
+        remarks.append(f"Calibrated V_T may be off by up to {absolute:.0%} on average.")
+    close = relative <= limits.LARGEST_RELIABLE_ERROR
     low, high = np.quantile(draws, [(1 - COVERAGE) / 2, (1 + COVERAGE) / 2], axis=0)
     return InputEstimate(
         estimator=estimator,
         verdict="reliable" if close and not doubts else "uncertain",
-        reasons=(*doubts, *findings),
+        reasons=(*map(str, found), *remarks),
+        doubts=tuple(found),
         t_star=t_star,
         first_frame=first,
         integral=integral,
@@ -121,8 +121,8 @@ def _bound(ratios: Floats, weights: Floats, most: float, least: float) -> float:
 
 def find_doubts(
     curves: Floats, timing: FrameTiming, volumes: Floats, integral: Floats, infusion: bool
-) -> Iterator[str]:
-    """Yield a sentence for each sign in the curves that V_T may be wrong, whatever the input.
+) -> Iterator[Finding]:
+    """Yield a warning for each sign in the curves that V_T may be wrong, whatever the input.
 
     Args:
         curves: (n, frames): usable curves, in any unit.
@@ -134,36 +134,46 @@ def find_doubts(
     extremes = tissues.extremes(curves, timing, volumes)
     brain = extremes[1]
     if (moment := _time_of_change(extremes, timing)) is not None:
-        yield (
+        mend = f"To fit only the frames before that, use --t-end {np.ceil(moment):.0f}s."
+        if moment < limits.SHORTEST_FOR_VOLUME:
+            mend = "If the fits confirm it, leave this scan out."
+        yield Finding(
+            "warning",
+            "scan",
             f"The curves leave their course near {moment / 60:.0f} min, as after a movement, a "
-            "drug or a fault in the reconstruction. V_T assumes that nothing changes."
+            "drug or a fault in the reconstruction. The models assume that nothing changes.",
+            mend,
         )
     decay_slope = tissues.log_slope(np.exp(-timing.decay_rate * timing.mid), timing, 0.5)
     shows_decay = timing.end[-1] >= limits.HALF_LIVES_THAT_SHOW_DECAY * timing.half_life
     if shows_decay and tissues.log_slope(brain, timing, 0.5) <= 0.9 * decay_slope:
-        yield (
-            "The input falls as fast as the nuclide decays. The data may not be corrected for "
-            "decay, whatever the sidecar says; V_T and its ratios would then be wrong."
+        yield Finding(
+            "warning",
+            "estimate",
+            "The input falls as fast as the nuclide decays, so V_T and its ratios may be wrong.",
+            "If the image is not corrected for decay, set ImageDecayCorrected to false.",
         )
     arrival = timing.start[np.argmax(brain > limits.ARRIVED_SHARE * brain.max())]
     if arrival > limits.LATEST_BRAIN_ARRIVAL_SECONDS:
-        yield (
-            f"The tracer reaches the brain {arrival / 60:.0f} min after the stated injection, "
-            "so the time of injection is probably wrong."
-        )
+        sentence = f"The tracer reaches the brain only {arrival / 60:.0f} min after the injection."
+        yield Finding("warning", "scan", sentence, "Check InjectionStart.")
     if not infusion and tissues.retention(curves, timing).max() >= 1:
-        yield (
-            "Some tissue is still gaining tracer late in the scan. Its V_T is extrapolated, and "
-            "has no meaning if the tracer is trapped there."
+        yield Finding(
+            "warning",
+            "estimate",
+            "Some tissue is still gaining tracer late in the scan, so its V_T is extrapolated.",
+            "Scan for longer. If the tracer is trapped, use --kinetics irreversible for Ki.",
         )
     late = np.arange(len(timing)) >= len(timing) - len(integral)
     fit = multilinear.fit(Curves.of(extremes, timing), integral, late, timing.duration[late])
     misfit = np.sqrt((fit.residual**2 @ fit.weights) / (extremes[:, late] ** 2 @ fit.weights)).max()
     if not misfit <= limits.MAX_MA1_MISFIT:  # or NaN, where MA1 has no fit
-        yield (
-            f"The model misses the curves after t* by up to {misfit:.0%}. Slow binding, "
-            "metabolites, noise or motion can do that, and V_T then depends on t* and on the "
-            "scan's length."
+        yield Finding(
+            "warning",
+            "estimate",
+            f"With the estimated input, MA1 misses the curves after t* by up to {misfit:.0%}.",
+            "Look at the fits. Leave out stray frames with --exclude-frames, or mend a trend with "
+            "a later --t-star.",
         )
 
 

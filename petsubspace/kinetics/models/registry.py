@@ -5,6 +5,7 @@ A new model needs a file of its own and an entry here. Results are shown in this
 
 from collections.abc import Collection
 
+from petsubspace.arrays import Floats
 from petsubspace.kinetics.evidence import Evidence
 from petsubspace.kinetics.models import (
     logan,
@@ -41,6 +42,22 @@ _ALL: tuple[Model, ...] = (
     suvr.MODEL,
 )
 MODELS = {model.name: model for model in _ALL}
+
+
+def is_main(model: str, measure: str) -> bool:
+    """Whether a measure is an outcome, unlike a rate constant or DVR, which is BP_ND plus one."""
+    first = next(iter(MODELS[model].measures))
+    return measure in (first, "VT", "VTfP", "VTdose", "Ki", "BPND")
+
+
+def estimates_input(model: str) -> bool:
+    """Whether the model takes its input from the PET alone."""
+    return model in (subspace.MODEL.name, subspace_patlak.MODEL.name)
+
+
+def above_zero(measure: str, values: Floats) -> Floats:
+    """What a percentage is taken of. BP_ND may be zero, so it gives way to BP_ND + 1."""
+    return values + 1 if measure == "BPND" else values
 
 
 def choose_models(evidence: Evidence, requested: Collection[str] = ()) -> list[Model]:

@@ -316,8 +316,6 @@ IDENTIFIABLE_ERROR, UNDETERMINED_ERROR = 0.25, 1.0
 
 # --- The blood-free estimate and the input model
 
-# Relative values are called reliable up to this bound, which is about their test-retest error.
-RELIABLE_RELATIVE_BOUND = 0.05
 # An estimate that may put V_T wrong by this multiple is withheld.
 USELESS_ERROR_BOUND = 2.0
 # A root mean square misfit of MA1 above this is more than noise and the mixing of tissues explain.
@@ -390,10 +388,10 @@ BLOOD_SCALE_ERROR, REFERENCE_SCALE_ERROR = 0.15, 0.04
 # Where fewer of a group have a value t is erratic, and would raise the threshold for all voxels.
 LEAST_SHARE_WITH_VOXEL = 0.8
 
-# --- The verdict on a scan's page, which withholds nothing
+# --- The verdict on an outcome, which withholds nothing
 
-# About the test-retest variability of a good tracer. A standard error, or a dependence on the
-# scan's length, that is larger than this would set what a study can find.
+# About the test-retest variability of a good tracer. A standard error, a bound on the estimated
+# input's error, or a dependence on the scan's length that is larger would limit a study.
 LARGEST_RELIABLE_ERROR = 0.10
 # Time stability is judged by a scan of this share of the length.
 SHORTER_SCAN_SHARE = 0.75

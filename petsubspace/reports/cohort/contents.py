@@ -15,6 +15,7 @@ from petsubspace.group.analyses import MERGED, REGIONAL_KEYS
 from petsubspace.group.factors import LEVELS, SESSION, level_label, unique_name
 from petsubspace.group.participants import participant_column
 from petsubspace.group.tables import read_group_table
+from petsubspace.kinetics.models.registry import is_main
 from petsubspace.kinetics.quality import limits
 from petsubspace.reports import wording
 
@@ -235,7 +236,7 @@ class Contents:
         compared = ["analysis", *table.filter([*LEVELS, SESSION] if "level_a" in table else [])]
         for (analysis, *levels), rows in table.groupby(compared, sort=False):
             keys = rows.iloc[0]
-            if wording.is_main(keys["model"], keys["measure"]):
+            if is_main(keys["model"], keys["measure"]):
                 own = varied.loc[analysis]
                 told = (f"{key.replace('_', ' ')} {keys[key] or 'none'}" for key in own.index[own])
                 labels = map(level_label, filter(None, levels))
