@@ -38,7 +38,7 @@ class Solution(NamedTuple):
     Attributes:
         steps: (frames, 6), in the grid's scaled parameters.
         errors: As in `groupwise.Alignment`.
-        information: As in `groupwise.Alignment`.
+        information: Each parameter's inverse covariance between frames, (6, frames, frames).
         inflation: How many times the steps' variance exceeds what independent noise would give.
     """
 

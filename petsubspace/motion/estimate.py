@@ -1,7 +1,6 @@
 """Estimate rigid head motion between the frames of a dynamic series."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
@@ -11,7 +10,6 @@ from petsubspace.arrays import Bools, Floats
 from petsubspace.kinetics.plasma import Plasma
 from petsubspace.kinetics.solvers.basis_pursuit import DEFAULT_MU
 from petsubspace.kinetics.timing import FrameTiming
-from petsubspace.motion import result
 from petsubspace.motion.every_frame import MethodResult, no_motion, summarise, whole_runs
 from petsubspace.motion.groupwise import align_to_model, relative_residuals
 from petsubspace.motion.predictors.kinetic import BasisPursuit, Spectral
@@ -46,6 +44,7 @@ def estimate_runs(
     start: Floats | None = None,
     plasma: Plasma | None = None,
     mu: float | Literal["loocv"] = DEFAULT_MU,
+    pool: bool = True,
     threads: int = 1,
     progress: Callable[[str], None] | None = None,
 ) -> Motion:
@@ -60,6 +59,8 @@ def estimate_runs(
             Otherwise that space is the head's typical pose in the first run.
         plasma: The measured input, for spectral analysis.
         mu: The weight of basis pursuit's penalty, or "loocv" to choose it from the data.
+        pool: Whether uncertain poses are drawn towards their neighbours in time. Jiao et al.
+            left every frame to itself.
         threads: How many frames are worked on at once. It changes no number.
         progress: Called with a line for each round.
 
@@ -85,11 +86,12 @@ def estimate_runs(
         if method == "frame":
             outcome = _frame_by_frame(rough, report)
         elif method == "basis-pursuit":
-            outcome = _groupwise(rough, BasisPursuit(shown, reference, runs[0].affine, mu), report)
+            pursuit = BasisPursuit(shown, reference, runs[0].affine, mu)
+            outcome = _groupwise(rough, pursuit, pool, report)
         elif method == "spectral" and plasma:
-            outcome = _groupwise(rough, Spectral(shown, plasma), report)
+            outcome = _groupwise(rough, Spectral(shown, plasma), pool, report)
         else:
-            outcome = _groupwise(rough, LowRank(), report)
+            outcome = _groupwise(rough, LowRank(), pool, report)
         motion = summarise(outcome, rough, method)
         return whole_runs(motion, rough) if method == "none" else motion
 
@@ -115,12 +117,15 @@ def _frame_by_frame(rough: RoughStart, report: Callable[[str], None]) -> MethodR
 
 
 def _groupwise(
-    rough: RoughStart, predictor: Predictor, report: Callable[[str], None]
+    rough: RoughStart, predictor: Predictor, pool: bool, report: Callable[[str], None]
 ) -> MethodResult:
     """Register all frames to the predictions of a temporal model."""
     grid = rough.grid(predictor.spacing)
     frames = rough.filtered(predictor.band, grid)
-    found = align_to_model(frames, grid, rough.transforms, predictor, report)
+    if isinstance(predictor, LowRank) and predictor.widen_band(frames, rough.transforms, grid):
+        frames = rough.filtered(predictor.band, grid)
+    times = rough.source.timing.mid[rough.indices] if pool else None
+    found = align_to_model(frames, grid, rough.transforms, times, predictor, report)
     model, settings = predictor.describe()
     sentence = (
         "Head motion was estimated by model-driven rigid groupwise registration "
@@ -128,13 +133,9 @@ def _groupwise(
         f"prediction from {model}"
     )
     if predictor.robust:
-        poses, times = grid.parameters(found.transforms), rough.source.timing.mid[rough.indices]
-        path = result.smooth_poses(poses, found.information, times, frames.runs)
-        found = replace(found, transforms=grid.compose(np.eye(4), path))
-        sentence += (
-            ". Parts of the image that did not follow the head counted less, and uncertain poses "
-            "were drawn towards their neighbours in time"
-        )
+        sentence += ". Parts of the image that did not follow the head counted less"
+    if pool:
+        sentence += ". Uncertain poses were drawn towards their neighbours in time"
     settings |= {
         "SmoothingFWHM": predictor.band.smoothing,
         "BackgroundFWHM": predictor.band.background,

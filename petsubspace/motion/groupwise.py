@@ -1,6 +1,8 @@
 """Groupwise registration: a temporal model predicts each frame, which is moved to match it.
 
-Fitting the model and updating the poses alternate until the poses stop changing.
+Fitting the model and updating the poses alternate until the poses stop changing. Each round's poses
+are pooled in time. Pooling only at the end would come too late for a faint frame: by then it has
+found a place where its noise happens to match, and it looks as certain there as anywhere.
 """
 
 from collections.abc import Callable
@@ -12,10 +14,14 @@ from petsubspace.arrays import Bools, Floats, Ints
 from petsubspace.motion.band import FilteredFrames
 from petsubspace.motion.equations import Equations, block_weights
 from petsubspace.motion.predictors.prediction import Predictor
+from petsubspace.motion.result import smooth_poses
 from petsubspace.motion.sample_grid import SampleGrid
 
 MOST_ROUNDS = 20
 
+# The rough start is about four times less precise than the model's poses. So the first round takes
+# their variance as this many times larger, and each further round halves their error.
+_FIRST_DOUBT = 16.0
 _LONGEST_STEP = 2.0  # mm; the linear model of the images holds no further
 _SETTLED = 0.02  # mm; a shorter step is negligible
 # So is a step below this share of the frame's standard error, times the root of the number of
@@ -29,19 +35,17 @@ _MOST_STRETCH = 2.0  # times the proposed step
 class Alignment:
     """The frames' transforms, and the uncertainty of their six scaled parameters.
 
-    A method without a model has NaN for ``errors`` and ``information``.
+    A method without a model has NaN for ``errors``.
 
     Attributes:
         transforms: From the reference space to each frame, (frames, 4, 4).
         errors: A frame's standard errors in mm, were the other frames exact, (frames, 6).
-        information: Each parameter's inverse covariance between frames, (6, frames, frames).
         converged: Whether each pose had stopped changing, (frames,).
         rounds: How often the model was fitted.
     """
 
     transforms: Floats
     errors: Floats
-    information: Floats
     converged: Bools
     rounds: int
 
@@ -50,6 +54,7 @@ def align_to_model(
     frames: FilteredFrames,
     grid: SampleGrid,
     transforms: Floats,
+    times: Floats | None,
     predictor: Predictor,
     progress: Callable[[str], None],
 ) -> Alignment:
@@ -59,6 +64,7 @@ def align_to_model(
         frames: In the model's band.
         grid: The points at which they are compared.
         transforms: Where the search starts, (frames, 4, 4).
+        times: The frames' middles in seconds, by which poses are pooled. With None, they are not.
         predictor: The temporal model.
         progress: Called with a line for each round.
     """
@@ -77,18 +83,24 @@ def align_to_model(
             weights = block_weights(equations, solution, path, places)
             solution = equations.solve(weights)
         proposed, errors, information, _ = solution
+        doubt = max(_FIRST_DOUBT / 4 ** (rounds - 1), 1)
+        if times is not None:
+            poses = grid.parameters(grid.compose(transforms, proposed))
+            pooled = smooth_poses(poses, information / doubt, times, frames.runs)
+            proposed = grid.parameters(np.linalg.inv(transforms) @ grid.compose(np.eye(4), pooled))
         # What all frames share would only move the reference space.
         proposed = proposed - np.average(proposed, axis=0, weights=1 / (errors**2).sum(1))
-        steps, earlier = _rescaled(proposed, earlier, steps), proposed
+        steps = proposed if rounds == 1 else _rescaled(proposed, earlier, steps)
+        earlier = proposed
         transforms = grid.compose(transforms, steps)
         share = _SETTLED_SHARE * np.sqrt(len(frames))
         negligible = np.maximum(_SETTLED, share * np.linalg.norm(errors, axis=1))
         sizes = np.linalg.norm(proposed, axis=1) / negligible
         converged = sizes < _UNSETTLED
         progress(f"round {rounds}: {converged.sum()} of {len(frames)} frames have settled")
-        if np.mean(sizes**2) < 1:
+        if doubt == 1 and np.mean(sizes**2) < 1:
             break
-    return Alignment(transforms, errors, information, converged, rounds)
+    return Alignment(transforms, errors, converged, rounds)
 
 
 def relative_residuals(

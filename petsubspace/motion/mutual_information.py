@@ -57,9 +57,7 @@ def align_to_brightest(rough: RoughStart, progress: Callable[[str], None]) -> Al
     converged = (
         rigid.mean_distance(transforms, rough.transforms, rough.grid().points) < _LARGEST_MOVE
     )
-    count = len(frames)
-    errors, information = np.full((count, 6), np.nan), np.full((6, count, count), np.nan)
-    return Alignment(transforms, errors, information, converged, rounds=1)
+    return Alignment(transforms, np.full((len(frames), 6), np.nan), converged, rounds=1)
 
 
 def _register(fixed: Floats, moving: Floats, mask: Bools, affine: Floats) -> Floats:

@@ -86,7 +86,8 @@ def smooth_poses(poses: Floats, information: Floats, times: Floats, runs: Ints) 
 
     The model is a random walk around a steady drift. Its steps follow Student's t, on a scale that
     is estimated from this scan by variational EM. So a restless head is left as measured, a jump is
-    kept whole, and a head at rest is not moved about by noise.
+    kept whole, and a head at rest is not moved about by noise. A step's variance grows with the
+    time that it took, so the short frames of the first pass are held together most firmly.
 
     Args:
         poses: Scaled parameters (frames, 6), in mm.
@@ -99,17 +100,18 @@ def smooth_poses(poses: Floats, information: Floats, times: Floats, runs: Ints) 
     if not len(step):
         return poses
     elapsed = step @ times / np.ptp(times)
+    span = elapsed / np.median(elapsed)
     noise = (1 / np.einsum("itt->it", information)).sum(0)
-    squares = ((step @ poses) ** 2).sum(1) + np.abs(step) @ noise
+    squares = (((step @ poses) ** 2).sum(1) + np.abs(step) @ noise) / span
     scale = np.median(squares) / 6
     for _ in range(_ITERATIONS):
         weights = (_DEGREES_OF_FREEDOM + 6) / (_DEGREES_OF_FREEDOM + squares / scale)
         scale = max(np.average(squares, weights=weights) / 6, _LEAST_STEP**2)
-        precision = weights / scale
+        precision = weights / (scale * span)
         drift = (precision * elapsed) @ step / (precision @ elapsed**2 + _USUAL_DRIFT**-2)
         detrended = step - np.outer(elapsed, drift)
         covariance = np.linalg.inv(information + step.T @ (detrended * precision[:, None]))
         path = (covariance @ evidence)[..., 0].T
         variance = (detrended @ covariance.sum(0) * detrended).sum(1)
-        squares = ((detrended @ path) ** 2).sum(1) + variance
+        squares = (((detrended @ path) ** 2).sum(1) + variance) / span
     return path

@@ -1,13 +1,13 @@
 """The default temporal model: a few curves learnt from the data, shared by all voxels."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from petsubspace.arrays import Floats
 from petsubspace.imaging.factors import factor_analysis, unpredictable_variance
-from petsubspace.motion.band import Band
+from petsubspace.motion.band import Band, FilteredFrames
 from petsubspace.motion.predictors.prediction import Prediction
 from petsubspace.motion.sample_grid import SampleGrid
 
@@ -17,6 +17,10 @@ _DEGREES_OF_FREEDOM = 3.0  # of Student's t: vessels and hot spots are far from 
 _LEAST_NOISE = 1e-4  # share of a frame's variance, so that noise-free frames have finite weight
 _LEAST_PRIOR_WEIGHT = 0.3  # for a term far above the noise
 _WEAK_POWER = 0.5  # signal over noise at which a term's prior weight is half-way to its least
+# The model's signal over noise, summed over frames and terms, below which its maps are too noisy.
+_ENOUGH_POWER = 16.0
+_POWER_GROWTH = 4 / 3  # that sum grows with about this power of the background's width
+_WIDEST_BACKGROUND = 24.0  # mm; coarser detail is mostly regional contrast
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,10 +76,29 @@ class LowRank:
     robust = True
 
     def __init__(self) -> None:
-        self._last: tuple[SampleGrid, Prediction] | None = None
+        self._last: tuple[SampleGrid, Factors] | None = None
         self._terms = MOST_TERMS
 
-    def predict(self, values: Floats, seen: Floats, grid: SampleGrid) -> Prediction:
+    def widen_band(self, frames: FilteredFrames, transforms: Floats, grid: SampleGrid) -> bool:
+        """Let coarser detail into `band` if the fine detail is too faint, and say whether it was.
+
+        Fine detail is misled least by changes of contrast and by the attenuation map. But a scan
+        with few counts or a poor resolution has little of it above the noise.
+
+        Args:
+            frames: In the present band.
+            transforms: Those that align them roughly, (frames, 4, 4).
+            grid: The points at which they are compared.
+        """
+        power = self.predict(*frames.sample_all(transforms, grid), grid).power.sum()
+        if power >= _ENOUGH_POWER:
+            return False
+        width = self.band.background * (_ENOUGH_POWER / power) ** (1 / _POWER_GROWTH)
+        self.band = replace(self.band, background=min(float(width), _WIDEST_BACKGROUND))
+        self._last = None
+        return True
+
+    def predict(self, values: Floats, seen: Floats, grid: SampleGrid) -> Factors:
         """Fit the factor model, starting from the last round's. See `Predictor.predict`."""
         count = len(values)
         self._terms = terms = min(MOST_TERMS, max((count - 1) // 2, 1))

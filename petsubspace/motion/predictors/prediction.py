@@ -50,8 +50,8 @@ class Predictor(Protocol):
     Attributes:
         band: The spatial filter that the frames go through first.
         spacing: The distance between the points that are compared, in mm.
-        robust: Whether parts of the image that do not follow the head count less, and poses are
-            smoothed in time. The published methods do neither.
+        robust: Whether parts of the image that do not follow the head count less. In the published
+            methods they do not.
     """
 
     band: Band
