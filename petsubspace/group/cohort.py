@@ -33,6 +33,7 @@ _FIT_COLUMNS = [
     *("Choices", "members", "composites", "one_tissue", "requested"),
 ]
 _NUMBERS = {"value": "", "se_percent": "-se", "se": "-se-abs"}
+_GOODNESS = {"aic": "AIC", "identifiable": "Identifiable"}
 _NO_VALUES = "It has neither regional values nor maps in a template space."
 
 
@@ -196,7 +197,7 @@ def _main_window(fits: list[dict[str, Any]]) -> dict[str, float]:
 def _regional(fits: pd.DataFrame) -> pd.DataFrame:
     columns = [*_IDENTITY, "analysis", *REGIONAL_KEYS, *_OWN, "verdict"]
     parts: dict[str, list[Any]] = {
-        key: [] for key in ("region", "members", "brain", "overlapping", *_NUMBERS)
+        key: [] for key in ("region", "members", "brain", "overlapping", *_NUMBERS, *_GOODNESS)
     }
     for table, measure, composites in fits[["table", "measure", "composites"]].to_numpy():
         regions = table.values.index.tolist()
@@ -208,6 +209,8 @@ def _regional(fits: pd.DataFrame) -> pd.DataFrame:
         parts["overlapping"].append([region in overlapping for region in regions])
         for column, ending in _NUMBERS.items():
             parts[column].append(table.values[measure + ending].to_numpy())
+        for column, name in _GOODNESS.items():
+            parts[column].append(np.array(table.values.get(name, np.full(len(regions), np.nan))))
     rows = fits.index.repeat([len(regions) for regions in parts["region"]])
     regional = fits[columns].loc[rows].reset_index(drop=True)
     return regional.assign(**{key: np.concatenate(own or [[]]) for key, own in parts.items()})

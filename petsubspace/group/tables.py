@@ -98,6 +98,8 @@ _NUMBERS = {
     "value": column("The measure, in its unit"),
     "se_percent": column("Its standard error", "%"),
     "se": column("Its standard error, in its unit"),
+    "aic": column("Akaike's information criterion of the fit"),
+    "identifiable": column("1 if a compartment fit is identifiable; in models.tsv, how often"),
     "n": column("Subjects; a subject's runs within a session are averaged first"),
     "regions": column("How many regions went into this row"),
     "mean": column("Mean over subjects"),
