@@ -13,8 +13,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import ndimage
 
+from petsubspace.group.stats.linear import Design
 from petsubspace.group.stats.permutation import permutation_test
-from petsubspace.group.stats.welch import Design
 from petsubspace.kinetics.quality import limits
 
 SHAPE = (8, 8, 8)
@@ -72,7 +72,7 @@ def simulate(case: Case, rng: np.random.Generator) -> tuple[np.ndarray, Design]:
 def shuffled_p(values: np.ndarray, design: Design, rng: np.random.Generator) -> float:
     """The lowest p of the usual test: a pooled t, whose order is that of r, and shuffled groups."""
     standard = (values - values.mean(1, keepdims=True)) / values.std(1, keepdims=True)
-    groups = np.tile(design.second, (PERMUTATIONS, 1))
+    groups = np.tile(design.groups[1], (PERMUTATIONS, 1))
     groups[1:] = rng.permuted(groups[1:], axis=1)
     largest = np.abs(groups @ standard.T).max(1)
     return np.mean(largest >= largest[0] - 1e-9)

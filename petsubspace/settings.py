@@ -268,12 +268,18 @@ def choices(options: Mapping[str, Any]) -> dict[str, Any]:
 class Group(Options):
     """Options of the group level."""
 
-    group_by: str | None = option(
-        Text("COLUMN"), "contrast by session or a column of participants.tsv"
+    group_by: tuple[str, ...] = option(
+        Several(each=Text("COLUMN"), ordered=True),
+        "contrast by session, by a column of participants.tsv, or by both to compare changes",
+        (),
+    )
+    correlate: str | None = option(
+        Text("COLUMN"),
+        "the slope of each outcome on a quantity in participants.tsv or sessions.tsv",
     )
     covariates: tuple[str, ...] = option(
         Several(each=Text("COLUMN"), ordered=True),
-        "columns of participants.tsv that contrasts are adjusted for",
+        "columns of participants.tsv or sessions.tsv that contrasts and slopes are adjusted for",
         (),
     )
     retest_sessions: tuple[str, str] | None = option(
@@ -291,9 +297,15 @@ class Group(Options):
     )
 
     def require_agreement(self) -> None:
-        """Refuse options that lack another."""
-        if self.covariates and not self.group_by:
-            raise UsageError("--covariates adjust the contrasts of --group-by, which is not given.")
+        """Refuse options that lack another, or contradict it."""
+        if len(columns := set(self.group_by) - {"session"}) > 1:
+            raise UsageError("--group-by takes session, one column, or session and one column.")
+        if not (tested := {*self.group_by, self.correlate} - {None}) and self.covariates:
+            raise UsageError("--covariates needs --group-by or --correlate, and neither is given.")
+        # Beside a slope, the groups may adjust it, and its quantity may adjust their contrast.
+        both = columns and self.correlate
+        if not both and (repeated := [name for name in self.covariates if name in tested]):
+            raise UsageError(f"--covariates: {repeated[0]} is what is tested.")
         if self.occupancy_regions and not self.occupancy_sessions:
             raise UsageError("--occupancy-regions needs --occupancy-sessions, which is not given.")
 

@@ -54,6 +54,19 @@ def read_keyed_table(path: Path, key: str, prefix: str) -> pd.DataFrame:
     return table
 
 
+def read_sessions(root: Path) -> pd.DataFrame:
+    """Every subject's sessions table as one, whose ``session_id`` is as in sub-01_ses-a.
+
+    Its index tells each row's line and file, for messages.
+    """
+    tables = [pd.DataFrame(columns=["session_id"])]
+    for path in sorted(root.glob("sub-*/sub-*_sessions.tsv")):
+        table = read_keyed_table(path, "session_id", "ses-")
+        table["session_id"] = f"{path.parent.name}_" + table["session_id"]
+        tables.append(table.set_axis([f"{line} of {path.name}" for line in table.index]))
+    return pd.concat(tables).fillna("")
+
+
 def _loosely(label: str) -> str:
     return label.lstrip("0").casefold()
 

@@ -15,6 +15,7 @@ import pandas as pd
 from petsubspace.arrays import Floats, Ints
 from petsubspace.dataset.derivatives import as_label
 from petsubspace.dataset.results import Result
+from petsubspace.dataset.text import read_json
 from petsubspace.group import measures
 from petsubspace.kinetics.quality import limits
 from petsubspace.kinetics.timing import ROUNDING
@@ -29,6 +30,7 @@ REGIONAL_KEYS = [*SCAN_KEYS, "seg", *FIT_KEYS, "window"]
 MAP_KEYS = [*SCAN_KEYS, "space", "grid", *FIT_KEYS, "window"]
 WINDOW = ["t_star", "t_end"]
 MERGED = "Merged"
+KEEP_OPTIONS = "Keep its other options."
 
 # What else keeps scans apart than the options that declare so: its name in a sentence, and the
 # options that would make the scans alike.
@@ -136,7 +138,7 @@ def _name(kind: Mapping[Any, str]) -> str:
     return "_".join(map(as_label, parts))
 
 
-def differences(fits: pd.DataFrame) -> Iterator[str]:
+def differences(fits: pd.DataFrame, results: Mapping[str, Result]) -> Iterator[str]:
     """A remark for each way in which the scans of a tracer were not analysed alike."""
     choices = pd.DataFrame(fits["Choices"].tolist(), fits.index, dtype=object).fillna("")
     fits = fits.join(choices.astype(str)).assign(seg=fits["seg"].str.removesuffix(MERGED))
@@ -154,7 +156,7 @@ def differences(fits: pd.DataFrame) -> Iterator[str]:
             if len(listed) > _MOST_VALUES:
                 listed[_MOST_VALUES:] = ["and more"]
             usual = next(value for value, _ in members if value)
-            mend = window_options(own) if key == "window" else mend.format(usual)
+            mend = window_options(own, results) if key == "window" else mend.format(usual)
             yield (
                 f"{f'Scans of {tracer}' if tracer else 'The scans'} differ in their {noun} "
                 f"({'; '.join(listed)}). Those that differ are neither pooled nor contrasted. "
@@ -162,11 +164,19 @@ def differences(fits: pd.DataFrame) -> Iterator[str]:
             ).strip()
 
 
-def window_options(fits: pd.DataFrame) -> str:
+def window_options(fits: pd.DataFrame, results: Mapping[str, Result]) -> str:
     """The options of the participant level that would give these fits one window."""
     fits = fits.dropna(subset=WINDOW).sort_values("t_star", ascending=False)
+    scans = [results[name] for name in fits["scan"].unique() if name in results]
+    frames = [scan.frames for scan in scans if scan.frames is not None]
     kinds = fits.groupby(fits["model"].map(measures.is_static))[WINDOW]
-    return " ".join(_options_for(own.to_numpy(float), bool(static)) for static, own in kinds)
+    options = [_options_for(own.to_numpy(float), frames, bool(static)) for static, own in kinds]
+    # Once it is cut, a scan may no longer show whether the tracer washes out.
+    sidecars = (read_json(path) for scan in scans for path in scan.find("_kinpar.json"))
+    kinetics = {sidecar.get("Kinetics") for sidecar in sidecars} & {"reversible", "irreversible"}
+    if len(kinetics) == 1 and "--t-end" in options[0]:
+        options.append(f"--kinetics {kinetics.pop()}")
+    return " ".join(options)
 
 
 def some(names: list[str], kind: str = "scans") -> str:
@@ -182,7 +192,7 @@ def _as_option(choice: str) -> tuple[str, str]:
 
 
 def _refit(options: str) -> str:
-    return f"To fit them alike, run the participant level again with {options}."
+    return f"To fit them alike, run the participant level again with {options}. {KEEP_OPTIONS}"
 
 
 _UNKNOWN = -1e6
@@ -217,14 +227,28 @@ def describe_window(windows: Floats) -> str:
     return "" if np.isnan(start + end) else f"{start:.0f} to {end:.0f} min"
 
 
-def _options_for(windows: Floats, static: bool) -> str:
+def _options_for(windows: Floats, frames: list[tuple[Floats, Floats]], static: bool) -> str:
     """The options that give all scans the window, among (n, 2), that ends first.
 
-    >>> _options_for(np.array([[2400, 5400], [1510, 3610]]), static=False)
+    Fits take whole frames, so each end moves back until all scans' ``frames``, which are their
+    starts and ends, have an edge near it.
+
+    >>> _options_for(np.array([[2400, 5400], [1510, 3610]]), [], static=False)
     '--t-star 25min --t-end 61min'
     """
     start, end = windows[np.argmin(windows[:, 1])]
+    reach = _tolerance(end) / 2
     start, end = max(start + ROUNDING, 0) // 60, np.ceil((end - ROUNDING) / 60)
+    for minute in np.arange(end, start, -1) if frames else ():
+        lasts = [ends[ends <= 60 * minute + ROUNDING].max(initial=0) for _, ends in frames]
+        if np.ptp(lasts) <= _tolerance(min(lasts)) / 2:
+            end, reach = np.ceil((max(lasts) - ROUNDING) / 60), _tolerance(min(lasts)) / 2
+            break
+    for minute in np.arange(start, -1, -1) if frames else ():
+        firsts = [own[own >= 60 * minute - ROUNDING].min(initial=60 * end) for own, _ in frames]
+        if np.ptp(firsts) <= reach:
+            start = minute
+            break
     layout = (
         "--suv-window {:.0f}min {:.0f}min" if static else "--t-star {:.0f}min --t-end {:.0f}min"
     )

@@ -106,7 +106,7 @@ def load_cohort(
     maps = analyses.with_analyses(fits[fits["seg"].isna()], MAP_KEYS)
     regional = _regional(tables)
     regional["region"], of_regions = analyses.by_members(regional, "region", "tracer", "seg")
-    unlike = analyses.differences(pd.concat([tables, maps], ignore_index=True))
+    unlike = analyses.differences(pd.concat([tables, maps], ignore_index=True), results)
     remarks = [*rejected, *of_references, *of_regions, *unlike]
     if len(runs := tables["scan"][tables.duplicated(["analysis", "participant_id", "session"])]):
         remarks.append(

@@ -1,23 +1,33 @@
 """Who is compared with whom, and in which direction. Regions and voxels share this."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import combinations, count
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from petsubspace.dataset.derivatives import as_label
+from petsubspace.dataset.results import Result
 from petsubspace.errors import UsageError
-from petsubspace.group.analyses import WINDOW, describe_window, some, window_options, windows_differ
-from petsubspace.group.participants import Participants
-from petsubspace.group.stats.welch import Design, holds_level
+from petsubspace.group.analyses import (
+    KEEP_OPTIONS,
+    WINDOW,
+    describe_window,
+    window_options,
+    windows_differ,
+)
+from petsubspace.group.participants import Participants, of_scans
+from petsubspace.group.stats.linear import Design, holds_level
 from petsubspace.kinetics.quality import limits
 from petsubspace.settings import Group
 
-SESSION = "session"
-LEVELS = ["level_a", "level_b"]
+SESSION, SUBJECT = "session", "participant_id"
+LEVELS, CHANGE = ["level_a", "level_b"], ["session_a", "session_b"]
+ASKED = [*LEVELS, SESSION, *CHANGE, "test"]  # the columns that tell one test from another
+_MOST_NAMED = 10
 _FIRST = re.compile(r"base|bl$|test|pre(?!g)|before|placebo|vehicle|control|ctrl|healthy|hc$|hv$")
 
 
@@ -30,139 +40,265 @@ def in_order(levels: Iterable[str]) -> list[str]:
     return sorted(levels, key=_place)
 
 
+def in_cell_order(table: pd.DataFrame) -> pd.DataFrame:
+    """The rows by any sessions, and within those by any groups."""
+    for name in table.filter(["level", SESSION]):
+        place = {own: at for at, own in enumerate(in_order(table[name].unique()))}
+        table = table.iloc[table[name].map(place).argsort(kind="stable")]
+    return table
+
+
 def _place(level: str) -> tuple[bool, list[int | str], str]:
     pieces = re.split(r"([0-9]+)", level.casefold())
     natural = [int(piece) if at % 2 else piece for at, piece in enumerate(pieces)]
     return not _FIRST.match(level.casefold()), natural, level
 
 
+def describe(keys: Mapping[str, Any], sizes: Sequence[str] = ("", "")) -> str:
+    """What the test with these columns asks, in words. ``sizes`` follow the two levels.
+
+    >>> describe({"test": "Welch", "factor": "dose", "level_a": "0", "level_b": "5"})
+    'dose 5 against dose 0'
+    """
+    factor, session = keys["factor"], keys.get(SESSION)
+    if keys["test"] == "slope":
+        words = f"the slope on {factor}"
+    elif keys["test"] == "omnibus":
+        words = f"any difference by {factor}"
+    else:
+        a, b = (level_name(factor, keys[x]) + size for x, size in zip(LEVELS, sizes, strict=True))
+        words = f"{b} against {a}"
+    if keys.get("session_a"):
+        words += f" in the change from session {keys['session_a']} to {keys['session_b']}"
+    return f"{words} at session {session}" if session else words
+
+
+def level_name(factor: str, level: str) -> str:
+    """A level such as 2.5 or F means nothing by itself."""
+    return f"{factor} {level}" if len(level) < 3 or level[0].isdigit() else level
+
+
 @dataclass(frozen=True, eq=False)
 class Comparison:
-    """Two levels within one analysis. Differences are ``level_b`` minus ``level_a``.
+    """One test within one analysis. Each subject gives it one value for each region or voxel.
 
     Attributes:
-        first: The rows of the scans at the first level.
-        second: Those at the second.
+        names: The columns that say what is tested, and how.
+        scans: The rows of the scans whose mean is a subject's value.
+        baseline: If that value is a change, the rows of the scans whose mean is taken from it.
         subjects: Those of the design, in its order.
-        session: The one within which groups are compared, if subjects have several.
     """
 
-    level_a: str
-    level_b: str
-    first: pd.DataFrame
-    second: pd.DataFrame
+    names: dict[str, str]
+    scans: pd.DataFrame
+    baseline: pd.DataFrame | None
     subjects: pd.Index
     design: Design
-    session: str = ""
 
     def __str__(self) -> str:
-        levels = f"{self.level_a} and {self.level_b}"
-        return f"{levels} in {self.session}" if self.session else levels
+        return describe(self.names)
 
     @property
-    def paired(self) -> bool:
-        return bool(self.design.second.all())
-
-    @property
-    def names(self) -> dict[str, str]:
-        return {"level_a": self.level_a, "level_b": self.level_b}
+    def levels(self) -> dict[str, str]:
+        return {name: self.names[name] for name in LEVELS}
 
 
 @dataclass
 class Factor:
-    """Sessions, which are paired within subjects, or groups of subjects.
+    """What is tested: sessions within subjects, groups, the groups' changes, or a quantity.
 
     Attributes:
-        name: "session", or a column of participants.tsv.
-        participants: Where groups and covariates come from.
-        covariates: The columns to adjust for.
+        name: "session", or a column of the participants' or the sessions' tables.
+        values: That column: groups as text, or a quantity as numbers.
+        paired: Whether each subject gives its change between two sessions.
+        covariates: The columns to adjust for, by name.
         ordered: Pairs of sessions whose order the user gave.
-        retest: Two sessions of one condition, which a contrast of groups averages.
-        remarks: Gathers why subjects or comparisons were left out.
+        retest: Two sessions of one condition, which are averaged unless ``paired``.
+        results: By scan, for advice on their fit windows.
+        notes: Gathers why tests or subjects were left out, each with the models that it concerns.
     """
 
     name: str = SESSION
-    participants: Participants = field(default_factory=Participants)
-    covariates: Sequence[str] = ()
+    values: pd.Series | None = None
+    paired: bool = True
+    covariates: Mapping[str, pd.Series] = field(default_factory=dict)
     ordered: Sequence[tuple[str, str]] = ()
     retest: Sequence[str] = ()
-    remarks: dict[str, None] = field(default_factory=dict)
-
-    def __post_init__(self) -> None:
-        if self.name in self.covariates:
-            raise UsageError(f"--covariates: {self.name} is what the groups differ in.")
-        self._groups = None if self.name == SESSION else self.participants.levels(self.name)
-        covariates, notes = self.participants.covariates(self.covariates)
-        self._covariates = covariates.dropna()
-        self.remarks |= dict.fromkeys(notes)
+    results: Mapping[str, Result] = field(default_factory=dict)
+    notes: dict[str, set[str]] = field(default_factory=dict)
 
     @classmethod
-    def from_options(cls, options: Group, participants: Participants) -> "Factor":
-        """What --group-by and --covariates ask for."""
-        retest = options.retest_sessions or ()
+    def from_options(
+        cls, options: Group, participants: Participants, results: Mapping[str, Result]
+    ) -> Iterator["Factor"]:
+        """One for --group-by and one for --correlate, if they are given."""
+        asked: list[tuple[str, pd.Series | None, bool]] = []
+        if options.group_by:
+            name = min(options.group_by, key=lambda column: column == SESSION)
+            groups = None if name == SESSION else participants.groups(name)
+            asked.append((name, groups, SESSION in options.group_by))
+        if options.correlate:
+            quantity, _ = participants.values(options.correlate, "--correlate")
+            asked.append((options.correlate, quantity.astype(float), False))
+        columns = {name: participants.values(name, "--covariates") for name in options.covariates}
         ordered = [pair for pair in (options.retest_sessions, options.occupancy_sessions) if pair]
-        return cls(options.group_by or SESSION, participants, options.covariates, ordered, retest)
+        for name, values, paired in asked:
+            others = {other: own for other, (own, _) in columns.items() if other != name}
+            notes = {note: set[str]() for _, note in columns.values() if note}
+            yield cls(
+                name, values, paired, others, ordered, options.retest_sessions or (), results, notes
+            )
 
-    def remark(self, text: str) -> None:
-        """Note something for the page and the console, once however often it happens."""
-        self.remarks[text] = None
+    @property
+    def column(self) -> str:
+        """Where `with_values` puts a scan's group or quantity."""
+        return "quantity" if self.values is not None and self.values.dtype == float else "level"
 
-    def describe(self, pair: Comparison) -> dict[str, str]:
-        """The columns that say what a contrast compares, and how."""
-        how = {
-            "test": "paired" if pair.paired else "Welch",
-            "covariates": ", ".join(self.covariates),
-        }
-        return {"factor": self.name, **pair.names, SESSION: pair.session, **how}
+    @property
+    def remarks(self) -> list[str]:
+        """The notes as sentences."""
+        return [
+            f"For {named(sorted(models))}, {text}" if models else text
+            for text, models in self.notes.items()
+        ]
+
+    def remark(self, text: str, fits: pd.DataFrame | None = None) -> None:
+        """Note something once, however often it happens. With ``fits``, it follows their models."""
+        self.notes.setdefault(text, set()).update(() if fits is None else fits["model"].unique())
+
+    def with_values(self, rows: pd.DataFrame) -> pd.DataFrame:
+        """With each scan's group or quantity, which is NaN if it has none."""
+        if self.values is None:
+            return rows
+        return rows.assign(**{self.column: of_scans(self.values, rows)})
 
     def with_occasions(self, rows: pd.DataFrame) -> pd.DataFrame:
-        """With an ``occasion`` column: groups are compared only between scans of one occasion.
+        """With an ``occasion`` column: subjects are compared only between scans of one occasion.
 
         A second session may be a drug scan or a follow-up. But where no subject has two, the labels
         may be mere dates, and all are one occasion.
         """
         own = rows[SESSION].replace(dict.fromkeys(self.retest, "+".join(self.retest)))
-        counts = own.groupby([rows["tracer"], rows["participant_id"]]).transform("nunique")
+        counts = own.groupby([rows["tracer"], rows[SUBJECT]]).transform("nunique")
         several = counts.groupby(rows["tracer"]).transform("max") > 1
         return rows.assign(occasion=own.where(several, ""))
 
     def comparisons(self, fits: pd.DataFrame) -> Iterator[Comparison]:
-        """Every two levels among ``fits``, which are one analysis's scans from `with_occasions`."""
-        if self.covariates:
-            fits = self._with(fits, self._covariates.index, " or ".join(self.covariates))
-        if self._groups is None:
-            held = fits[fits[SESSION] != ""].groupby("participant_id")[SESSION].unique()
-            for a, b in self._pairs(held):
-                yield from filter(None, [self.sessions(fits, a, b)])
+        """Every test among ``fits``, which are one analysis's scans from `with_occasions`."""
+        for name, values in {self.name: self.values, **self.covariates}.items():
+            if values is not None and (lacking := of_scans(values, fits).isna()).any():
+                who = named(sorted(set(fits[SUBJECT][lacking])))
+                self.remark(f"the tests leave out {who}, for want of a value of {name}.", fits)
+                fits = fits[~lacking]
+        fits = self.with_values(fits)
+        if self.paired:
+            held = fits[fits[SESSION] != ""].groupby(SUBJECT)[SESSION].unique()
+            for pair in filter(None, (self.sessions(fits, *both) for both in self._pairs(held))):
+                if self.values is None:
+                    yield pair
+                else:
+                    change = dict(zip(CHANGE, pair.levels.values(), strict=True))
+                    yield from self._of_groups(pair.scans, change, pair.baseline)
             return
-        fits = self._with(fits, self._groups.index, self.name)
-        fits = fits.assign(level=fits["participant_id"].map(self._groups))
-        if (count := fits["level"].nunique()) > limits.MOST_GROUPS:
-            raise UsageError(f"--group-by: {self.name} has {count} values, too many for groups.")
         if fits["occasion"].any():
             self.remark(
-                "Groups are compared within each session that two of them have. To average two "
-                "sessions of one condition, name them in --retest-sessions. To compare groups "
-                "across sessions, choose one for each subject with --session-label."
+                f"The tests of {self.name} are made within each session. To average two sessions "
+                "of one condition, name them in --retest-sessions. To test across sessions, "
+                "choose one for each subject with --session-label."
             )
         for session in in_order(fits["occasion"].unique()):
-            levels = dict(list(fits[fits["occasion"] == session].groupby("level")))
-            for a, b in self._pairs([levels]):
-                yield from filter(None, [self._compare(a, b, levels[a], levels[b], session)])
-
-    def holds_level(self, pair: Comparison, voxels: bool = False) -> bool:
-        """Whether a test of these groups keeps its rate of false findings, with a remark if not."""
-        sizes = pair.design.groups.sum(1)
-        if not (holds := pair.paired or bool(holds_level(sizes[0], sizes[1], voxels))):
-            self.remark(
-                f"Some {'maps' if voxels else 'regions'} of {pair} were not tested. With groups of "
-                f"{sizes[0]:.0f} and {sizes[1]:.0f}, false findings would exceed 5%."
-            )
-        return holds
+            own = fits[fits["occasion"] == session]
+            if self.column == "quantity":
+                yield self._comparison("slope", {SESSION: session}, own)
+            else:
+                yield from self._of_groups(own, {SESSION: session})
 
     def sessions(self, fits: pd.DataFrame, a: str, b: str) -> Comparison | None:
-        """Session ``b`` against ``a``, in the subjects who have both."""
-        return self._compare(a, b, fits[fits[SESSION] == a], fits[fits[SESSION] == b])
+        """Session ``b`` against ``a``, in the subjects who have both and were fitted alike."""
+        first, second = fits[fits[SESSION] == a], fits[fits[SESSION] == b]
+        if lacking := set(first[SUBJECT]) ^ set(second[SUBJECT]):
+            self.remark(
+                f"the results that pair sessions {a} and {b} leave out {named(sorted(lacking))}, "
+                "for want of a result in both that was fitted alike.",
+                fits,
+            )
+        first, second = (rows[~rows[SUBJECT].isin(lacking)] for rows in (first, second))
+        if first.empty or not self._alike(a, b, first, second):
+            return None
+        return self._comparison("paired", {"level_a": a, "level_b": b, SESSION: ""}, second, first)
+
+    def can_test(self, pair: Comparison, voxels: bool = False) -> bool:
+        """Whether the design allows a test that keeps its level, with a remark if not."""
+        design, sizes = pair.design, pair.design.groups.sum(1).astype(int)
+        tested = design.contrasts.any(0)
+        whole, rest = np.linalg.matrix_rank([design.matrix, design.matrix * ~tested], 1e-4)
+        if len(pair.subjects) <= whole or sizes.min() < 2:
+            why = f"There are too few subjects, {' and '.join(map(str, sizes))}"
+            why += ", for the covariates." if self.covariates else "."
+        elif not design.matrix[:, tested].any():
+            why = f"All {len(pair.subjects)} subjects have the same {self.name}."
+        elif whole - rest < tested.sum():
+            why = f"The covariates determine {self.name}, so its effect cannot be told from theirs."
+        elif not holds_level(sizes, voxels):
+            why = f"With groups of {sizes.min()} and {sizes.max()}, false findings would exceed 5%."
+        else:
+            return True
+        self.remark(f"{'maps' if voxels else 'regions'} have no test of {pair}. {why}", pair.scans)
+        return False
+
+    def _of_groups(
+        self, rows: pd.DataFrame, where: dict[str, str], baseline: pd.DataFrame | None = None
+    ) -> Iterator[Comparison]:
+        """Whether any groups differ, if there are three or more, and then every two of them."""
+        groups = dict(list(rows.groupby("level")))
+        if len(groups) > limits.MOST_GROUPS:
+            raise UsageError(
+                f"--group-by: {self.name} has {len(groups)} values, too many for groups."
+            )
+        pairs = self._pairs([groups])
+        alike = [(a, b) for a, b in pairs if self._alike(a, b, groups[a], groups[b])]
+        if len(groups) > 2 and alike == pairs:
+            yield self._comparison("omnibus", where, rows, baseline)
+        for a, b in alike:
+            names = {"level_a": a, "level_b": b, **where}
+            yield self._comparison("Welch", names, pd.concat([groups[a], groups[b]]), baseline)
+
+    def _comparison(
+        self,
+        test: str,
+        names: dict[str, str],
+        scans: pd.DataFrame,
+        baseline: pd.DataFrame | None = None,
+    ) -> Comparison:
+        """A column that differs between a subject's scans enters as its mean over them."""
+        subjects = pd.Index(scans[SUBJECT].unique())
+        baseline = None if baseline is None else baseline[baseline[SUBJECT].isin(subjects)]
+        terms = np.empty((len(subjects), 0))
+        if self.covariates:
+            rows = pd.concat([baseline, scans], ignore_index=True)
+            table = pd.DataFrame(
+                {name: of_scans(own, rows) for name, own in self.covariates.items()}
+            )
+            table = pd.get_dummies(table, drop_first=True, dtype=float)
+            terms = table.groupby(rows[SUBJECT]).mean().loc[subjects].to_numpy(float)
+            count = max(terms.shape[1], len(self.covariates))
+            if np.linalg.matrix_rank(np.c_[terms, np.ones(len(terms))]) <= count < len(terms) - 1:
+                self.remark(
+                    f"In some tests of {self.name}, a covariate is constant or follows from the "
+                    "others, and so adjusts for nothing."
+                )
+        own = scans.groupby(SUBJECT, sort=False)
+        if test == "paired":
+            design = Design.paired(terms)
+        elif test == "slope":
+            design = Design.slope(own["quantity"].mean().to_numpy(), terms)
+        else:
+            design = Design.unpaired(pd.factorize(own["level"].first())[0], terms)
+        # Plain contrasts of two sessions or groups keep the corrected p of earlier releases.
+        if self.covariates and ("level_a" not in names or "session_a" in names):
+            design = replace(design, rescaled=True)
+        how = {"test": test, "covariates": ", ".join(self.covariates)}
+        return Comparison({"factor": self.name} | names | how, scans, baseline, subjects, design)
 
     def _pairs(self, sets: Iterable[Iterable[str]]) -> list[tuple[str, str]]:
         """Every two levels that share one of the sets, each in its direction."""
@@ -172,52 +308,37 @@ class Factor:
         ranked = sorted(pairs, key=lambda pair: list(map(_place, pair)))
         return [(b, a) if (b, a) in self.ordered else (a, b) for a, b in ranked]
 
-    def _compare(
-        self, a: str, b: str, first: pd.DataFrame, second: pd.DataFrame, session: str = ""
-    ) -> Comparison | None:
-        """None if no subject can be compared, or if their fits would bias the comparison."""
-        in_a, in_b = (pd.Index(rows["participant_id"].unique()) for rows in (first, second))
-        paired = self._groups is None
-        subjects = in_a.intersection(in_b) if paired else in_a.append(in_b)
-        first, second = (rows[rows["participant_id"].isin(subjects)] for rows in (first, second))
-        if first.empty or second.empty:
-            return None
-        if bias := self._bias(first, second):
-            self.remark(f"Some results of {a} and {b} were not compared, since {bias}")
-            return None
-        terms = np.empty((len(subjects), 0))
-        if self.covariates:
-            terms = pd.get_dummies(self._covariates.loc[subjects], drop_first=True).to_numpy(float)
-        design = Design.paired(terms) if paired else Design.unpaired(subjects.isin(in_b), terms)
-        return Comparison(a, b, first, second, subjects, design, session)
-
-    def _bias(self, first: pd.DataFrame, second: pd.DataFrame) -> str:
-        """Why the two levels' fits cannot be compared, or nothing.
+    def _alike(self, a: str, b: str, first: pd.DataFrame, second: pd.DataFrame) -> bool:
+        """Whether two levels' fits can be compared, with a remark if not.
 
         Windows that are close enough to be pooled still bias a contrast if they differ by level.
         """
         own = [rows[WINDOW].to_numpy(float) for rows in (first, second)]
         if windows_differ(*own):
             listed = " against ".join(map(describe_window, own))
-            return (
+            why = (
                 f"their fit windows differ as a rule ({listed}). Run the participant level again "
-                f"with {window_options(pd.concat([first, second]))}."
+                f"with {window_options(pd.concat([first, second]), self.results)}."
             )
-        if abs(first["samples"].mean() - second["samples"].mean()) > 1 / 2:
-            return (
+        elif abs(first["samples"].mean() - second["samples"].mean()) > 1 / 2:
+            why = (
                 "blood samples shaped the estimated input mostly at one of them. To fit them "
                 "alike, run the participant level again with --calibrate none."
             )
-        return ""
+        else:
+            return True
+        self.remark(f"{a} and {b} were not compared, since {why} {KEEP_OPTIONS}", first)
+        return False
 
-    def _with(self, fits: pd.DataFrame, known: pd.Index, what: str) -> pd.DataFrame:
-        kept = fits["participant_id"].isin(known)
-        if lacking := sorted(set(fits["participant_id"][~kept])):
-            self.remark(
-                f"The contrasts leave out {some(lacking, 'subjects')}, for whom participants.tsv "
-                f"gives no {what}."
-            )
-        return fits[kept]
+
+def named(names: Sequence[str], most: int = _MOST_NAMED) -> str:
+    """The first names, and how many more there are.
+
+    >>> named(["a", "b", "c"], 2)
+    'a, b and 1 more'
+    """
+    listed = ", ".join(names[:most])
+    return f"{listed} and {len(names) - most} more" if len(names) > most else listed
 
 
 def level_label(level: str) -> str:

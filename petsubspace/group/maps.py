@@ -1,4 +1,4 @@
-"""Maps in a template space: their mean over subjects, and voxelwise contrasts with clusters."""
+"""Maps in a template space: their mean over subjects, and voxelwise tests with clusters."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
@@ -11,12 +11,11 @@ from scipy import ndimage
 
 from petsubspace.arrays import Bools, Floats, Ints
 from petsubspace.dataset import files, names
-from petsubspace.dataset.derivatives import as_label
 from petsubspace.dataset.images import Grid, read_grid, read_volume, write_image
 from petsubspace.dataset.labels.atlas import load_template
 from petsubspace.group import measures
 from petsubspace.group.analyses import MAP_KEYS
-from petsubspace.group.factors import Comparison, Factor, level_label, unique_name
+from petsubspace.group.factors import CHANGE, LEVELS, Comparison, Factor, level_label, unique_name
 from petsubspace.group.stats.permutation import count_permutations, permutation_test
 from petsubspace.imaging.smoothing import smooth
 from petsubspace.kinetics.quality import limits
@@ -24,16 +23,22 @@ from petsubspace.settings import TEMPLATE, Group
 
 
 def write_mean_maps(maps: pd.DataFrame, output: Path, folder: Path) -> None:
-    """Write the mean, SD and count over subjects, for each analysis and session."""
-    for (analysis, session), rows in maps.groupby(["analysis", "session"]):
-        stem = analysis + (f"_ses-{as_label(session)}" if session else "")
+    """Write the mean, SD and count over subjects, for each analysis, session and any ``level``."""
+    maps, stems = maps.assign(level=maps.get("level", "")), set[str]()
+    for (analysis, session, level), rows in maps.groupby(["analysis", "session", "level"]):
+        stem = unique_name(f"{analysis}{_entity('ses', session)}{_entity('level', level)}", stems)
         grid, subjects = read_grid(Path(rows["path"].iloc[0])), rows["participant_id"].unique()
-        sidecar = _map_fields(rows, output) | {"session": session, "n": len(subjects)}
+        sidecar = _map_fields(rows, output)
+        sidecar |= {"session": session, "level": level, "n": len(subjects)}
         found = _moments(_subject_means(rows, subjects, read_volume))
         for name, volume in zip(("mean", "sd", "count"), found, strict=True):
             about = {"Description": f"The {name} over subjects, each averaged over its own scans"}
             about |= {"Units": "1"} if name == "count" else {}
             _write_map(folder / f"{stem}_{name}.nii.gz", volume, grid, sidecar | about)
+
+
+def _entity(key: str, label: Any) -> str:
+    return f"_{key}-{level_label(label)}" if label else ""
 
 
 def _subject_means(
@@ -74,8 +79,9 @@ def _moments(volumes: Iterable[Floats]) -> tuple[Floats, Floats, Floats]:
 
 
 _MAPS = {
-    "effect": "The second level minus the first, adjusted for any covariates",
-    "t": "The t statistic of the second level minus the first",
+    "effect": "The second level minus the first, or the slope, adjusted for any covariates. For "
+    "a test of any difference, the size of that between the two groups that differ most clearly",
+    "t": "The t statistic of that effect",
     "tmod": "The t that the permutations judge, which is moderated if there are few subjects",
     "pfwe": "Two-sided p, corrected for all voxels by permutation",
 }
@@ -89,30 +95,31 @@ def contrast_maps(
     for analysis, fits in factor.with_occasions(maps).groupby("analysis"):
         first, grid = fits.iloc[0], read_grid(Path(fits["path"].iloc[0]))
         for pair in factor.comparisons(fits):
-            if not (factor.holds_level(pair, True) and _reaches_level(pair, factor, options)):
+            if not (factor.can_test(pair, True) and _reaches_level(pair, factor, options)):
                 continue
             mask, values = _voxels(pair, grid, options.smooth_fwhm)
             found = permutation_test(values, pair.design, options.permutations, seed)
             if np.isnan(found.t).all():
-                factor.remark(f"Some maps of {pair} have no test: they vary only with covariates.")
+                factor.remark(f"maps have no test of {pair}: they have no scatter.", fits)
                 continue
             volumes = np.full((len(_MAPS), *grid.shape), np.nan, np.float32)
             volumes[:, mask] = found[: len(_MAPS)]
-            a, b, session = map(level_label, (pair.level_a, pair.level_b, pair.session))
-            within = f"_ses-{session}" if pair.session else ""
-            head = {"analysis": analysis, **first[MAP_KEYS].drop("grid"), **factor.describe(pair)}
+            head = {"analysis": analysis, **first[MAP_KEYS].drop("grid"), **pair.names}
+            sizes = pair.design.groups.sum(1)
+            counts = (
+                {"n_a": sizes[0], "n_b": sizes[-1]} if "level_a" in head else {"n": sizes.sum()}
+            )
             row = head | {
-                "n_a": pair.first["participant_id"].nunique(),
-                "n_b": pair.second["participant_id"].nunique(),
+                **{name: int(count) for name, count in counts.items()},
                 "smoothing": options.smooth_fwhm,
                 "permutations": found.permutations,
                 "voxels": np.isfinite(found.t).sum(),
                 "significant_voxels": (found.p <= ALPHA).sum(),
                 "p_fwe": np.nanmin(found.p),
-                "maps": unique_name(f"{analysis}{within}_contrast-{b}Minus{a}", stems),
+                "maps": unique_name(f"{analysis}{_stem(pair.names)}", stems),
                 "caveat": measures.caveat(first["model"], first["measure"]),
             }
-            sidecar = _map_fields(pd.concat([pair.first, pair.second]), output)
+            sidecar = _map_fields(pd.concat([pair.baseline, pair.scans]), output)
             sidecar |= {key: value for key, value in row.items() if value != ""}
             for (name, meaning), volume in zip(_MAPS.items(), volumes, strict=True):
                 about = {"Description": meaning} | ({} if name == "effect" else {"Units": "1"})
@@ -122,14 +129,24 @@ def contrast_maps(
     return pd.DataFrame(tests), pd.DataFrame(clusters)
 
 
+def _stem(keys: Mapping[str, str]) -> str:
+    """What follows the analysis in the names of a test's maps."""
+    stem = _entity("ses", keys.get("session"))
+    for entity, (a, b) in (("change", CHANGE), ("contrast", LEVELS)):
+        if a in keys:
+            stem += f"_{entity}-{level_label(keys[b])}Minus{level_label(keys[a])}"
+    return stem if "level_a" in keys else stem + _entity(keys["test"], keys["factor"])
+
+
 def _reaches_level(pair: Comparison, factor: Factor, options: Group) -> bool:
     """Whether any voxel could be significant, with a remark if not."""
     count = count_permutations(len(pair.subjects), options.permutations)
     if 1 / count > ALPHA:
         factor.remark(
-            f"Maps of {pair} were not tested: with only {count} permutations, no voxel can reach a "
-            f"corrected p of {ALPHA}. That takes at least six subjects, and --permutations of "
-            f"{1 / ALPHA:.0f} or more."
+            f"maps have no test of {pair}. With only {count} permutations, no voxel "
+            f"can reach a corrected p of {ALPHA}. That takes at least six subjects, and "
+            f"--permutations of {1 / ALPHA:.0f} or more.",
+            pair.scans,
         )
     return 1 / count <= ALPHA
 
@@ -140,17 +157,15 @@ def _voxels(pair: Comparison, grid: Grid, smoothing: float) -> tuple[Bools, Floa
     def read(path: Path) -> Floats:
         return _smoothed(read_volume(path), smoothing, grid) if smoothing else read_volume(path)
 
-    def volumes() -> Iterator[Floats]:
-        if pair.paired:
-            a, b = (_subject_means(rows, pair.subjects, read) for rows in (pair.first, pair.second))
-            return map(np.subtract, b, a)
-        return _subject_means(pd.concat([pair.first, pair.second]), pair.subjects, read)
+    volumes = _subject_means(pair.scans, pair.subjects, read)
+    if pair.baseline is not None:
+        volumes = map(np.subtract, volumes, _subject_means(pair.baseline, pair.subjects, read))
 
     # Whole volumes would take four times the memory of their brains.
-    kept, counts = [], np.zeros((2, *grid.shape), np.int32)
-    for volume, second in zip(volumes(), pair.design.second, strict=True):
+    kept, counts = [], np.zeros((len(pair.design.groups), *grid.shape), np.int32)
+    for volume, group in zip(volumes, pair.design.groups.argmax(0), strict=True):
         seen = np.isfinite(volume)
-        counts[int(second)] += seen
+        counts[group] += seen
         kept.append((np.packbits(seen), volume[seen]))
     mask = (limits.LEAST_SHARE_WITH_VOXEL * pair.design.groups.sum(1) <= counts.T).T.all(0)
     values = np.empty((mask.sum(), len(kept)), np.float32)

@@ -53,7 +53,8 @@ def fit_occupancy(
         The occupancy as a fraction, and V_ND in the unit of the values.
 
     Raises:
-        NoResultError: There are too few regions, or they do not fix the line.
+        NoResultError: There are too few regions, or at baseline they differ by less than their
+            errors and do not fix the line.
     """
     count = values.shape[1]
     if (freedom := count - (1 if binding else 2)) < 1:
@@ -76,8 +77,7 @@ def fit_occupancy(
     slope = weights @ (x * y) / total
     misfit = weights @ (y - slope * x) ** 2 / (weights @ (stated[1] + slope**2 * stated[0]))
     noise = min(misfit * count / freedom, 1) * stated[0] * (1 - of_mean)
-    if not (spread := weights @ (x**2 - noise)) > total / 4:
-        raise NoResultError(_TOO_ALIKE)
+    spread = max(weights @ (x**2 - noise), total / 4)  # as in Fuller, it is kept away from zero
     slope = weights @ (x * y) / spread
 
     # The larger of the usual variance and a robust one, which does not trust the weights.
@@ -86,7 +86,9 @@ def fit_occupancy(
     leverage = np.minimum(of_mean + weights * x**2 / total, 1 - _ROUNDING)
     pulls = weights * (x * residuals + slope * noise) / np.sqrt(1 - leverage)
     margin = reach * np.sqrt(max(pulls @ pulls, scatter * total)) / spread
-    if not margin < 1:  # the interval would span every occupancy
+    # A wide interval alone is no ground to refuse: it is widest where the drug did least, and the
+    # cohort's mean would lose those subjects.
+    if not (margin < 1 and spread > total / 4) and not total > weights @ stated[0]:
         raise NoResultError(_TOO_ALIKE)
 
     occupancy, shared = 1 - slope, _NORMAL_REACH * scale_error
@@ -144,7 +146,7 @@ def tables(
     for analysis in Analysis.each(regional[regional["measure"].isin(_METHODS)]):
         if not (pair := factor.sessions(analysis.fits, *sessions)):
             continue
-        keys, method = analysis.keys | pair.names, _METHODS[analysis.keys["measure"]]
+        keys, method = analysis.keys | pair.levels, _METHODS[analysis.keys["measure"]]
         values, errors = (np.array(analysis.samples(pair, name)) for name in ("value", "se"))
         # The reference region's own BP_ND is zero by definition, and says nothing.
         used = np.isfinite(values).all(0) & values.any(0)

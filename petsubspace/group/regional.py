@@ -1,5 +1,6 @@
-"""Summaries, contrasts and stability of regional values, one analysis at a time."""
+"""Summaries, tests and stability of regional values, one analysis at a time."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -15,7 +16,7 @@ from petsubspace.dataset.text import numbers, read_table
 from petsubspace.group import measures
 from petsubspace.group.analyses import REGIONAL_KEYS
 from petsubspace.group.cohort import brain_rows, pvc_label
-from petsubspace.group.factors import Comparison, Factor, in_order
+from petsubspace.group.factors import SUBJECT, Comparison, Factor, in_cell_order
 from petsubspace.group.stats import descriptive
 
 HEAD = ["analysis", *REGIONAL_KEYS]
@@ -44,16 +45,14 @@ class Analysis:
     def regions(self) -> pd.Index:
         return pd.Index(self.rows["region"].unique())
 
-    def samples(self, pair: Comparison, column: str = "value") -> tuple[Floats, Floats]:
-        """(regions, subjects) at each level, in the design's order: each subject's mean."""
+    def samples(self, pair: Comparison, column: str = "value") -> list[Floats]:
+        """Each subject's mean (regions, subjects): of any baseline, and then of the scans."""
         by_scan = self.rows.groupby(["scan", "region"])[column].mean().unstack()[self.regions]
-        first, second = (
-            by_scan.loc[fits["scan"]].groupby(fits["participant_id"].to_numpy(), sort=False).mean()
-            for fits in (pair.first, pair.second)
+        parts = [fits for fits in (pair.baseline, pair.scans) if fits is not None]
+        means = (
+            by_scan.loc[fits["scan"]].groupby(fits[SUBJECT].to_numpy()).mean() for fits in parts
         )
-        if pair.paired:
-            first, second = first.loc[pair.subjects], second.loc[pair.subjects]
-        return first.to_numpy(float).T, second.to_numpy(float).T
+        return [own.loc[pair.subjects].to_numpy(float).T for own in means]
 
     def points(self, pair: Comparison) -> pd.DataFrame:
         """A row for each subject and region, with its value in each of two sessions."""
@@ -66,43 +65,71 @@ class Analysis:
 
 
 def summarise(regional: pd.DataFrame) -> pd.DataFrame:
-    """Each region's mean and spread over subjects, by session, since one may be a drug scan."""
-    keys = ["analysis", "session", "region"]
-    subjects = brain_rows(regional).groupby([*keys, "participant_id"], sort=False)["value"].mean()
+    """Each region's mean and spread over subjects, by session and by any ``level`` of a group."""
+    keys = ["analysis", *regional.filter(["session", "level"]), "region"]
+    subjects = brain_rows(regional).groupby([*keys, SUBJECT], sort=False)["value"].mean()
     summary = subjects.groupby(keys, sort=False).agg(
         n="count", mean="mean", sd="std", median="median", min="min", max="max"
     )
     return _with_keys(summary.reset_index(), regional)
 
 
-def contrasts(regional: pd.DataFrame, factor: Factor) -> pd.DataFrame:
-    """Test each region for a difference between every two levels of a factor.
-
-    Sessions are paired within subjects, and groups are compared within sessions.
-    """
-    tables = []
+def tests(regional: pd.DataFrame, factor: Factor) -> dict[str, pd.DataFrame]:
+    """Every test of a factor in each region, as tables by their names."""
+    tables = defaultdict(list)
     for analysis in Analysis.each(factor.with_occasions(regional)):
         caveat = measures.caveat(analysis.keys["model"], analysis.keys["measure"])
         for pair in factor.comparisons(analysis.fits):
-            head = analysis.keys | factor.describe(pair) | {"region": analysis.regions}
-            found = descriptive.contrast(*analysis.samples(pair), pair.design)
-            tables.append(pd.DataFrame(head | found | {"caveat": caveat}))
-            if factor.holds_level(pair) and factor.covariates and np.isnan(found["p"]).all():
-                factor.remark(
-                    f"Some contrasts of {pair} have no p: there are too few subjects for the "
-                    "covariates, or these tell the groups apart."
-                )
-    table = pd.concat(tables).query("n_a > 0 and n_b > 0") if tables else pd.DataFrame()
-    if table.empty and len(regional):
-        factor.remark(f"No two levels of {factor.name} can be compared.")
-    return table
+            # Two levels have their means and their difference even where there is no test.
+            if factor.can_test(pair) or "level_a" in pair.names:
+                name, found = _test(pair, *analysis.samples(pair))
+                head = analysis.keys | pair.names | {"region": analysis.regions}
+                table = pd.DataFrame(head | found | {"caveat": caveat})
+                tables[name].append(table[table.filter(["n", "n_a", "n_b"]).all(axis=1)])
+    if not tables and len(regional):
+        factor.remark(f"No test of {factor.name} could be made in any region.")
+    return {name: pd.concat(parts) for name, parts in tables.items()}
+
+
+def _test(pair: Comparison, *samples: Floats) -> tuple[str, dict[str, Floats]]:
+    """The name of the table that a test goes into, and its columns."""
+    test, design = pair.names["test"], pair.design
+    if test == "paired":
+        return "contrasts", descriptive.contrast(samples[1], design, baseline=samples[0])
+    values = samples[0] if pair.baseline is None else samples[1] - samples[0]
+    if test == "slope":
+        return "slopes", descriptive.slope(values, design)
+    if test == "omnibus":
+        return "omnibus", descriptive.any_difference(values, design)
+    found = descriptive.contrast(values, design)
+    if pair.baseline is None:
+        return "contrasts", found
+    # A mean change may be near zero, so a percentage of it says nothing.
+    return "interactions", {name: own for name, own in found.items() if "percent" not in name}
+
+
+def compare_models(regional: pd.DataFrame) -> pd.DataFrame:
+    """How often each compartment model has a region's lowest AIC, and is identifiable there.
+
+    Only these models say whether they are identifiable, and only they share their frames' weights.
+    A fit that failed is neither the best nor identifiable.
+    """
+    fit = ["scan", "seg", "pvc", "region"]
+    rows = regional[regional["model"].isin(regional["model"][regional["identifiable"].notna()])]
+    rows = brain_rows(rows).drop_duplicates([*fit, "model"])
+    rivals = rows.groupby([*fit, "t_star", "t_end"])["aic"]
+    best = (rows["aic"] == rivals.transform("min")).where(rivals.transform("size") > 1)
+    rows = rows.assign(best=best.astype(float), identifiable=rows["identifiable"].fillna(0))
+    return rows.groupby(
+        ["tracer", "seg", "pvc", "model", "region"], as_index=False, sort=False
+    ).agg(
+        scans=("scan", "count"), lowest_aic=("best", "mean"), identifiable=("identifiable", "mean")
+    )
 
 
 def _with_keys(table: pd.DataFrame, regional: pd.DataFrame) -> pd.DataFrame:
-    """A table with the keys of each row's analysis, in the order of analyses and sessions."""
-    place = {session: at for at, session in enumerate(in_order(table["session"].unique()))}
-    table = table.assign(place=table["session"].map(place))
-    table = table.sort_values(["analysis", "place"], kind="stable").drop(columns="place")
+    """A table with the keys of each row's analysis, by analysis, session and group."""
+    table = in_cell_order(table).sort_values("analysis", kind="stable")
     return regional.drop_duplicates("analysis")[HEAD].merge(table, on="analysis", how="right")
 
 

@@ -46,11 +46,15 @@ _TEXTS = {
     "release": column("The release of petsubspace, for a model that does not use blood"),
     "window": column("The typical fit window of the analysis, after the injection"),
     "region": column("The region's name, numbered if other scans give it other labels"),
-    "factor": column("The column whose levels are compared"),
+    "factor": column("The column whose levels are compared, or on which the slope is taken"),
+    "level": column("The subject's group, by --group-by"),
+    "session_a": column("The session from which a change is taken"),
+    "session_b": column("The session to which it is taken"),
+    "outlying_scans": column("Those that are far from their own retest in this outcome"),
     "level_a": column("The first level. Every difference is the second minus the first"),
     "level_b": column("The second level"),
-    "test": column("paired (t-test) or Welch (unpaired t-test)"),
-    "covariates": column("The columns of participants.tsv that the contrast is adjusted for"),
+    "test": column("paired or Welch (t-tests), omnibus (of any difference) or slope"),
+    "covariates": column("The columns that the test is adjusted for"),
     "caveat": column("What this contrast cannot show"),
     "method": column("Lassen, from V_T, or BPND, from the fall of the binding potential"),
     "maps": column("How the names of the contrast's files in maps/ begin"),
@@ -70,12 +74,12 @@ MOTION_COLUMNS = {
     "attenuation_risk_frames": column("Frames far enough off to misalign the attenuation map"),
 }
 _OUTLIER = "1 if {} is far above that of the tracer's other scans (modified z-score over 3.5)"
-_BOUND = "95% bound on the mean error that the estimated input causes in {}, as a fraction"
+_BOUND = "97.5% bound on the mean error that the estimated input causes in {}, as a fraction"
 _NUMBERS = {
     "included": column("1 if the scan's values are in the other tables and the maps"),
     "t_star": column("Time after injection at which the fitted frames begin", "s"),
     "t_end": column("Time after injection at which they end", "s"),
-    "error_bound": column("95% upper bound on PM, as a fraction"),
+    "error_bound": column("97.5% upper bound on PM, as a fraction"),
     "relative_error_bound": column(_BOUND.format("relative values")),
     "absolute_error_bound": column(_BOUND.format("calibrated V_T")),
     "pm": column("Qiu's PM of the blood-free estimate against measured blood, as a fraction"),
@@ -92,7 +96,7 @@ _NUMBERS = {
     "outlier_motion": column(_OUTLIER.format("mean_fd")),
     "outlier_bound": column(_OUTLIER.format("error_bound")),
     "outlier_profile": column(_OUTLIER.format("profile_distance")),
-    "outlier_retest": column("1 if its values are far from its own retest's, and the odder ones"),
+    "outlier_retest": column("1 if it is among the outlying_scans of the best outcome"),
     "value_a": column("The measure at the first level, in its unit"),
     "value_b": column("The measure at the second level, in its unit"),
     "value": column("The measure, in its unit"),
@@ -100,6 +104,12 @@ _NUMBERS = {
     "se": column("Its standard error, in its unit"),
     "aic": column("Akaike's information criterion of the fit"),
     "identifiable": column("1 if a compartment fit is identifiable; in models.tsv, how often"),
+    "lowest_aic": column("The share of the scans with rival fits in which its AIC is the lowest"),
+    "scans": column("Scans that the model was fitted to"),
+    "quantity": column("The scan's value of the column that --correlate names"),
+    "slope": column("The change in the measure's unit, per unit of the quantity"),
+    "partial_r": column("Pearson's correlation, given any covariates"),
+    "F": column("Welch's F, whose numerator has one degree of freedom less than there are groups"),
     "n": column("Subjects; a subject's runs within a session are averaged first"),
     "regions": column("How many regions went into this row"),
     "mean": column("Mean over subjects"),
@@ -120,12 +130,14 @@ _NUMBERS = {
     "n_b": column("Subjects at the second level"),
     "mean_a": column("Mean at the first level"),
     "mean_b": column("Mean at the second level"),
+    "sd_a": column("SD over subjects at the first level"),
+    "sd_b": column("SD over subjects at the second level"),
     "difference": column("b minus a in the measure's unit, adjusted for any covariates"),
-    "ci_low": column("Lower end of the difference's 95% interval"),
-    "ci_high": column("Upper end of the difference's 95% interval"),
+    "ci_low": column("Lower end of the 95% interval of the difference or slope"),
+    "ci_high": column("Upper end of that interval"),
     "percent_change": column("The difference over mean_a, if that is above zero", "%"),
-    "percent_low": column("ci_low over mean_a", "%"),
-    "percent_high": column("ci_high over mean_a", "%"),
+    "percent_low": column("Lower end of its 95% interval (Fieller's), if that has ends", "%"),
+    "percent_high": column("Upper end of that interval", "%"),
     "hedges_g": column("Difference over the pooled SD, or over the SD of paired differences"),
     "t": column("The t statistic"),
     "df": column("Its degrees of freedom"),
@@ -165,18 +177,13 @@ _NUMBERS = {
     "blood_relative": column("blood_vt or blood_ki, scaled to the blood-free mean over regions"),
 }
 RETEST_FIGURES = ("variability", "bias", "absolute_difference", "between_subjects", "icc")
-WITHOUT_OUTLIERS = {f"{name}_without_outliers": name for name in ("n", *RETEST_FIGURES)}
-_NUMBERS |= {
-    own: _NUMBERS[name] | column(f"{name}, without the subjects that outlier_retest flags")
-    for own, name in WITHOUT_OUTLIERS.items()
-}
 COLUMNS = _TEXTS | _FLAGS | _NUMBERS
 
 # Where a table gives a column a meaning of its own.
 _OWN_MEANINGS = {
     "retest_outcomes": {
         name: _NUMBERS[name] | column(f"Median over regions of {name} in retest.tsv")
-        for name in (*RETEST_FIGURES, *WITHOUT_OUTLIERS)
+        for name in RETEST_FIGURES
     },
     "occupancy": {"reason": column("Why a value is missing")},
     **{
@@ -187,13 +194,18 @@ _OWN_MEANINGS = {
         for name in ("stability", "tstar")
     },
     **{
-        name: {"session": column("The session within which groups are compared, if there are more")}
-        for name in ("contrasts", "voxelwise")
+        name: {"session": column("The session within which the test is made, if there are more")}
+        for name in ("contrasts", "voxelwise", "omnibus", "slopes")
+    },
+    "interactions": {
+        "mean_a": column("The first group's mean change, session_b minus session_a"),
+        "mean_b": column("The second group's mean change"),
+        "difference": column("The second group's change less the first's, given any covariates"),
     },
     "clusters": {
         "voxels": column("Voxels in the cluster"),
         "t": column("The t statistic at the peak"),
-        "difference": column("b minus a, averaged over the cluster; choosing it inflates this"),
+        "difference": column("The effect, averaged over the cluster; choosing it inflates this"),
         "region": column("The atlas region at the peak"),
     },
 }

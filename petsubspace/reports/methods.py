@@ -21,6 +21,10 @@ _REFERENCES = {
     "of diffusion MRI data. Front Neuroinform 2014;8:8.",
     ("Benjamini", "1995"): "Benjamini Y, Hochberg Y. Controlling the false discovery rate. J R "
     "Stat Soc B 1995;57:289-300.",
+    ("McCaffrey", ""): "Bell RM, McCaffrey DF. Bias reduction in standard errors for linear "
+    "regression with multi-stage samples. Surv Methodol 2002;28:169-181.",
+    ("Fieller", ""): "Fieller EC. Some problems in interval estimation. J R Stat Soc B "
+    "1954;16:175-185.",
     ("Cunningham", "2010"): "Cunningham VJ, Rabiner EA, Slifstein M, Laruelle M, Gunn RN. "
     "Measuring drug occupancy in the absence of a reference region: the Lassen plot re-visited. "
     "J Cereb Blood Flow Metab 2010;30:46-50.",

@@ -15,12 +15,13 @@ from petsubspace.errors import MissingInputError, NothingMatchedError
 from petsubspace.group import agreement, input_model, maps, occupancy, regional, retest
 from petsubspace.group.blood_flags import compare_free_fractions
 from petsubspace.group.cohort import Cohort, load_cohort
-from petsubspace.group.factors import Factor
+from petsubspace.group.factors import Factor, named
 from petsubspace.group.participants import Participants
 from petsubspace.group.tables import write_group_table
 from petsubspace.reports.cohort.contents import Contents
 from petsubspace.reports.cohort.page import PAGE, draw_figures, render_group_page
-from petsubspace.reports.cohort.sentences import absences, attendance, cautions, headlines
+from petsubspace.reports.cohort.paper import TABLE, paper_tables, write_paper_table
+from petsubspace.reports.cohort.sentences import absences, attendance, cautions, headlines, verdicts
 from petsubspace.reports.methods import shared_methods
 from petsubspace.settings import Group, Settings
 
@@ -39,7 +40,7 @@ def run_group(settings: Settings, work_dir: Path, log_dir: Path) -> Path:
             cohort, content = _analyse(settings, Path(own, "group"))
             _publish(cohort, content, Path(own), output)
         contents = _published(output)
-    for line in (attendance(contents), *headlines(contents)):
+    for line in (attendance(contents), *verdicts(contents), *headlines(contents)):
         logger.info("%s", line)
     for remark in (*absences(contents), *cautions(contents)):
         logger.warning("%s", remark)
@@ -55,23 +56,26 @@ def _analyse(settings: Settings, folder: Path) -> tuple[Cohort, dict[str, Any]]:
         settings.bids_dir, output, settings.selection, datasets, settings.execution.outcome
     )
     _require_sessions(cohort.scans, options)
-    if options.retest_sessions:
-        outliers = retest.outliers(cohort.regional, options.retest_sessions)
-        cohort.scans["outlier_retest"] = cohort.scans["scan"].isin(outliers).astype(int)
+    factors = list(Factor.from_options(options, participants, cohort.results))
+    values, images = cohort.regional, cohort.maps
+    for factor in factors:
+        values, images = (factor.with_values(own).fillna({"level": ""}) for own in (values, images))
 
     remarks = list(cohort.remarks)
-    tables = dict(_regional_tables(cohort, options, remarks))
-    maps.write_mean_maps(cohort.maps, output, folder / "maps")
-    if options.group_by:
-        factor = Factor.from_options(options, participants)
-        tables["contrasts"] = regional.contrasts(cohort.regional, factor)
-        tables["voxelwise"], tables["clusters"] = maps.contrast_maps(
-            cohort.maps, factor, options, seed, output, folder / "maps"
-        )
+    tables = dict(_regional_tables(cohort, values, options, remarks))
+    if "retest_outcomes" in tables:
+        outliers = retest.main_outliers(tables["retest_outcomes"], settings.execution.outcome)
+        cohort.scans["outlier_retest"] = cohort.scans["scan"].isin(outliers).astype(int)
+    maps.write_mean_maps(images, output, folder / "maps")
+    for factor in factors:
+        tables |= regional.tests(values, factor)
+        found = maps.contrast_maps(images, factor, options, seed, output, folder / "maps")
+        for name, table in zip(("voxelwise", "clusters"), found, strict=True):
+            tables[name] = pd.concat([tables.get(name), table])
         remarks += factor.remarks
-    for levels in _levels_compared(cohort.scans, options, participants):
+    for levels in _levels_compared(cohort.scans, options, factors):
         remarks += compare_free_fractions(cohort.scans, cohort.results, levels)
-    for name, table in (("scans", cohort.scans), ("regions", cohort.regional)):
+    for name, table in (("scans", cohort.scans), ("regions", values)):
         tables[name] = table.merge(participants.columns(), on="participant_id", how="left")
     for name, table in tables.items():
         if len(table):
@@ -85,6 +89,7 @@ def _analyse(settings: Settings, folder: Path) -> tuple[Cohort, dict[str, Any]]:
         "Version": __version__,
         "Settings": {
             "group_by": options.group_by,
+            "correlate": options.correlate,
             "covariates": options.covariates,
             "retest": options.retest_sessions,
             "occupancy": options.occupancy_sessions,
@@ -102,15 +107,16 @@ def _analyse(settings: Settings, folder: Path) -> tuple[Cohort, dict[str, Any]]:
 
 
 def _levels_compared(
-    scans: pd.DataFrame, options: Group, participants: Participants
+    scans: pd.DataFrame, options: Group, factors: list[Factor]
 ) -> Iterator[pd.Series]:
     """For each comparison that was asked for, each scan's level in it."""
     if options.occupancy_sessions:
         yield scans["session"].where(scans["session"].isin(options.occupancy_sessions))
-    if options.group_by == "session":
-        yield scans["session"]
-    elif options.group_by:
-        yield scans["participant_id"].map(participants.levels(options.group_by))
+    for factor in factors:
+        if factor.paired:
+            yield scans["session"]
+        elif factor.column == "level":
+            yield factor.with_values(scans)["level"]
 
 
 def _require_sessions(scans: pd.DataFrame, options: Group) -> None:
@@ -121,10 +127,10 @@ def _require_sessions(scans: pd.DataFrame, options: Group) -> None:
 
 
 def _regional_tables(
-    cohort: Cohort, options: Group, remarks: list[str]
+    cohort: Cohort, values: pd.DataFrame, options: Group, remarks: list[str]
 ) -> Iterator[tuple[str, pd.DataFrame]]:
-    """Each table of regional statistics but the contrasts, by name. It adds to ``remarks``."""
-    scans, values, sessions = cohort.scans, cohort.regional, Factor()
+    """Each table of regional statistics but the tests, by name. It adds to ``remarks``."""
+    scans, sessions = cohort.scans, Factor(results=cohort.results)
     pairs = agreement.regional_agreement(scans, values)
     yield "agreement", agreement.scan_agreement(scans, pairs)
     yield "agreement_regions", pairs
@@ -132,11 +138,11 @@ def _regional_tables(
         remarks.append("No scan has regional values, so there are no regional statistics.")
         return
     yield "summary", regional.summarise(values)
+    yield "models", regional.compare_models(values)
     yield "stability", regional.stability(cohort.find("_stability.tsv"), values, "scan_end")
     yield "tstar", regional.stability(cohort.find("_tstar.tsv"), values, "t_star")
     if options.retest_sessions:
-        outliers = scans["scan"][scans["outlier_retest"] == 1].tolist()
-        yield from retest.tables(values, options.retest_sessions, sessions, outliers).items()
+        yield from retest.tables(values, options.retest_sessions, sessions).items()
     if options.occupancy_sessions:
         chosen = options.occupancy_regions
         yield from occupancy.tables(values, options.occupancy_sessions, sessions, chosen).items()
@@ -151,6 +157,9 @@ def _methods(scan_record: dict[str, Any]) -> list[str]:
 def _publish(cohort: Cohort, content: dict[str, Any], staging: Path, output: Path) -> None:
     """Add the figures and the page to ``staging``, and replace the earlier results at once."""
     contents = Contents(files.listing(staging / "group"), content, output)
+    if tables := paper_tables(contents):
+        contents.files[TABLE] = staging / "group" / TABLE
+        write_paper_table(contents.files[TABLE], tables)
     for name, svg in draw_figures(contents, cohort):
         contents.files[name] = staging / "group" / name
         files.write_text(contents.files[name], svg)
@@ -163,8 +172,9 @@ def _publish(cohort: Cohort, content: dict[str, Any], staging: Path, output: Pat
         files.write_json(path, earlier)
     record.publish(output, path, staged, content)
     removed = earlier.get("Files", {}).keys() - staged.keys()
-    if named := sorted(name for name in removed if not name.endswith(".json")):
-        logger.info("Removed, as this run did not make them again: %s.", ", ".join(named))
+    if gone := [name for name in sorted(removed) if not name.endswith(".json")]:
+        gone.sort(key=lambda name: not name.endswith(".tsv"))
+        logger.info("Removed, as this run did not make them again: %s.", named(gone, 4))
 
 
 def _published(output: Path) -> Contents:

@@ -1,11 +1,14 @@
 """Only like is pooled or contrasted with like."""
 
 import re
+from types import SimpleNamespace
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from petsubspace.dataset import files
+from petsubspace.group.analyses import window_options
 from petsubspace.settings import OPTIONS
 from studies import TISSUES, edit_tsv
 
@@ -88,7 +91,7 @@ def test_the_advised_options_make_a_cut_copy_equal_and_stale_results_are_left_ou
     assert study.run(*study.from_curves, "--session-label", "a") == 0
     assert study.run(*study.from_curves, "--session-label", "b", "--t-end", "60min") == 0
     assert "retest" not in cohort.run(*PAIRED)
-    options = re.search(r"again with (--t-star .*?min)\.", cohort.remarks)[1].split()
+    options = re.search(r"again with (--t-star .*?)\.", cohort.remarks)[1].split()
     assert study.run(*study.from_curves, *options) == 0
     assert (cohort.run(*PAIRED)["contrasts"]["difference"].abs() < 1e-6).all()
     assert "window" not in cohort.remarks
@@ -97,6 +100,19 @@ def test_the_advised_options_make_a_cut_copy_equal_and_stale_results_are_left_ou
     assert list(cohort.run()["scans"]["status"]) == ["complete", "stale"]
     assert set(cohort["regions"]["session"]) == {"a"}
     assert "Left out as stale: sub-1_ses-b" in cohort.page
+
+
+def test_the_advised_window_ends_where_all_scans_have_a_frames_edge(tmp_path):
+    regular = np.arange(0, 5401, 300.0)
+    shifted = np.r_[regular[:8], 2340, 2616, 2916, 3216]  # as after a pause; 53.6 min in all
+    files.write_json(fit := tmp_path / "kinpar.json", {"Kinetics": "reversible"})
+    results = {
+        name: SimpleNamespace(frames=(edges[:-1], edges[1:]), find=lambda _: [fit])
+        for name, edges in (("whole", regular), ("short", shifted))
+    }
+    windows = {"t_star": [2100, 1200], "t_end": [5400, 3216]}
+    fits = pd.DataFrame({"scan": list(results), "model": "refLogan", **windows})
+    assert window_options(fits, results) == "--t-star 20min --t-end 50min --kinetics reversible"
 
 
 def test_a_region_is_known_by_its_members(cohort):

@@ -7,7 +7,8 @@ from scipy import stats
 
 from petsubspace.dataset import files
 from petsubspace.group.factors import Factor
-from petsubspace.group.regional import contrasts, summarise
+from petsubspace.group.regional import summarise
+from petsubspace.group.regional import tests as regional_tests
 from petsubspace.group.tables import read_group_table
 from studies import TISSUES, read_json, read_tsv
 
@@ -108,18 +109,21 @@ def test_participants_json_says_whether_a_covariate_is_coded(cohort, about, adju
     assert remark in cohort.remarks if remark else not cohort.remarks
 
 
-def test_a_scan_unlike_its_retest_is_flagged_and_the_result_is_given_without_it(cohort):
+@pytest.mark.parametrize("odd", [BINDING, ("SUV", "SUV")])
+def test_a_scan_unlike_its_retest_is_named_for_that_outcome_and_stays_in(cohort, odd):
     rng = np.random.default_rng(0)
-    values = rng.normal(1, 0.1, (8, 1, 3)) + rng.normal(0, 0.02, (8, 2, 3))
-    values[3, 1] *= 0.2
-    for subject, session in np.ndindex(8, 2):
-        cohort.add(f"sub-{subject}_ses-{'ab'[session]}", values[subject, session], BINDING)
+    for kind in (BINDING, ("SUV", "SUV")):
+        values = rng.normal(1, 0.1, (8, 1, 3)) + rng.normal(0, 0.02, (8, 2, 3))
+        values[3, 1] *= 0.2 if kind == odd else 1
+        for subject, session in np.ndindex(8, 2):
+            cohort.add(f"sub-{subject}_ses-{'ab'[session]}", values[subject, session], kind)
     scans = cohort.run("--retest-sessions", "a", "b")["scans"]
-    assert list(scans["scan"][scans["outlier_retest"] == 1]) == ["sub-3_ses-b"]
-    row, rest = cohort["retest"].iloc[0], np.delete(values[..., 0], 3, 0)
-    assert row["icc"] < 0.5 < 0.85 < row["icc_without_outliers"]
-    assert row["absolute_difference_without_outliers"] == pytest.approx(abs(np.diff(rest)).mean())
-    assert "Without the test-retest pair of sub-3_ses-b" in cohort.page
+    outcomes = cohort["retest_outcomes"].set_index("measure")
+    assert outcomes["outlying_scans"].dropna().to_dict() == {odd[1]: "sub-3_ses-b"}
+    assert outcomes["n"][odd[1]] == 8
+    assert scans["outlier_retest"].sum() == (odd == BINDING)
+    assert ("That includes sub-3_ses-b" in cohort.page) == (odd == BINDING)
+    assert not any("without" in column for column in cohort["retest"])
 
 
 def test_covariates_remove_what_they_explain(cohort):
@@ -185,10 +189,9 @@ def test_the_page_leads_with_the_outcome_that_most_scans_have_or_the_one_asked_f
             cohort.add(f"sub-{subject}", 2, BLOOD)
     top = cohort.run().page.split("<h2")[0]
     assert "How far to trust V<sub>T</sub> (estimated input)" in top
-    assert "reliable in 10 scans" in top
+    assert "(MA1), where it leads a scan&#39;s page, is uncertain in 3 scans. In 3 of them: " in top
     top = cohort.run("--outcome", "MA1").page.split("<h2")[0]
     assert "3 of 10 scans, from measured arterial blood" in top
-    assert "reliable in" not in top
     assert "no results of SUV" in cohort.run("--outcome", "SUV").page
 
 
@@ -212,7 +215,7 @@ def test_another_t_star_is_compared_with_the_fits_own(cohort):
     path = cohort.study.result("sub-1", "seg-rois_tstar.tsv")
     files.write_table(path, pd.DataFrame(table | {"value": [1.8, 2.1, 2]}))
     assert list(cohort.run()["tstar"]["percent_change"]) == pytest.approx([-10, 0, 5])
-    assert "Another t* would change it by -10.0% to +5.0%" in cohort.page
+    assert "by up to 10.0% in the median region, and by -10.0% to +5.0% over all" in cohort.page
 
 
 def test_stability_is_the_change_from_the_whole_scan(cohort):
@@ -279,7 +282,7 @@ def test_the_headline_does_not_average_a_baseline_with_a_drug_scan(cohort):
     cohort.add("sub-1_ses-baseline", [2, 6, 1], BLOOD)
     cohort.add("sub-1_ses-blocked", [1, 2, 1], BLOOD)
     page = cohort.run().page
-    assert "at session baseline: the mean (mL/cm³) runs from 2 in one to 6 in two" in page
+    assert "(session baseline): the mean (mL/cm³) runs from 2 in one to 6 in two" in page
     assert "The tracer is A." in page
 
 
@@ -293,7 +296,7 @@ def test_each_of_several_tracers_is_named(cohort):
 
 def test_the_statistics_work_on_the_written_table(cohort, values):
     regions = read_group_table(cohort.run().study.out / "group/regions.tsv")
-    assert len(contrasts(regions, Factor())) == 3 * 2
+    assert len(regional_tests(regions, Factor())["contrasts"]) == 3 * 2
     assert summarise(regions)["n"].max() == 6
 
 

@@ -3,11 +3,12 @@ import pandas as pd
 import pingouin
 import pytest
 import statsmodels.api as sm
+from scipy import stats
 
 from petsubspace.errors import NoResultError
 from petsubspace.group.occupancy import fit_occupancy
 from petsubspace.group.stats import descriptive
-from petsubspace.group.stats.welch import Design, LinearFit
+from petsubspace.group.stats.linear import Design, LinearFit
 
 
 @pytest.fixture(params=range(5))
@@ -26,8 +27,10 @@ def retest(first, second):
 def contrast(first, second, paired):
     groups = np.arange(len(first) + len(second)) >= len(first)
     design = Design.unpaired(groups, np.empty((len(groups), 0)))
-    design = Design.paired(np.empty((len(first), 0))) if paired else design
-    found = descriptive.contrast(first[None], second[None], design)
+    found = descriptive.contrast(np.r_[first, second][None], design)
+    if paired:
+        design = Design.paired(np.empty((len(first), 0)))
+        found = descriptive.contrast(second[None], design, first[None])
     return {key: value.item() for key, value in found.items()}
 
 
@@ -84,7 +87,7 @@ def test_adjusted_contrasts_are_nominal_when_the_small_group_varies_more():
     second, age = np.arange(30) >= 8, rng.normal(size=(30, 1))
     age[second] += 1
     values = 10 + age.T + rng.normal(size=(8000, 30)) * np.where(second, 1, 3)
-    p = descriptive.contrast(values[:, :8], values[:, 8:], Design.unpaired(second, age))["p"]
+    p = descriptive.contrast(values, Design.unpaired(second, age))["p"]
     assert np.mean(p < 0.05) == pytest.approx(0.05, abs=0.01)
 
 
@@ -92,6 +95,71 @@ def test_a_covariate_that_tells_the_groups_apart_gives_no_effect():
     second = np.arange(10) > 4
     fit = LinearFit(np.arange(10.0)[None] ** 2, Design.unpaired(second, 3.0 * second[:, None]))
     assert np.isnan([fit.effect, fit.t]).all()
+
+
+def test_slopes_agree_with_statsmodels_and_pingouin():
+    rng = np.random.default_rng(0)
+    score, age = rng.normal(0, 1e-5, 15), rng.normal(70, 8, 15)
+    values = 1e4 * score + 0.01 * age + rng.normal(size=(3, 15)) * rng.uniform(0.1, 0.4, 15)
+    values[1, 4] = np.nan
+    ours = pd.DataFrame(descriptive.slope(values, Design.slope(score, age[:, None])))
+    for own, row in zip(values, ours.itertuples(), strict=True):
+        table = pd.DataFrame({"y": own, "age": age, "score": score}).dropna()
+        terms = sm.add_constant(table[["age", "score"]])
+        theirs = sm.OLS(table["y"], terms).fit(cov_type="HC2", use_t=True)
+        assert (row.slope, row.t) == pytest.approx(
+            (theirs.params["score"], theirs.tvalues["score"])
+        )
+        partial = pingouin.partial_corr(table, "score", "y", "age")
+        assert row.partial_r == pytest.approx(partial["r"].item())
+
+        # Bell and McCaffrey's degrees of freedom, from the eigenvalues that define them.
+        weights = np.linalg.pinv(terms)
+        residual = np.eye(len(table)) - terms.to_numpy() @ weights
+        root = residual * weights[-1] / np.sqrt(residual.diagonal())
+        lengths = np.linalg.eigvalsh(root.T @ root)
+        df = lengths.sum() ** 2 / (lengths**2).sum()
+        interval = stats.t.interval(0.95, df, theirs.params["score"], theirs.bse["score"])
+        expected = df, 2 * stats.t.sf(abs(theirs.tvalues["score"]), df), *interval
+        assert (row.df, row.p, row.ci_low, row.ci_high) == pytest.approx(expected)
+
+
+def test_a_slope_on_two_values_has_welchs_t():
+    values, second = np.random.default_rng(0).normal(size=(3, 14)), np.arange(14) > 4
+    designs = (make(second * 1.0, np.empty((14, 0))) for make in (Design.slope, Design.unpaired))
+    np.testing.assert_allclose(*(LinearFit(values, design).t for design in designs))
+
+
+@pytest.mark.parametrize("sizes", [(5, 7, 9), (4, 6, 5, 12)])
+def test_any_difference_agrees_with_pingouin(sizes):
+    labels = np.repeat(range(len(sizes)), sizes)
+    values = np.random.default_rng(0).normal(labels / 2, 1 + labels, (3, len(labels)))
+    values[1, -1] = np.nan
+    ours = descriptive.any_difference(values, Design.unpaired(labels, np.empty((len(labels), 0))))
+    for row, own in enumerate(values):
+        table = pd.DataFrame({"y": own, "group": labels}).dropna()
+        theirs = pingouin.welch_anova(table, "y", "group").iloc[0]
+        assert [ours[key][row] for key in ("df", "F", "p")] == pytest.approx(list(theirs.iloc[2:5]))
+
+
+@pytest.mark.parametrize("paired", [True, False])
+def test_the_ends_of_a_percent_change_are_the_ratios_that_the_test_just_rejects(pairs, paired):
+    first, second = pairs
+    ours = contrast(first, second, paired)
+    reach = stats.t.ppf(0.975, ours["df"])
+    for end, sign in (("percent_low", 1), ("percent_high", -1)):
+        theirs = pingouin.ttest(second, (1 + ours[end] / 100) * first, paired, correction=True)
+        assert theirs["T"].item() == pytest.approx(sign * reach)
+
+
+def test_no_interval_loses_more_than_everything_and_the_intervals_hold():
+    second = np.arange(12) > 5
+    values = np.random.default_rng(0).lognormal(np.log(0.3) * second, 0.4, (4000, 12))
+    found = descriptive.contrast(values, Design.unpaired(second, np.empty((12, 0))))
+    assert np.mean(found["ci_low"] < -found["mean_a"]) > 0.5
+    assert np.nanmin(found["percent_low"]) >= -100
+    held = (found["percent_low"] < -70) & (found["percent_high"] > -70)
+    assert held.mean() == pytest.approx(0.95, abs=0.025)
 
 
 def test_false_discovery_rates_agree_with_pingouin():
@@ -156,6 +224,16 @@ def test_the_intervals_allow_for_an_error_in_each_scans_reference(most, occupanc
     )
 
 
+def test_a_subject_is_not_lost_for_having_no_occupancy():
+    rng, specific = np.random.default_rng(0), np.linspace(0.5, 1.2, 8)
+    for occupancy in (0.9, 0):
+        truth = 2 + np.outer([1, 1 - occupancy], specific)
+        noisy = truth * rng.normal(1, [[0.02], [0.1]], (100, *truth.shape))
+        fits = np.array([fit_occupancy(values, 0.02 * values) for values in noisy])
+        assert fits[:, 0].mean() == pytest.approx(occupancy, abs=0.1)
+    assert np.mean(fits[:, 1] < -1) > 0.3  # many of these have an interval that spans everything
+
+
 @pytest.mark.parametrize("scale", [0.5, 0.9, 1.3])
 def test_an_error_of_scale_alone_gives_no_non_displaceable_volume(scale):
     values = np.outer([1, scale], np.linspace(2, 6, 10))
@@ -169,7 +247,7 @@ def test_every_contrast_that_is_made_holds_its_level(sizes):
         np.repeat([False, True], sizes),
     )
     design = Design.unpaired(second, np.empty((len(second), 0)))
-    p = descriptive.contrast(values[:, ~second], values[:, second], design)["p"]
+    p = descriptive.contrast(values, design)["p"]
     assert np.isnan(p).all() == (sizes[1] == 11)
     assert np.mean(p < 0.05) < 0.067
 

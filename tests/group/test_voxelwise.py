@@ -6,8 +6,8 @@ import pytest
 from scipy import stats
 
 from petsubspace.group.maps import cluster_table
+from petsubspace.group.stats.linear import Design, LinearFit
 from petsubspace.group.stats.permutation import permutation_test
-from petsubspace.group.stats.welch import Design
 
 PUTAMEN = (-24, 0, 0)  # mm, on the left
 
@@ -33,6 +33,43 @@ def test_few_pairs_get_the_exact_p_even_with_missing_values():
     assert found.permutations == 64
     np.testing.assert_allclose([found.t, found.tmod], [t(values, 0), t(values)])
     np.testing.assert_allclose(found.p, expected)
+
+
+def test_a_slopes_p_is_that_of_refitting_every_flip():
+    rng = np.random.default_rng(0)
+    score, age = rng.normal(size=(2, 8))
+    values = rng.normal(size=(30, 8)) + score
+    design, terms = Design.slope(score, age[:, None]), np.c_[np.ones(8), age]
+    null = values - values @ terms @ np.linalg.pinv(terms)
+    found, fit = permutation_test(values, design, 128), LinearFit(values, design)
+    added = (found.effect / found.tmod) ** 2 - fit.se**2
+    refits = (LinearFit(null * (1, *signs), design) for signs in product((1, -1), repeat=7))
+    largest = np.array([np.abs(own.effect / np.sqrt(own.se**2 + added)).max() for own in refits])
+    expected = np.mean(largest[:, None] >= np.abs(found.tmod) * (1 - 1e-4), 0)
+    np.testing.assert_allclose(found.p, expected)
+
+
+def test_maps_get_every_design(cohort):
+    rng, shape = np.random.default_rng(0), cohort.grid.shape
+    arm, score = np.repeat([0, 1, 2], 6), rng.normal(size=18)
+    for subject, session in np.ndindex(18, 2):
+        volume = np.full(shape, np.nan)
+        volume[8:16, 8:16, 8:16] = rng.normal(5 + session, 0.1, (8, 8, 8))
+        volume[9:11, 9:11, 9:11] += 2 * session * (arm[subject] == 2)
+        volume[13:15, 13:15, 13:15] += score[subject] / 2
+        cohort.add_map(f"sub-{subject}_ses-{'ab'[session]}", volume)
+    cohort.describe(arm=np.array(list("xyz"))[arm], score=score)
+    cohort.run("--group-by", "session", "arm", "--correlate", "score", "--permutations", "100")
+    for name, at, effect in (
+        ("change-bMinusa_omnibus-arm", 9, 2),
+        ("change-bMinusa_contrast-zMinusx", 9, 2),
+        ("ses-a_slope-score", 13, 0.5),
+    ):
+        spot = (slice(at, at + 2),) * 3
+        assert read(cohort, f"*_{name}_effect")[spot].mean() == pytest.approx(effect, rel=0.1)
+        assert (read(cohort, f"*_{name}_pfwe")[spot] <= 0.05).all()
+    assert read(cohort, "*_ses-b_level-z_mean")[9, 9, 9] == pytest.approx(8, abs=0.2)
+    assert cohort.page.index("any difference by arm") < cohort.page.index("arm z against arm x")
 
 
 def test_four_against_four_can_show_a_large_effect_and_many_get_the_plain_t():

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import special
 
 from petsubspace.arrays import Bools, Floats
-from petsubspace.group.stats.welch import ROUNDING, Design, LinearFit, holds_level
+from petsubspace.group.stats.linear import ROUNDING, Design, LinearFit, holds_level
 from petsubspace.kinetics.quality import limits
 
 _TAIL = 0.975
@@ -63,39 +63,109 @@ def retest_distances(first: Floats, second: Floats) -> tuple[Floats, Bools]:
 
 
 @np.errstate(divide="ignore", invalid="ignore")
-def contrast(first: Floats, second: Floats, design: Design) -> dict[str, Floats]:
-    """Second minus first, by the paired or Welch's t-test with the design's covariates.
+def contrast(values: Floats, design: Design, baseline: Floats | None = None) -> dict[str, Floats]:
+    """The second level minus the first, by the paired or Welch's t-test with any covariates.
 
     Args:
-        first: (regions, subjects) at the first level, in any unit.
-        second: (regions, subjects) at the second.
-        design: Of the pairs, or of the first group's subjects and then the second's.
+        values: (regions, subjects) in any unit: of two groups, or of the second session.
+        design: Of those subjects.
+        baseline: (regions, subjects) of the first session, for pairs.
 
     Returns:
         Arrays (regions,), named as the columns of contrasts.tsv. Where the groups' sizes allow no
         test that holds its level, there is a difference but no interval and no p.
     """
-    if paired := design.second.all():
-        first, second = _in_pairs(first, second)
-    fit = LinearFit(second - first if paired else np.hstack([first, second]), design)
-    mean_a, mean_b, freedom = _mean(first), _mean(second), fit.freedom.sum(1)
+    if baseline is None:
+        first, second = (values[:, members > 0] for members in design.groups)
+        fit = LinearFit(values, design)
+        of_mean = fit.squares[:, 0] / fit.freedom[:, 0] / _count(first)
+        shared = -of_mean
+    else:
+        first, second = _in_pairs(baseline, values)
+        fit = LinearFit(second - first, design)
+        of_mean = _variance(first) / _count(first)
+        shared = _mean(fit.residuals * first) / (_count(first) - 1)
+    mean, freedom = _mean(first), fit.freedom.sum(1)
     sd = np.sqrt(fit.squares.sum(1) / freedom)
-    se = np.where(sd > ROUNDING * _mean(np.abs(first)), fit.se, np.nan)  # pairs may be copies
-    se = np.where(paired | holds_level(_count(first), _count(second)), se, np.nan)
-    t, df = fit.effect / se, np.where(np.isnan(se), np.nan, fit.df)
-    margin = special.stdtrit(df, _TAIL) * se
-    percent = np.where(mean_a > 0, 100 / mean_a, np.nan)
-    small_sample = np.where((freedom > 1.5) & np.isfinite(se), 1 - 3 / (4 * freedom - 1), np.nan)
-    p = 2 * special.stdtr(df, -np.abs(t))
+    found = _t_test(fit, sd > ROUNDING * _mean(np.abs(first)))  # pairs may be copies
+    low, high = _fieller(fit, np.where(mean > 0, mean, np.nan), of_mean, shared, found["df"])
+    low = np.where((second < 0).any(1), low, low.clip(-1))  # a positive value cannot lose more
+    small_sample = np.where((freedom > 1.5) & (found["df"] > 0), 1 - 3 / (4 * freedom - 1), np.nan)
     return {
-        **{"n_a": _count(first), "n_b": _count(second), "mean_a": mean_a, "mean_b": mean_b},
-        **{"difference": fit.effect, "ci_low": fit.effect - margin, "ci_high": fit.effect + margin},
-        "percent_change": percent * fit.effect,
-        "percent_low": percent * (fit.effect - margin),
-        "percent_high": percent * (fit.effect + margin),
-        **{"hedges_g": small_sample * fit.effect / sd, "t": t, "df": df},
-        **{"p": p, "p_fdr": false_discovery_rates(p)},
+        **{"n_a": _count(first), "n_b": _count(second), "mean_a": mean, "mean_b": _mean(second)},
+        **{"sd_a": np.sqrt(_variance(first)), "sd_b": np.sqrt(_variance(second))},
+        **{
+            "difference": fit.effect,
+            "ci_low": found.pop("ci_low"),
+            "ci_high": found.pop("ci_high"),
+        },
+        "percent_change": np.where(mean > 0, 100 * fit.effect / mean, np.nan),
+        **{"percent_low": 100 * low, "percent_high": 100 * high},
+        "hedges_g": small_sample * fit.effect / sd,
+        **found,
     }
+
+
+@np.errstate(divide="ignore", invalid="ignore")
+def slope(values: Floats, design: Design) -> dict[str, Floats]:
+    """The columns (regions,) of slopes.tsv, for ``values`` (regions, subjects) in any unit."""
+    fit = LinearFit(values, design)
+    explained = fit.effect / np.sqrt((fit.weights**2).sum(1))
+    r = explained / np.sqrt(explained**2 + fit.squares.sum(1))
+    return {
+        **{"n": _count(values), "mean": _mean(values), "sd": np.sqrt(_variance(values))},
+        "slope": fit.effect,
+        "partial_r": np.where(np.isfinite(fit.se), r, np.nan),
+        **_t_test(fit),
+    }
+
+
+@np.errstate(divide="ignore", invalid="ignore")
+def any_difference(values: Floats, design: Design) -> dict[str, Floats]:
+    """The columns (regions,) of omnibus.tsv, for ``values`` (regions, subjects) in any unit.
+
+    This is Welch's analysis of variance, in the form that Johansen (1980) gave it for a linear
+    model, where each group's part of the effects' covariance tells how well that is known.
+    """
+    tests = len(design.groups) - 1
+    fits = [LinearFit(values, design, test) for test in range(tests)]
+    tested = np.isfinite([_t_test(fit)["p"] for fit in fits]).all(0)
+    effects, weights = np.array([f.effect for f in fits]).T, np.array([f.weights for f in fits])
+    variances = (fits[0].squares / fits[0].freedom)[..., None, None]
+    parts = np.nan_to_num(
+        np.einsum("isn,jsn,gn->sgij", weights, weights, design.groups) * variances
+    )
+    precision = np.linalg.pinv(parts.sum(1), hermitian=True)
+    shares = precision[:, None] @ parts
+    traces = np.linalg.trace(shares @ shares) + np.linalg.trace(shares) ** 2
+    doubt = np.where(tested, (traces / fits[0].freedom).sum(1) / 2, np.nan)
+    wald = np.einsum("si,sij,sj->s", effects, precision, effects)
+    f, df = wald / (tests + 2 * doubt * (tests - 1) / (tests + 2)), tests * (tests + 2) / 3 / doubt
+    p = special.fdtrc(tests, df, f)
+    return {"n": _count(values), "F": f, "df": df, "p": p, "p_fdr": false_discovery_rates(p)}
+
+
+def _t_test(fit: LinearFit, wanted: Bools | bool = True) -> dict[str, Floats]:
+    """The effect's 95% interval and p, where they are ``wanted`` and the test holds its level."""
+    tested = (
+        wanted & np.isfinite(fit.t) & holds_level(np.isfinite(fit.values) @ fit.design.groups.T)
+    )
+    t, df = np.where(tested, [fit.t, fit.df], np.nan)
+    margin, p = special.stdtrit(df, _TAIL) * fit.se, 2 * special.stdtr(df, -np.abs(t))
+    interval = {"ci_low": fit.effect - margin, "ci_high": fit.effect + margin}
+    return interval | {"t": t, "df": df, "p": p, "p_fdr": false_discovery_rates(p)}
+
+
+def _fieller(fit: LinearFit, mean: Floats, variance: Floats, shared: Floats, df: Floats) -> Floats:
+    """Fieller's (1954) 95% interval (2, regions) of the effect over a mean that has its own error.
+
+    ``variance`` is the mean's, and ``shared`` its covariance with the effect. The interval excludes
+    zero just where the effect's own does. It is NaN if the mean is not clearly above zero.
+    """
+    reach = special.stdtrit(df, _TAIL) ** 2
+    a, b = mean**2 - reach * variance, fit.effect * mean - reach * shared
+    root = np.sqrt((b**2 - a * (fit.effect**2 - reach * fit.se**2)).clip(0))
+    return np.where(a > 0, [(b - root) / a, (b + root) / a], np.nan)
 
 
 def false_discovery_rates(p_values: Floats) -> Floats:

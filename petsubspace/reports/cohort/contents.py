@@ -12,15 +12,24 @@ import pandas as pd
 from petsubspace.dataset.text import read_json
 from petsubspace.group import input_model, measures
 from petsubspace.group.analyses import MERGED, REGIONAL_KEYS
-from petsubspace.group.factors import LEVELS, SESSION, level_label, unique_name
-from petsubspace.group.participants import participant_column
+from petsubspace.group.factors import (
+    ASKED,
+    LEVELS,
+    SESSION,
+    describe,
+    in_cell_order,
+    in_order,
+    level_label,
+    unique_name,
+)
 from petsubspace.group.tables import read_group_table
 from petsubspace.kinetics.models.registry import is_main
 from petsubspace.kinetics.quality import limits
 from petsubspace.reports import wording
 
 _MOST_FEATURED, _FEWEST_FEATURED_SCANS = 6, 3
-_IN_TITLE = ("tracer", "seg", "model", "measure", "own_pvc", "window")
+_IN_TITLE = ("tracer", "seg", "model", "measure", "own_pvc", "window", "reference")
+TESTS = ("omnibus", "interactions", "contrasts", "slopes")  # the tables, in the page's order
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,12 +56,12 @@ class View:
 
     @property
     def levels(self) -> tuple[str, ...]:
-        return tuple(self.keys[name] for name in LEVELS if name in self.keys)
+        return tuple(self.keys[name] for name in LEVELS if self.keys.get(name))
 
     @cached_property
     def question(self) -> tuple[str, ...]:
         """The tracer and the comparison, which views of other outcomes may share."""
-        return self.keys["tracer"], self.occasion, *self.levels
+        return self.keys["tracer"], *(self.keys.get(name, "") for name in _asked(self.rows))
 
     @cached_property
     def size(self) -> int:
@@ -60,12 +69,28 @@ class View:
         if "occupancy" in self.rows:
             return self.rows["occupancy"].count()
         counts = self.rows.filter(["n", "n_a", "n_b"]).sum(axis=1)
-        return int(counts.groupby(self.rows.get(SESSION, self.rows["analysis"])).max().sum())
+        cells = [self.rows[name] for name in self.rows.filter(["analysis", SESSION, "level"])]
+        return int(counts.groupby(cells).max().sum())
+
+    @property
+    def cells(self) -> dict[str, pd.DataFrame]:
+        """The rows of a summary for each session and group, by those in words."""
+        cells = {}
+        for _, rows in self.rows.groupby(list(self.rows.filter([SESSION, "level"])), sort=False):
+            session, level = rows.iloc[0][SESSION], rows.iloc[0].get("level")
+            words = [level and f"group {level}", session and f"session {session}"]
+            cells[", ".join(filter(None, words))] = rows
+        return cells
+
+    @property
+    def asks(self) -> str:
+        """What its test asks, in words."""
+        return describe(self.keys)
 
     @property
     def occasion(self) -> str:
-        """The session within which it compares groups, if subjects have several."""
-        return self.keys.get(SESSION, "") if self.levels else ""
+        """The session within which it tests, if subjects have several."""
+        return self.keys.get(SESSION, "") if "test" in self.keys else ""
 
     @property
     def kind(self) -> tuple[str, str]:
@@ -74,12 +99,14 @@ class View:
     @property
     def outcome(self) -> str:
         name = self.prefix + wording.outcome(*self.kind)
+        if reference := self.keys["reference"]:
+            name += f" with reference region {reference}"
         return f"{name} after GTM correction" if self.keys["own_pvc"] else name
 
     @property
     def in_sentence(self) -> str:
         """The outcome without its tracer, for the middle of a sentence."""
-        return self.outcome.removeprefix(self.prefix).replace("Relative", "relative")
+        return self.outcome.removeprefix(self.prefix).replace("Relative ", "relative ", 1)
 
     @property
     def title(self) -> str:
@@ -104,16 +131,23 @@ class View:
     @property
     def in_percent(self) -> bool:
         """Whether changes are given in percent, which says nothing of a BP_ND near zero."""
-        return self.keys["measure"] != "BPND"
+        return self.keys["measure"] != "BPND" and self.table not in ("interactions", "slopes")
 
     @property
     def change(self) -> tuple[str, str]:
         """The column in which a change is best read, and its format."""
-        return ("percent_change", "{:+.1f}%") if self.in_percent else ("difference", "{:+.2g}")
+        if self.in_percent:
+            return "percent_change", "{:+.1f}%"
+        return "slope" if self.table == "slopes" else "difference", "{:+.2g}"
 
     def figure(self, what: str = "") -> str:
         """The name of its figure in the group folder."""
         return f"figures/{what or self.table}_{self.stem}.svg"
+
+
+def _asked(table: pd.DataFrame) -> list[str]:
+    """The columns that tell a table's comparisons apart."""
+    return list(table.filter(ASKED if "test" in table else LEVELS))
 
 
 class Contents:
@@ -148,7 +182,7 @@ class Contents:
             sizeable = alike and view.size >= _FEWEST_FEATURED_SCANS
             if view is first or sizeable or view.keys["analysis"] in leading:
                 chosen.append(view)
-        return sorted(chosen[:_MOST_FEATURED], key=lambda view: view.levels == self.retest)
+        return sorted(chosen[:_MOST_FEATURED], key=lambda v: v.levels == (self.retest or None))
 
     def leaders(self) -> list[View]:
         """For each tracer, the regional values of the outcome that leads the page."""
@@ -157,28 +191,42 @@ class Contents:
             first.setdefault(view.keys["tracer"], view)
         return list(first.values())
 
+    def tests(self) -> list[View]:
+        """The featured views of every regional test."""
+        return [view for name in TESTS for view in self.featured(name)]
+
     def rows(self, name: str, view: View) -> pd.DataFrame:
         """The rows of another table that belong to a view's analysis."""
         table = self.table(name)
         return table[table["analysis"] == view.keys["analysis"]] if len(table) else table
 
-    def by_level(self, view: View) -> pd.DataFrame:
-        """A row for each region and subject, and a column for each level that a view compares."""
-        rows, factor = self.rows("regions", view), view.keys.get("factor", SESSION)
-        rows = rows[rows["brain"]]
+    def scans_of(self, view: View) -> pd.DataFrame:
+        """The rows in regions.tsv of a view's analysis, within any session that it keeps to."""
+        rows = self.rows("regions", view)
         if view.occasion:
             averaged = view.occasion == "+".join(self.retest)
             rows = rows[rows[SESSION].isin(self.retest if averaged else [view.occasion])]
-        level = factor if factor == SESSION else participant_column(factor)
-        means = rows.groupby(["region", "participant_id", level])["value"].mean()
-        return means.unstack().reindex(columns=view.levels)
+        return rows[rows["brain"]]
 
-    def flagged(self, view: View) -> pd.DataFrame:
-        """The rows in scans.tsv of a view's scans that are unlike their own retest."""
-        scans = self.table("scans").query("outlier_retest == 1")
-        paired = self.by_level(view).dropna().index.get_level_values("participant_id")
-        own = scans["scan"].isin(self.rows("regions", view)["scan"])
-        return scans[own & scans["participant_id"].isin(paired)]
+    def by_level(self, view: View) -> pd.DataFrame:
+        """A row for each region and subject, and a column for each level that a view compares.
+
+        It holds the subjects' values, or their changes if the view compares those.
+        """
+        level = SESSION if view.keys.get("factor", SESSION) == SESSION else "level"
+        rows, keys = self.scans_of(view), ["region", "participant_id", level]
+        rows = rows[rows[level] != ""]
+        if view.keys.get("session_a"):
+            means = rows.groupby([SESSION, *keys])["value"].mean()
+            means = means[view.keys["session_b"]] - means[view.keys["session_a"]]
+        else:
+            means = rows.groupby(keys)["value"].mean()
+        return means.unstack().reindex(columns=view.levels or in_order(rows[level].unique()))
+
+    def flagged(self, view: View) -> list[str]:
+        """The scans that are unlike their own retest, in a view's outcome."""
+        rows = self.rows("retest_outcomes", view)
+        return " ".join(rows.get("outlying_scans", ())).split()
 
     def prefix(self, tracer: str) -> str:
         """What names the tracer before a title or a sentence, if there are several."""
@@ -233,13 +281,12 @@ class Contents:
         outcome = ["tracer", "model", "measure", "own_pvc"]
         varied = kinds.groupby(outcome)[others].transform("nunique").set_axis(kinds["analysis"]) > 1
         views, stems = [], set[str]()
-        compared = ["analysis", *table.filter([*LEVELS, SESSION] if "level_a" in table else [])]
-        for (analysis, *levels), rows in table.groupby(compared, sort=False):
+        for (analysis, *levels), rows in table.groupby(["analysis", *_asked(table)], sort=False):
             keys = rows.iloc[0]
             if is_main(keys["model"], keys["measure"]):
                 own = varied.loc[analysis]
                 told = (f"{key.replace('_', ' ')} {keys[key] or 'none'}" for key in own.index[own])
-                labels = map(level_label, filter(None, levels))
+                labels = map(level_label, filter(None, levels[:-1] if "test" in table else levels))
                 stem = unique_name("_".join([analysis, *labels]), stems)
                 views.append(View(name, rows, stem, self.prefix(keys["tracer"]), ", ".join(told)))
         return views
@@ -250,4 +297,4 @@ class Contents:
             stem = name.removesuffix("_mean.nii.gz")
             if sidecar := self.files.get(f"{stem}_mean.json"):
                 rows.append(dict.fromkeys(_IN_TITLE, "") | read_json(sidecar) | {"stem": stem})
-        return pd.DataFrame(rows).fillna("")
+        return in_cell_order(pd.DataFrame(rows).fillna(""))

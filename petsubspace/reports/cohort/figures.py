@@ -18,7 +18,7 @@ from petsubspace.dataset.images import read_grid, read_volume
 from petsubspace.dataset.labels.atlas import TEMPLATE_GRID, load_template
 from petsubspace.dataset.names import ScanName
 from petsubspace.group.agreement import estimated_and_measured
-from petsubspace.group.factors import SESSION, in_order
+from petsubspace.group.factors import SESSION
 from petsubspace.group.maps import ALPHA
 from petsubspace.group.occupancy import LASSEN
 from petsubspace.reports import plotting, wording
@@ -38,12 +38,12 @@ _BAND = np.array([0.1, 0.5, 0.9])
 
 @plotting.as_svg
 def summary(view: View) -> Figure:
-    """Each region's mean and SD, by session."""
-    sessions = list(view.rows.groupby(SESSION, sort=False))[: len(CYCLE)]
-    figure, (axes,), y = _by_region(view.rows, 1, max(_ROW, 7 * len(sessions)))
-    for at, (session, own) in enumerate(sessions):
-        place = own["region"].map(y) + 0.7 * ((at + 0.5) / len(sessions) - 0.5)
-        label = f"{session or 'all'} (n = {own['n'].max():.0f})"
+    """Each region's mean and SD, by session and group."""
+    cells = list(view.cells.items())[: len(CYCLE)]
+    figure, (axes,), y = _by_region(view.rows, 1, max(_ROW, 7 * len(cells)))
+    for at, (cell, own) in enumerate(cells):
+        place = own["region"].map(y) + 0.7 * ((at + 0.5) / len(cells) - 0.5)
+        label = f"{cell or 'all'} (n = {own['n'].max():.0f})"
         values = own["mean"].to_numpy()[:, None] + np.outer(own["sd"].fillna(0), [0, -1, 1])
         _intervals(axes, place, values, CYCLE[at], label)
     axes.set(xlabel=view.axis)
@@ -51,23 +51,22 @@ def summary(view: View) -> Figure:
 
 
 @plotting.as_svg
-def contrast(view: View, values: pd.DataFrame) -> Figure:
-    """The subjects' values beside their difference, for the regions with the lowest p."""
+def test(view: View, contents: Contents) -> Figure:
+    """The subjects' values beside the effect, for the regions with the lowest p."""
     rows = view.rows.sort_values("p", kind="stable").head(MOST_REGIONS).sort_index()
-    figure, (left, right), y = _by_region(rows, 2, 24)
-    paired = view.keys["test"] == "paired"
-    values = values[values.index.isin(y, "region")].dropna(how="any" if paired else "all")
-    values = values.groupby(["region", values.iloc[:, 0].isna()]).head(MOST_SUBJECTS)
-    places = values.index.get_level_values("region").map(y).to_numpy(float)[:, None] + [-0.22, 0.22]
-    if paired:
-        joins = LineCollection(list(np.dstack([values, places])), colors=GREY, linewidths=0.5)
-        left.add_collection(joins)
-    for level, place in zip(view.levels, places.T, strict=True):
-        left.plot(values[level], place, "o", markersize=3, label=f" {level}")  # _ first hides it
-    left.set(xlabel=view.axis)
-
-    names, label = ["difference", "ci_low", "ci_high"], f"Difference in {view.axis}"
-    if view.in_percent:
+    levels = None if view.table == "slopes" else contents.by_level(view)
+    figure, (left, right), y = _by_region(
+        rows, 2, 24 if levels is None else 12 * max(levels.shape[1], 2)
+    )
+    names, label = [view.change[0], "ci_low", "ci_high"], f"Difference in {view.axis}"
+    if levels is None:
+        _scatter(left, view, contents.scans_of(view))
+        label = f"Slope of {view.axis} per unit of {shortened(view.keys['factor'])}"
+    else:
+        _dots(left, view, levels[levels.index.isin(y, "region")], y)
+    if view.table == "omnibus":
+        names, label = ["F"] * 3, "Welch's F"
+    elif view.in_percent:
         names = ["percent_change", "percent_low", "percent_high"]
         label = f"Change from {shortened(view.levels[0])} (%)"
     rest = "not significant" if rows["p"].notna().any() else "not tested"
@@ -76,6 +75,46 @@ def contrast(view: View, values: pd.DataFrame) -> Figure:
         _intervals(right, own["region"].map(y), own[names].to_numpy(), colour, key)
     right.axvline(0, **RULE)
     right.set(xlabel=label)
+    return figure
+
+
+def _dots(axes: Axes, view: View, values: pd.DataFrame, y: dict[str, int]) -> None:
+    """Each subject's value in each region's row, by level."""
+    paired = view.keys["test"] == "paired"
+    values = values.dropna(how="any" if paired else "all")
+    values = values.groupby(["region", values.notna().idxmax(axis=1)]).head(MOST_SUBJECTS)
+    offsets = np.linspace(-0.24, 0.24, values.shape[1])
+    places = values.index.get_level_values("region").map(y).to_numpy(float)[:, None] + offsets
+    if paired:
+        joins = LineCollection(list(np.dstack([values, places])), colors=GREY, linewidths=0.5)
+        axes.add_collection(joins)
+    for level, place in zip(values, places.T, strict=True):
+        axes.plot(values[level], place, "o", markersize=3, label=f" {level}")  # _ first hides it
+    axes.set(xlabel=f"Change in {view.axis}" if view.keys.get("session_a") else view.axis)
+
+
+def _scatter(axes: Axes, view: View, scans: pd.DataFrame) -> None:
+    """Each subject's value against its quantity, in the region with the lowest p."""
+    fit = view.rows.sort_values("p").iloc[0]
+    own = scans[scans["region"] == fit["region"]].dropna(subset=["quantity", "value"])
+    x, y = own.groupby("participant_id")[["quantity", "value"]].mean().to_numpy().T
+    axes.clear()
+    axes.plot(x, y, "o")
+    axes.plot(np.sort(x), y.mean() + fit["slope"] * (np.sort(x) - x.mean()), color=BLACK)
+    axes.set(title=shortened(fit["region"]), xlabel=shortened(fit["factor"]), ylabel=view.axis)
+
+
+@plotting.as_svg
+def models(rows: pd.DataFrame) -> Figure:
+    """How often each model has a region's lowest AIC, and how often it is identifiable there."""
+    count = rows["model"].nunique()
+    figure, panels, y = _by_region(rows, 2, max(_ROW, 9 * count))
+    labels = {"lowest_aic": "Has the lowest AIC", "identifiable": "Is identifiable"}
+    for axes, (name, label) in zip(panels, labels.items(), strict=True):
+        for at, (model, own) in enumerate(rows[rows["region"].isin(y)].groupby("model")):
+            place = own["region"].map(y) + 0.8 * ((at + 0.5) / count - 0.5)
+            axes.barh(place, 100 * own[name], 0.8 / count, label=model)
+        axes.set(xlabel=f"{label} (% of scans)", xlim=(0, 100))
     return figure
 
 
@@ -90,10 +129,6 @@ def retest(view: View) -> Figure:
     place = rows["region"].map(y)
     spread.hlines(place, 0, rows[name], BLUE, linewidth=8)
     _intervals(icc, place, rows[["icc", "icc_low", "icc_high"]].to_numpy(), BLUE)
-    if "icc_without_outliers" in rows:
-        for axes, column in ((spread, name), (icc, "icc")):
-            without = rows[f"{column}_without_outliers"]
-            axes.plot(without, place, "D", color=RED, label="without the flagged subjects")
     spread.set(xlabel=label, xlim=(0, None))
     icc.set(xlabel="ICC, with its 95% interval", xlim=(-1.05, 1.05))
     icc.axvline(0, **RULE)
@@ -101,13 +136,14 @@ def retest(view: View) -> Figure:
 
 
 @plotting.as_svg
-def retest_pairs(view: View, values: pd.DataFrame, flagged: pd.Series) -> Figure:
-    """The two sessions against each other, with the ``flagged`` subjects in colour."""
+def retest_pairs(view: View, values: pd.DataFrame, flagged: list[str]) -> Figure:
+    """The two sessions against each other, with the subjects of ``flagged`` scans in colour."""
     figure, axes = plotting.panels(2, height=340)
     values = values.dropna()
     values = values[(values != 0).any(axis=1)]  # the reference region's own BP_ND
     subjects = values.index.get_level_values("participant_id")
-    values.index = pd.Index(np.where(subjects.isin(flagged), subjects, ""))
+    marked = subjects.isin([ScanName(scan).subject for scan in flagged])
+    values.index = pd.Index(np.where(marked, subjects, ""))
     _agreement_panels(axes, values, view.axis, view.in_percent)
     return figure
 
@@ -259,31 +295,28 @@ def input_model(model: Mapping[str, Any]) -> Figure:
     return figure
 
 
-_MOST_SESSIONS, _SCANS_IN_ROW = 3, 4
+MOST_MEANS, _SCANS_IN_ROW = 6, 4
 
 
 def mean_maps(view: View, contents: Contents) -> str:
-    """Each session's mean on one scale, and the SD if there is only one session."""
-    sessions = view.rows.set_index("session").loc[in_order(view.rows["session"])[:_MOST_SESSIONS]]
-    paths = {
-        f"Mean of {counted(own['n'], 'subject')}{f', {session}' if session else ''}": (
-            contents.files[f"{own['stem']}_mean.nii.gz"]
-        )
-        for session, own in sessions.iterrows()
-    }
+    """The mean of each session and group on one scale, and the SD if there is only one."""
+    paths = {}
+    for cell, own in list(view.cells.items())[:MOST_MEANS]:
+        title = f"Mean of {counted(own['n'].item(), 'subject')}{f', {cell}' if cell else ''}"
+        paths[title] = contents.files[f"{own['stem'].item()}_mean.nii.gz"]
     means = {title: read_volume(path) for title, path in paths.items()}
     values = np.array(list(means.values()))
     planes = Planes.through_head(np.isfinite(values).any(0), read_grid(next(iter(paths.values()))))
     shades = Shades.of_map(values, view.unit)
     rows = [row(title, planes, mean, shades) for title, mean in means.items()]
-    if len(sessions) == 1 and view.keys["n"] > 1:
+    if len(paths) == 1 and view.keys["n"] > 1:
         sd = read_volume(contents.files[f"{view.keys['stem']}_sd.nii.gz"])
         rows.append(row("SD over subjects", planes, sd, Shades.of_map(sd, view.unit)))
     return montage(rows)
 
 
 def voxelwise(view: View, contents: Contents) -> str:
-    """The difference and t, with the significant voxels outlined, and cut through the peak."""
+    """The effect and t, with the significant voxels outlined, and cut through the peak."""
     paths = [
         contents.files[f"maps/{view.keys['maps']}_{x}.nii.gz"] for x in ("effect", "tmod", "pfwe")
     ]
@@ -294,14 +327,15 @@ def voxelwise(view: View, contents: Contents) -> str:
         peak = np.unravel_index(np.nanargmax(upright), upright.shape)
         through = tuple((axis, int(index)) for axis, index in enumerate(peak))
         planes = replace(planes, cuts=(*through, planes.cuts[2], planes.cuts[-1]))
-    rows = []
+    # Black just outside and white just inside, so that one of them shows on any colour.
+    rows, outlines = [], [(4.0 * significant, BLACK), (0.65 * significant, "white")]
     for title, volume, unit in (
-        (f"Difference, {view.levels[1]} minus {view.levels[0]}", effect, view.unit),
+        (f"Effect: {shortened(view.asks, 100)}", effect, view.unit),
         ("The t statistic that was tested", t, ""),
     ):
         reach = float(np.nanpercentile(np.abs(volume), 99.8))
         shades = Shades("RdBu_r", -reach, reach, unit)
-        rows.append(row(title, planes, volume, shades, [(significant, BLACK)]))
+        rows.append(row(title, planes, volume, shades, outlines))
     return montage(rows)
 
 

@@ -10,11 +10,12 @@ from petsubspace.dataset.derivatives import as_label
 from petsubspace.dataset.names import ScanName
 from petsubspace.group.analyses import MERGED
 from petsubspace.group.cohort import Cohort
-from petsubspace.group.factors import LEVELS, SESSION
+from petsubspace.group.factors import ASKED
 from petsubspace.group.maps import ALPHA
 from petsubspace.kinetics.quality import limits
 from petsubspace.reports.cohort import figures
-from petsubspace.reports.cohort.contents import Contents, View
+from petsubspace.reports.cohort.contents import TESTS, Contents, View
+from petsubspace.reports.cohort.paper import TABLE, paper_tables
 from petsubspace.reports.cohort.sentences import (
     absences,
     attendance,
@@ -22,6 +23,7 @@ from petsubspace.reports.cohort.sentences import (
     headlines,
     judgement,
     statistical_methods,
+    verdicts,
 )
 from petsubspace.reports.methods import cited_in
 from petsubspace.reports.pages import render
@@ -30,8 +32,9 @@ from petsubspace.settings import TEMPLATE
 PAGE = "group.html"
 STABILITY, REGISTRATIONS = "figures/stability.svg", "figures/registrations.svg"
 # These keep the page under 5 MB. The files hold every row.
-_ROWS = {"occupancy": 500, "contrasts": 4000, "retest": 2000, "summary": 5000, "voxelwise": 100}
-_MOST_SCANS, _MOST_REASONS, _MOST_CLUSTERS, _MOST_MAPS, _MOST_OVERLAYS = 1000, 200, 20, 3, 48
+_ROWS = {"occupancy": 500, "retest": 2000, "summary": 5000, "voxelwise": 100}
+_ROWS |= dict(zip(TESTS, (1000, 4000, 4000, 2000), strict=True))
+_MOST_SCANS, _MOST_REASONS, _MOST_CLUSTERS, _MOST_MAPS, _MOST_OVERLAYS = 1000, 200, 20, 4, 48
 _PROTOCOL = ("TracerName", "Injection", "Curves")
 _FLAGS = {
     "motion": "motion",
@@ -46,11 +49,13 @@ def draw_figures(contents: Contents, cohort: Cohort) -> Iterator[tuple[str, str]
     """The name and SVG text of each figure. Only the featured analyses get any."""
     for view in contents.featured("summary"):
         yield view.figure(), figures.summary(view)
-    for view in contents.featured("contrasts"):
-        yield view.figure(), figures.contrast(view, contents.by_level(view))
+    for view in contents.tests():
+        yield view.figure(), figures.test(view, contents)
+    for model in _models(contents):
+        yield model["figure"], figures.models(model["rows"])
     for view in contents.featured("retest"):
         if view.rows["absolute_difference"].notna().any():
-            values, flagged = contents.by_level(view), contents.flagged(view)["participant_id"]
+            values, flagged = contents.by_level(view), contents.flagged(view)
             yield view.figure(), figures.retest(view)
             yield view.figure("pairs"), figures.retest_pairs(view, values, flagged)
     for view in contents.featured("occupancy"):
@@ -79,6 +84,7 @@ def render_group_page(contents: Contents, output: Path) -> str:
     context = {
         "contents": contents,
         "attendance": attendance(contents),
+        "verdicts": list(verdicts(contents)),
         "headlines": headlines(contents),
         "remarks": cautions(contents),
         "judged": [(view, list(judgement(view, contents))) for view in contents.leaders()],
@@ -91,6 +97,8 @@ def render_group_page(contents: Contents, output: Path) -> str:
         "with_reasons": len(scans) <= _MOST_REASONS,
         "has": contents.table("scans").replace("", None).notna().any().to_dict(),
         "listed": {name: _listed(contents.views(name), rows) for name, rows in _ROWS.items()},
+        "paper_tables": paper_tables(contents) if TABLE in contents.files else [],
+        "models": list(_models(contents)),
         "agreement": _agreement(contents),
         "input_models": _input_models(contents),
         "clusters": lambda view: _clusters(contents, view),
@@ -146,6 +154,15 @@ def _agreement(contents: Contents) -> list[dict[str, Any]]:
     return found
 
 
+def _models(contents: Contents) -> Iterator[dict[str, Any]]:
+    """Each tracer's rows of models.tsv, on merged and uncorrected regions if it has them."""
+    table = contents.table("models")
+    for tracer, own in table.groupby("tracer") if len(table) else ():
+        parts = dict(list(own.groupby(["seg", "pvc"])))
+        rows = parts[min(parts, key=lambda keys: not keys[0].endswith(MERGED))]
+        yield {"tracer": tracer, "rows": rows, "figure": _named("models", tracer)}
+
+
 def _input_models(contents: Contents) -> list[dict[str, Any]]:
     return [
         model | {"figure": _named("inputmodel", *(model[key] for key in _PROTOCOL))}
@@ -154,7 +171,8 @@ def _input_models(contents: Contents) -> list[dict[str, Any]]:
 
 
 def _clusters(contents: Contents, view: View) -> pd.DataFrame:
-    rows, keys = contents.rows("clusters", view), [*LEVELS, SESSION]
+    rows = contents.rows("clusters", view)
+    keys = list(rows.filter(ASKED))
     own = rows[(rows[keys] == [view.keys[key] for key in keys]).all(axis=1)] if len(rows) else rows
     return own.head(_MOST_CLUSTERS)
 

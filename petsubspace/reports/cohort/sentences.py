@@ -1,14 +1,13 @@
 """The cohort's results, their limits and its methods in sentences, for the page and the console."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Iterator
 from textwrap import shorten
 
 import numpy as np
 import pandas as pd
 
 from petsubspace.group import measures
-from petsubspace.group.analyses import some
-from petsubspace.group.factors import SESSION
+from petsubspace.group.factors import describe, named
 from petsubspace.group.maps import ALPHA
 from petsubspace.group.occupancy import LASSEN
 from petsubspace.reports import wording
@@ -32,16 +31,30 @@ def attendance(contents: Contents) -> str:
     return line + "".join(f" The tracer is {name}." for name in tracers.index if name)
 
 
+def verdicts(contents: Contents) -> Iterator[str]:
+    """For each outcome that leads some scans' pages, their verdicts and the commonest reason."""
+    scans = contents.table("scans").query("included == 1")
+    if "outcome_verdict" not in scans:  # as from release 0.3
+        return
+    for name, own in scans[scans["outcome"] != ""].groupby("outcome"):
+        measure, model = str(name).removesuffix(")").split(" (")
+        counts = own["outcome_verdict"].value_counts().items()
+        told = " and ".join(f"{word} in {counted(count, 'scan')}" for word, count in counts)
+        line = f"{wording.outcome(model, measure)}, where it leads a scan's page, is {told}."
+        if len(reasons := own["outcome_reasons"][own["outcome_reasons"] != ""].value_counts()):
+            why = shorten(reasons.index[0], _LONGEST_REASON, placeholder=" ...")
+            line += f" In {reasons.iloc[0]} of them: {why} All reasons are in scans.tsv."
+        yield line
+
+
 def absences(contents: Contents) -> list[str]:
     """Who was left out and why, with a sentence for each of the commonest reasons."""
     groups = contents.table("scans").query("included == 0").groupby(["status", "reason"])["scan"]
     lines = []
     for (status, reason), scans in sorted(groups, key=lambda group: -len(group[1]))[:_MOST_REASONS]:
-        named = ", ".join(scans[:_MOST_NAMED])
-        if len(scans) > _MOST_NAMED:
-            named += f" and {len(scans) - _MOST_NAMED} more"
+        who = named(scans.tolist(), _MOST_NAMED)
         why = shorten(reason, _LONGEST_REASON, placeholder=" ...")
-        lines.append(f"Left out{' as stale' if status == 'stale' else ''}: {named}. {why}")
+        lines.append(f"Left out{' as stale' if status == 'stale' else ''}: {who}. {why}")
     if len(groups) > _MOST_REASONS:
         lines.append("More were left out; scans.tsv lists all.")
     return lines
@@ -60,7 +73,7 @@ def headlines(contents: Contents) -> list[str]:
     """A sentence for each result that was asked for, or else for the regional means."""
     lines = [
         *(_occupancy(view, contents) for view in contents.featured("occupancy")),
-        *map(_contrast, contents.featured("contrasts")),
+        *map(_test, contents.tests()),
         *map(_voxels, contents.featured("voxelwise")),
         *(_retest(view, contents) for view in contents.featured("retest")),
     ]
@@ -80,26 +93,36 @@ def _occupancy(view: View, contents: Contents) -> str:
     if pooled["n"] > 1:
         line += f", who range from {low:.0%} to {high:.0%}"
     if not pooled["occupancy_low"] > 0:
-        return f"{line}. That is not clearly above zero."
-    return f"{line}." if np.isnan(pooled["VND"]) else f"{line}. V_ND is {pooled['VND']:.2f} mL/cm³."
+        line += ". That is not clearly above zero"
+    elif np.isfinite(pooled["VND"]):
+        line += f". V_ND is {pooled['VND']:.3g} mL/cm³"
+    if lost := view.rows["participant_id"][view.rows["occupancy"].isna()].tolist():
+        line += f". It leaves out {named(lost)}, for whom no line could be fitted"
+    return f"{line}."
 
 
-def _contrast(view: View) -> str:
-    tested = view.rows.dropna(subset="p")
+def _test(view: View) -> str:
+    rows = view.rows.set_index("region")
+    tested, significant = rows.dropna(subset="p"), rows[rows["p_fdr"] < ALPHA]
+    verb, noun = ("have a slope", "slope") if view.table == "slopes" else ("differ", "difference")
     found = "no test could be made"
     if len(tested):
-        count = (tested["p_fdr"] < ALPHA).sum()
-        found = f"{count} of {len(tested)} {view.regions} differ at a false discovery rate of 5%"
+        count = f"{len(significant)} of {len(tested)} {view.regions}"
+        found = f"{count} {verb} at a false discovery rate of 5%"
     name, layout = view.change
-    changes = (tested if len(tested) else view.rows).set_index("region")[name].dropna()
-    differing = changes[changes.index.isin(tested["region"][tested["p_fdr"] < ALPHA])]
-    details = f". The change runs from {_range(changes, layout)}" if changes.nunique() > 1 else ""
-    if len(differing):
-        largest = differing[differing.abs().nlargest(_MOST_NAMED).index]
-        named = ", ".join(f"{layout.format(x)} in {region}" for region, x in largest.items())
-        lead = "The largest changes are" if len(differing) > _MOST_NAMED else "The change is"
-        details = f". {lead} {named}"
-    return f"{view.outcome}, {_levels(view)}: {found}{details}.{_caution(view)}"
+    unit = "" if view.in_percent or not view.unit else f" in {view.unit}"
+    unit += f" per unit of {view.keys['factor']}" if view.table == "slopes" else ""
+    if view.table == "omnibus":
+        if len(significant):
+            found += f", most clearly {', '.join(significant['p'].nsmallest(_MOST_NAMED).index)}"
+    elif len(effects := significant[name].dropna()):
+        largest = effects[effects.abs().nlargest(_MOST_NAMED).index]
+        listed = ", ".join(f"{layout.format(x)} in {region}" for region, x in largest.items())
+        most = " in those where it is largest" if len(effects) > _MOST_NAMED else ""
+        found += f". The {noun}{unit}{most} is {listed}"
+    elif (effects := (tested if len(tested) else rows)[name].dropna()).nunique() > 1:
+        found += f". The {noun}{unit} runs from {_range(effects, layout)}"
+    return f"{view.outcome}, {_asked(view)}: {found}.{_caution(view)}"
 
 
 def _caution(view: View) -> str:
@@ -117,8 +140,8 @@ def _range(values: pd.Series, layout: str) -> str:
 def _voxels(view: View) -> str:
     count, tested = (f"{view.keys[name]:,.0f}" for name in ("significant_voxels", "voxels"))
     return (
-        f"{view.prefix}Maps of {view.in_sentence}, {_levels(view)}: {count} of {tested} voxels "
-        f"differ at a family-wise error rate of 5%.{_caution(view)}"
+        f"{view.prefix}Maps of {view.in_sentence}, {_asked(view)}: {count} of {tested} voxels "
+        f"are significant at a family-wise error rate of 5%.{_caution(view)}"
     )
 
 
@@ -126,54 +149,38 @@ def _retest(view: View, contents: Contents) -> str:
     rows = view.rows.dropna(subset="absolute_difference")
     if rows.empty:
         return ""
-
-    def figures(ending: str) -> str:
-        name = "variability" if view.in_percent else "absolute_difference"
-        layout = (
-            "a variability of {:.1f}%" if view.in_percent else "an absolute difference of {:.2g}"
-        )
-        spread, icc = rows[[name + ending, "icc" + ending]].median()
-        return layout.format(spread) + (f" and an ICC of {icc:.2f}" if np.isfinite(icc) else "")
-
+    spread, icc = rows[
+        ["variability" if view.in_percent else "absolute_difference", "icc"]
+    ].median()
+    layout = "a variability of {:.1f}%" if view.in_percent else "an absolute difference of {:.2g}"
     line = (
         f"{view.prefix}Test-retest of {view.in_sentence} in {counted(rows['n'].max(), 'subject')}: "
-        f"the median region has {figures('')}."
+        f"the median region has {layout.format(spread)}"
     )
-    if flagged := contents.flagged(view)["scan"].tolist():
-        line += (
-            f" Without the test-retest pair of {some(flagged)}, whose values lie far apart, it "
-            f"has {figures('_without_outliers')}."
-        )
+    line += f" and an ICC of {icc:.2f}." if np.isfinite(icc) else "."
+    if flagged := contents.flagged(view):
+        line += f" That includes {named(flagged)}, far from the subject's other scan."
     return line
 
 
 def _summary(view: View) -> str:
-    """The range of regional means, in the session with the most subjects."""
-    counts = view.rows.groupby(SESSION, sort=False)["n"].max()
-    session = counts.idxmax()
-    means = view.rows[view.rows[SESSION] == session].set_index("region")["mean"].dropna()
-    if means.empty:
+    """The range of regional means, in the session and group with the most subjects."""
+    cell, rows = max(view.cells.items(), key=lambda own: own[1]["n"].max())
+    if (means := rows.set_index("region")["mean"].dropna()).empty:
         return ""
     unit = f" ({view.unit})" if view.unit else ""
-    subjects = counted(counts.max(), "subject") + _at(session)
+    subjects = counted(rows["n"].max(), "subject") + (f" ({cell})" if cell else "")
     return f"{view.title}, in {subjects}: the mean{unit} runs from {_range(means, '{:.3g}')}."
 
 
-def _levels(view: View) -> str:
-    (a, b), (n_a, n_b) = view.levels, view.rows[["n_a", "n_b"]].max()
-    if view.keys["test"] == "paired":
-        return f"{_level(view, b)} against {_level(view, a)} in {counted(n_a, 'subject')}"
-    groups = f"{_level(view, b)} (n = {n_b:.0f}) against {_level(view, a)} (n = {n_a:.0f})"
-    return groups + _at(view.occasion)
-
-
-def _at(session: Hashable) -> str:
-    return f" at session {session}" if session else ""
-
-
-def _level(view: View, level: str) -> str:
-    """A level such as 2.5 or F means nothing by itself."""
-    return f"{view.keys['factor']} {level}" if len(level) < 3 or level[0].isdigit() else level
+def _asked(view: View) -> str:
+    """What a test asks, in how many subjects, and what it is adjusted for."""
+    sizes = view.rows.filter(["n", "n_a", "n_b"]).max().dropna()
+    if view.keys["test"] == "Welch":
+        words = describe(view.keys, [f" (n = {n:.0f})" for n in sizes])
+    else:
+        words = f"{view.asks} in {counted(sizes.max(), 'subject')}"
+    return f"{words}, adjusted for {view.keys['covariates']}" if view.keys["covariates"] else words
 
 
 _SHORTER_SECONDS = 20 * 60
@@ -192,12 +199,8 @@ def judgement(view: View, contents: Contents) -> Iterator[str]:
     if len(rows):
         percent, absolute = rows[["se_percent", "se"]].median()
         error = f"{percent:.1f}%" if view.in_percent else f"{absolute:.2g}"
-        blood = ", without any error in the blood" if measures.uses_blood(model) else ""
-        yield f"The median region's standard error is {error}{blood}."
+        yield f"The median region's standard error is {error}."
     if measures.uses_estimate(model):
-        verdicts = scans["verdict"][scans["verdict"] != ""].value_counts()
-        if told := [f"{word} in {counted(n, 'scan')}" for word, n in verdicts.items()]:
-            yield f"The estimated input is {' and '.join(told)}."
         yield from _against_blood(view, contents)
     yield from _dependence_on_window(view, contents)
     yield from filter(None, [measures.caveat(model, measure)])
@@ -215,43 +218,63 @@ def _against_blood(view: View, contents: Contents) -> Iterator[str]:
 
 
 def _dependence_on_window(view: View, contents: Contents) -> Iterator[str]:
-    name, layout = view.change
     if len(rows := contents.rows("stability", view)):
-        changes = rows.groupby("scan_end")[name].median().dropna()
-        if len(changes := changes[changes.index <= changes.index.max() - _SHORTER_SECONDS]):
-            yield (
-                f"Scans that ended at {changes.index[-1] / 60:.0f} min would change it by "
-                f"{layout.format(changes.iloc[-1])} in the median region."
-            )
-    if len(rows := contents.rows("tstar", view)):
-        ends = rows.groupby("t_star")[name].median().agg(["min", "max"])
-        yield f"Another t* would change it by {' to '.join(map(layout.format, ends))}."
+        shorter = rows[rows["scan_end"] <= rows["scan_end"].max() - _SHORTER_SECONDS]
+        end = shorter["scan_end"].max()
+        yield from _size_of_change(
+            f"Scans that ended at {end / 60:.0f} min", view, rows[rows["scan_end"] == end]
+        )
+    yield from _size_of_change("Another t*", view, contents.rows("tstar", view))
+
+
+def _size_of_change(cause: str, view: View, rows: pd.DataFrame) -> Iterator[str]:
+    """Regions of a relative measure move both ways, so a median with signs would always be zero."""
+    name, layout = view.change
+    if len(rows) and len(rows := rows.dropna(subset=name)):
+        typical = rows[name].abs().groupby(rows["region"]).max().median()
+        low, high = map(layout.format, rows[name].agg(["min", "max"]))
+        yield (
+            f"{cause} would change its mean by up to {layout.format(typical).lstrip('+')} in the "
+            f"median region, and by {low} to {high} over all {view.regions}."
+        )
+
+
+_METHODS = {
+    "paired": "Sessions were compared by paired t-tests",
+    "Welch": "{} were compared by Welch's t-test",
+    "omnibus": "{} were tested for any difference by Welch's analysis of variance",
+    "slope": "The slope on {factor} was fitted by least squares, and tested with errors that allow "
+    "for unequal variances (HC2) and the degrees of freedom of Bell and McCaffrey (2002)",
+}
 
 
 def statistical_methods(contents: Contents) -> Iterator[str]:
     """The sentences of a methods paragraph on the cohort's statistics."""
     asked = contents.record["Settings"]
     yield "Only fits that were made alike were pooled, and repeated runs were averaged first."
-    for view in contents.featured("contrasts"):
+    for view in contents.tests():
         adjusted = f", adjusted for {view.keys['covariates']}" if view.keys["covariates"] else ""
-        paired = view.keys["test"] == "paired"
-        test = (
-            "Sessions were compared by paired t-tests"
-            if paired
-            else "Groups were compared by Welch's t-test"
-        )
+        changes = view.keys.get("session_a")
+        compared = "The groups' changes between sessions" if changes else "Groups"
+        test = _METHODS[view.keys["test"]].format(compared, factor=view.keys["factor"])
         yield (
             f"{test}{adjusted}, with the false discovery rate controlled over regions (Benjamini "
             "and Hochberg, 1995)."
         )
-        if asked["retest"] and not paired:
-            yield f"Each subject's sessions {' and '.join(asked['retest'])} were averaged for this."
+        if view.table == "contrasts" and view.in_percent:
+            yield "Percent changes have the interval of Fieller (1954)."
+        if asked["retest"] and not changes and view.keys["test"] != "paired":
+            yield f"Between subjects, sessions {' and '.join(asked['retest'])} were averaged."
     for view in contents.featured("voxelwise"):
         smoothed = f", after smoothing by {asked['smoothing']:g} mm" if asked["smoothing"] else ""
         yield (
-            f"Maps were compared voxel by voxel{smoothed}, with the family-wise error rate "
+            f"Maps were tested voxel by voxel{smoothed}, with the family-wise error rate "
             f"controlled by {view.keys['permutations']:.0f} sign flips (Winkler et al., 2014)."
         )
+        if view.keys["test"] == "omnibus":
+            yield "In maps, any difference was tested by the largest t between two groups."
+    if len(contents.table("models")):
+        yield "Compartment models were compared by Akaike's information criterion."
     if contents.views("retest"):
         yield (
             "Test-retest variability was the absolute difference over the mean, and reliability "
