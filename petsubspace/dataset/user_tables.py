@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 from pathlib import Path
+from typing import Any
 from unicodedata import normalize
 
 import numpy as np
@@ -13,18 +14,21 @@ import numpy as np
 from petsubspace.anatomy.composites import Composites, freesurfer_composites
 from petsubspace.dataset import derivatives, names
 from petsubspace.dataset.names import TIME_COLUMNS, ScanName
-from petsubspace.dataset.text import numbers, read_table, require_file
+from petsubspace.dataset.text import is_missing, numbers, read_table, require_file
 from petsubspace.errors import BadInputError
 from petsubspace.settings import Analysis, Settings
 
 
 @dataclass(frozen=True)
 class ScanTimes:
-    """Seconds from TimeZero, by the entities that a table's rows give."""
+    """Seconds from TimeZero, by the entities that a table's rows give.
 
-    rows: dict[ScanName, list[float]] = field(default_factory=dict)
+    Each time of a blood sample is paired with its column, which is empty for the whole row.
+    """
 
-    def of(self, scan: ScanName, besides: ScanName | None = None) -> list[float]:
+    rows: dict[ScanName, list[Any]] = field(default_factory=dict)
+
+    def of(self, scan: ScanName, besides: ScanName | None = None) -> list[Any]:
         """A row serves each scan that has all of its entities, as ``sub-01`` does every session.
 
         Rows that serve ``besides`` too are left out.
@@ -66,14 +70,16 @@ def _read_times(path: Path | None, column: str, root: Path) -> ScanTimes:
     subjects = defaultdict(list)
     for folder in root.glob("sub-*"):
         subjects[folder.name.casefold()].append(folder.name)
-    for line, text, time in zip(table.index, table["scan"], times, strict=True):
+    columns = table.rename(columns=str.lower).get("column", {})
+    for line, text, time in zip(table.index, table["scan"], times.tolist(), strict=True):
         if (scan := _named_scan(text, root, subjects)) is None:
             raise BadInputError(
                 path, f"line {line}: {text!r} is no scan of the dataset. Write it as sub-01_ses-a."
             )
         if np.isnan(time):
             raise BadInputError(path, f"line {line} has no {column}. Give it in seconds.")
-        found[scan].append(float(time))
+        value = "" if is_missing(columns.get(line)) else columns[line]
+        found[scan].append((time, value) if column == "time" else time)
     return ScanTimes(dict(found))
 
 

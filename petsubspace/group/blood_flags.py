@@ -8,6 +8,7 @@ import pandas as pd
 
 from petsubspace.dataset.blood.measured import FREE_FRACTION
 from petsubspace.dataset.results import Result
+from petsubspace.dataset.text import read_json
 from petsubspace.kinetics.quality import limits
 
 _MAD_TO_SD = 1.4826
@@ -54,11 +55,12 @@ def compare_free_fractions(
         results: By the scan's name.
         levels: Each scan's session or group, and NaN for one that is not compared.
     """
-    percents = {}
-    for name, result in results.items():
-        blood = result.sidecar("_desc-input_blood.json")
-        blood = blood or result.sidecar("_desc-samples_blood.json")
-        percents[name] = blood.get(FREE_FRACTION, np.nan)
+    percents = {
+        name: fields[FREE_FRACTION]
+        for name, result in results.items()
+        for fields in map(read_json, result.find("_blood.json"))
+        if FREE_FRACTION in fields
+    }
     logs, remarks = np.log(scans["scan"].map(percents).astype(float)), []
     for _, own in logs.dropna().groupby(scans["tracer"]):
         means = np.exp(own.groupby(levels).mean())

@@ -7,6 +7,7 @@ the group's record.
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -16,7 +17,12 @@ from petsubspace.dataset.results import Result
 from petsubspace.dataset.stored_input_model import Protocol, file_content, read_entries
 from petsubspace.dataset.text import read_json
 from petsubspace.errors import BadInputError
-from petsubspace.kinetics.lines.learning import MIN_SUBJECTS, learn, leave_one_subject_out
+from petsubspace.kinetics.lines.learning import (
+    MIN_SUBJECTS,
+    learn,
+    learn_venous,
+    leave_one_subject_out,
+)
 from petsubspace.kinetics.lines.record import Line
 
 FILE = "inputmodel.json"
@@ -26,7 +32,10 @@ _Measured = tuple[str, dict[str, Any]]  # a subject, and the MeasuredInput of on
 def learn_from(results: Iterable[Result]) -> list[dict[str, Any]]:
     """The entries of the models that these scans give. Scans with a fault take no part."""
     sidecars = {
-        result.name.stem: (result.name.subject, result.sidecar("_agreement.json"))
+        result.name.stem: (
+            result.name.subject,
+            result.sidecar("_desc-venous_blood.json") | result.sidecar("_agreement.json"),
+        )
         for result in results
         if not result.faults
     }
@@ -37,31 +46,35 @@ def learn_input_models(sidecars: Mapping[str, tuple[str, Mapping[str, Any]]]) ->
     """A model for each tracer and way of injection with lines in three or more subjects.
 
     Args:
-        sidecars: For each scan, its subject and the fields of its ``desc-blood_agreement.json``.
+        sidecars: For each scan, its subject and the fields of its ``desc-blood_agreement.json``
+            and its ``desc-venous_blood.json``.
 
     Returns:
         The file's content, with its entries under ``Models``; or nothing if there are none.
     """
     alike: dict[tuple[str, ...], list[_Measured]] = defaultdict(list)
+    venous: dict[tuple[str, ...], list[_Measured]] = defaultdict(list)
     for _, (subject, sidecar) in sorted(sidecars.items()):
+        if pairs := sidecar.get("VenousOverArterial"):
+            venous[Protocol.from_fields(pairs).administration].append((subject, pairs))
         if (measured := sidecar.get("MeasuredInput")) and measured["TracerName"]:
             alike[_kind(measured)].append((subject, measured))
     entries = [
-        _entry(scans)
+        _entry(scans, venous[Protocol.from_fields(scans[0][1]).administration])
         for scans in alike.values()
         if len({subject for subject, _ in scans}) >= MIN_SUBJECTS
     ]
     return file_content(entries) if entries else {}
 
 
-def _entry(scans: list[_Measured]) -> dict[str, Any]:
+def _entry(scans: list[_Measured], venous: list[_Measured]) -> dict[str, Any]:
     subjects = [subject for subject, _ in scans]
     lines = [Line.from_fields(measured) for _, measured in scans]
     return {
         **Protocol.from_fields(scans[0][1]).to_fields(),
         "Outcome": "Ki" if all(line.trapped for line in lines) else "VT",
         "Scans": len(scans),
-        **learn(lines, subjects).to_fields(),
+        **replace(learn(lines, subjects), venous=learn_venous(venous)).to_fields(),
         "LeaveOneOut": leave_one_subject_out(lines, subjects),
         "ScanChecksums": sorted(measured["ScanChecksum"] for _, measured in scans),
     }

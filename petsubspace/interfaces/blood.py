@@ -5,9 +5,11 @@ from typing import Any
 from nipype.interfaces.base import File, InputMultiObject, traits
 
 from petsubspace.dataset.blood.measured import read_blood
+from petsubspace.dataset.stored_input_model import protocol_of
 from petsubspace.dataset.writing.blood_outputs import write_blood
 from petsubspace.dataset.writing.writer import Writer
 from petsubspace.interfaces.base import Stage, StageOutputs, TimedInputs
+from petsubspace.kinetics.lines.record import venous_ratios
 from petsubspace.options import keywords_of
 from petsubspace.reports import curve_figures
 
@@ -16,12 +18,13 @@ class _Inputs(TimedInputs):
     tables = InputMultiObject(File(exists=True), mandatory=True, desc="recordings, or an input")
     table_metadata = traits.List(traits.Dict, mandatory=True, desc="each table's sidecar")
     frames = File(exists=True, desc="from ChooseFrames; the blood is checked against its curve")
-    excluded = traits.List(traits.Float, usedefault=True, desc="samples' seconds from TimeZero")
+    excluded = traits.List(usedefault=True, desc="pairs of seconds from TimeZero and a column")
 
 
 class _Outputs(StageOutputs):
     blood = File(exists=True, desc="parent plasma and whole blood through the scan")
     samples = File(exists=True, desc="parent plasma as it was drawn")
+    venous = File(exists=True, desc="the same from a vein")
 
 
 class ReadBlood(Stage):
@@ -54,6 +57,12 @@ class ReadBlood(Stage):
             outputs["samples"] = write_blood(
                 writer, "samples", acquisition, found.settings, found.samples
             )
-        elif with_samples:
+        elif with_samples and not found.venous:
             writer.withhold("No plasma samples to calibrate with.", found.samples_error, "estimate")
+        if found.venous:
+            fields = dict(found.settings)
+            if found.samples:  # the group level learns their relation from this
+                pairs = venous_ratios(found.venous, found.samples)
+                fields["VenousOverArterial"] = protocol_of(acquisition).to_fields() | pairs
+            outputs["venous"] = write_blood(writer, "venous", acquisition, fields, found.venous)
         return outputs

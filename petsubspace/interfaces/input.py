@@ -29,7 +29,7 @@ from petsubspace.kinetics.blind.input_estimate import InputEstimate
 from petsubspace.kinetics.blind.published import MAX_VOXELS
 from petsubspace.kinetics.evidence import EVIDENCE_OPTIONS, Evidence
 from petsubspace.kinetics.input import estimate_from
-from petsubspace.kinetics.lines.model import InputModel
+from petsubspace.kinetics.lines.model import NO_VENOUS_MODEL, InputModel
 from petsubspace.kinetics.lines.record import Line, ScanSigns
 from petsubspace.kinetics.plasma import ImageBlood
 from petsubspace.kinetics.quality.limits import FEWEST_DYNAMIC_FRAMES
@@ -120,7 +120,7 @@ class EstimateInput(Stage):
 
     def _estimate(self, evidence: Evidence, protocol: Protocol, writer: Writer) -> InputEstimate:
         """With the input model, or else the plasma ratio, if one was given and is not refused."""
-        samples, options = self.blood("samples")[0], self.chosen
+        samples, venous, options = self.blood("samples")[0], self.blood("venous")[0], self.chosen
         image = self._image_blood() if self.chosen["calibrate"] == "image" else None
         if evidence.volume_faults and not evidence.trapped:
             return self._fit(evidence)
@@ -138,7 +138,13 @@ class EstimateInput(Stage):
             writer.withhold(f"No input model serves this scan{withheld}.", error)
             return self._fit(evidence)
         try:
-            estimate = self._fit(evidence, model=model, image=image, samples=samples)
+            if venous and not samples and options["calibrate"] in ("samples", "image"):
+                if model is None:
+                    raise NoResultError(*NO_VENOUS_MODEL)
+                converting, arterial = model.for_venous(venous)
+                estimate = self._fit(evidence, model=converting, image=image, samples=arterial)
+            else:
+                estimate = self._fit(evidence, model=model, image=image, samples=samples)
         except NoResultError as error:
             writer.withhold("No plasma samples to calibrate with.", error)
             estimate = self._fit(evidence, model=model, image=image)

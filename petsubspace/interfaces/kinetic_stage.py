@@ -20,6 +20,7 @@ class KineticInputs(SeriesInputs, RegionalInputs):
     cluster_labels = File(exists=True, desc="the clusters on the series' grid")
     blood = File(exists=True, desc="parent plasma through the scan, from ReadBlood")
     samples = File(exists=True, desc="late parent plasma from ReadBlood, which sets the scale")
+    venous = File(exists=True, desc="the same from a vein, which needs an input model")
 
 
 def load(stage: Stage) -> LoadedScan:
@@ -31,7 +32,7 @@ def load(stage: Stage) -> LoadedScan:
     )
     if path := stage.path("blood"):
         blood.parent, blood.whole_blood = read_plasma(path, acquisition)
-    if path := stage.path("blood") or stage.path("samples"):
+    if path := stage.path("blood") or stage.path("samples") or stage.path("venous"):
         blood.settings = read_json(sidecar) if (sidecar := sidecar_of(path)).exists() else {}
     dose, infusion = stage.dose().checked_against(mean.used()), acquisition.bolus_and_infusion
     return LoadedScan(

@@ -84,3 +84,33 @@ def test_another_tracers_model_of_format_1_is_kept_beside_a_new_one(study):
     new, kept = read_input_models(path)
     assert new.protocol.tracer != old.protocol.tracer
     assert (kept.protocol, kept.checksum) == (old.protocol, old.checksum)
+
+
+def test_venous_samples_calibrate_once_three_subjects_have_both(study, capsys):
+    def vein(number):
+        table = study.path(f"sub-0{number}", "recording-manual_blood.tsv")
+        rows = read_tsv(table).query("time in (900, 2700, 4500)").copy()
+        rows["plasma_radioactivity"] *= 0.6 * (rows["time"] / 900) ** 0.2
+        venous = table.with_name(table.name.replace("manual", "venous"))
+        rows.to_csv(venous, sep="\t", index=False)
+        shutil.copy(table.with_suffix(".json"), venous.with_suffix(".json"))
+        return table
+
+    def calibrated():
+        assert study.run(*study.from_curves, "--participant-label", "01", "02", "03") == 0
+        assert study.run(level="group") == 0
+        model = shutil.copy(sorted(study.out.glob("group/inputmodel*.json"))[-1], study.root)
+        options = "--input-model", model, "--calibrate", "samples", "--participant-label", "04"
+        assert study.run(*study.from_curves, *options) == 0
+        return read_tsv(study.result("sub-04", "seg-rois_model-subspace_kinpar.tsv"))
+
+    add_lines(study, 1, 2, 3, 4)
+    vein(1), vein(2), vein(4).unlink()
+    assert "VT" not in calibrated()
+    assert "three or more subjects had both" in capsys.readouterr().err
+    vein(3)
+    table = calibrated()
+    error = table["VT"] / [tissue.v_t for tissue in TISSUES.values()] - 1
+    assert np.abs(error).max() < 0.1
+    assert (np.abs(error) < 1.96 * table["VT-se"] / 100).all()
+    assert "samples were venous" in (study.out / "sub-04.html").read_text()

@@ -207,7 +207,7 @@ def test_only_the_option_waives_the_parent_fraction(study, table):
     clean = area(study)
     told = blood_of(study, no_metabolites=True)
     np.testing.assert_array_equal(told.parent.integral(LATE), clean)
-    assert "despite --no-metabolites" in said(told, "warning")
+    assert "despite --no-metabolites" in said(told, "assumed")
 
     edit_tsv(
         table, lambda rows: rows.assign(**{TOTAL: rows[TOTAL] * rows.pop(PARENT)})[["time", TOTAL]]

@@ -67,7 +67,7 @@ def test_samples_drawn_by_hand_are_not_sharpened(study):
     add_line(study)
     blood = blood_of(study, dispersion=10.0)
     np.testing.assert_array_equal(blood.parent.activity, blood_of(study).parent.activity)
-    assert "--dispersion was not applied" in said(blood, "warning")
+    assert "--dispersion was not applied" in said(blood, "assumed")
 
 
 @pytest.mark.parametrize("applied", [True, False])
@@ -85,8 +85,8 @@ def test_an_excluded_sample_is_as_if_it_had_not_been_drawn(study):
     without = blood_of(study).parent.activity
     rows.loc[rows["time"] == 2700, FRACTION] = 45  # which alone would cost the scan its blood
     files.write_table(table, rows)
-    np.testing.assert_array_equal(blood_of(study, excluded=[2700.4]).parent.activity, without)
-    assert "no sample at 2750 s" in blood_of(study, excluded=[2750.0]).refusal
+    np.testing.assert_array_equal(blood_of(study, excluded=[(2700.4, "")]).parent.activity, without)
+    assert "no sample at 2770 s" in blood_of(study, excluded=[(2770.0, "")]).refusal
 
 
 def test_the_options_reach_the_results_and_their_sidecars(study):

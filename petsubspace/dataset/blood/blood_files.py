@@ -33,7 +33,7 @@ class BloodFiles:
     tables: list[Path]
     metadata: list[dict[str, Any]]  # the merged sidecars of each table
     files: list[Path]  # the tables and their sidecars
-    excluded: tuple[float, ...] = ()  # the user's samples, in seconds from the scan's TimeZero
+    excluded: tuple[tuple[float, str], ...] = ()  # seconds from the scan's TimeZero, and a column
 
 
 def find_blood(scan: ScanName, settings: Settings, samples: ScanTimes | None = None) -> BloodFiles:
@@ -56,8 +56,8 @@ def find_blood(scan: ScanName, settings: Settings, samples: ScanTimes | None = N
     samples = samples or ScanTimes()
     excluded = samples.of(scan)
     for run in runs if tables else ():
-        if own := samples.of(run, besides=scan):
-            excluded += np.add(own, _clock_offset(tables[0], run.entities, runs, root)).tolist()
+        for moment, column in samples.of(run, besides=scan):
+            excluded.append((moment + _clock_offset(tables[0], run.entities, runs, root), column))
     files = tables + [path for paths in sidecars for path in paths]
     return BloodFiles(tables, metadata, files, tuple(excluded))
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from petsubspace.dataset.blood.blood_files import is_processed
+from petsubspace.dataset.blood.blood_files import is_processed, is_venous
 from petsubspace.dataset.blood.recordings import ProcessedInput, Recordings
 from petsubspace.dataset.blood.sample_table import BloodTable
 from petsubspace.dataset.sidecar.acquisition import Acquisition
@@ -41,6 +41,7 @@ class MeasuredBlood:
         whole_blood: At the same times, if it was measured.
         samples: Parent plasma at the times of the samples, even if they are too few for a curve.
         samples_error: Why there are no ``samples``.
+        venous: Parent plasma in venous samples, which are kept apart from all the above.
         measured: The samples of "plasma", "whole_blood", "parent_fraction" and "parent".
         fitted: Their curves, and the "ratio" of plasma to whole blood.
         findings: What was assumed, left out or withheld.
@@ -54,6 +55,7 @@ class MeasuredBlood:
     whole_blood: TimeActivity | None = None
     samples: Plasma | None = None
     samples_error: BadInputError | NoResultError | None = None
+    venous: Plasma | None = None
     measured: dict[str, Samples] = field(default_factory=dict)
     fitted: dict[str, Samples] = field(default_factory=dict)
     findings: list[Finding] = field(default_factory=list)
@@ -78,7 +80,7 @@ def read_blood(
     metadata: Sequence[dict[str, Any]],
     acquisition: Acquisition,
     brain: Curves | None = None,
-    excluded: Sequence[float] = (),
+    excluded: Sequence[tuple[float, str]] = (),
     *,
     no_metabolites: bool = False,
     parent_fraction: str = "auto",
@@ -95,7 +97,8 @@ def read_blood(
         metadata: The merged sidecars of each table.
         acquisition: The scan, whose clock, unit and decay reference the result takes.
         brain: Its mean curve. Without it, the blood's plausibility is not judged.
-        excluded: The times of samples to leave out, as written, in seconds from TimeZero.
+        excluded: Values to leave out, by their time as it is written, in seconds from TimeZero, and
+            their column, which is empty for a whole row.
         no_metabolites: The tracer has none in plasma, so no parent fraction is needed.
         parent_fraction: The curve to fit to it, or "none" if the plasma is parent plasma already.
         dispersion: An autosampler's, in seconds, in place of its sidecar's.
@@ -110,17 +113,19 @@ def read_blood(
         acquisition = replace(acquisition, timing=acquisition.timing[: last + 1])
     curve = DEFAULT_CURVE if parent_fraction == "auto" else parent_fraction
     blood, delay = MeasuredBlood(), blood_delay or 0.0
-    kinds = [is_processed(path) for path in tables]
+    arterial = [path for path in tables if not is_venous(path)]
+    kinds = [is_processed(path) for path in arterial]
     _read_free_fraction(blood, metadata)
 
     @cache
-    def source(processed: bool) -> Recordings | ProcessedInput:
+    def source(processed: bool, venous: bool = False) -> Recordings | ProcessedInput:
         given = {
             path: fields
             for path, fields in zip(tables, metadata, strict=True)
-            if is_processed(path) == processed
+            if is_venous(path) == venous and (venous or is_processed(path) == processed)
         }
-        read = BloodTable.read_all(given, acquisition.injection - delay, excluded, blood.findings)
+        own = () if venous and arterial else excluded
+        read = BloodTable.read_all(given, acquisition.injection - delay, own, blood.findings)
         if processed:
             return ProcessedInput(read, acquisition, blood.findings)
         return Recordings(read, acquisition, blood.findings, no_metabolites, curve, dispersion)
@@ -137,6 +142,25 @@ def read_blood(
             blood.findings.append(Finding("warning", "blood", sentence, doubt.mend))
             blood.settings["OverruledDoubt"] = str(doubt)
 
+    if len(arterial) < len(tables):
+        earlier = len(blood.findings)
+        try:
+            samples = (drawn := source(False, venous=True)).samples()
+            # Without their ratio to whole blood, which in a vein need not follow an artery's rules.
+            judge(plausibility.check_samples, drawn.points() | {"parent": samples})
+            blood.venous = Plasma(samples.time - delay, samples.value)
+        except (BadInputError, NoResultError) as error:
+            blood.samples_error = error
+            sentence = f"The venous samples were left out. {error.sentence}"
+            blood.findings.append(Finding("assumed", "blood", sentence, error.mend))
+        if not arterial:
+            blood.refusal = "The blood is venous, and the input must be arterial."
+            blood.findings.append(Finding("assumed", "blood", blood.refusal))
+            return blood
+        # Beside arterial blood they shape no result of this scan, so they cast no doubt on any.
+        blood.findings[earlier:] = [replace(f, kind="assumed") for f in blood.findings[earlier:]]
+        blood.findings.append(Finding("assumed", "blood", "The input leaves out venous samples."))
+        blood.samples_error = None
     try:
         drawn = source(all(kinds))
         blood.measured = drawn.points()
@@ -157,8 +181,12 @@ def read_blood(
         if blood.fitted and one_source:
             blood.samples, blood.samples_error = None, error
     else:
-        blood.whole_blood = _whole_blood(blood, delay)
+        blood.whole_blood = _whole_blood(blood, delay, trust_blood)
         blood.method = whole.method()
+        if not any(kinds):
+            blood.settings["ExcludedSamples"] = sorted({moment for moment, _ in excluded})
+            if excluded:
+                blood.method += f" The number of values or samples excluded was {len(excluded)}."
         blood.choices = choices(whole.options | {"blood_delay": blood_delay})
         blood.settings |= whole.settings | plausibility.summary(blood.fitted, whole.decay_rate)
     try:
@@ -169,7 +197,7 @@ def read_blood(
 
     if any(kinds) and (excluded or dispersion):
         sentence = "--exclude-samples and --dispersion leave a processed input as it is."
-        blood.findings.append(Finding("warning", "blood", sentence))
+        blood.findings.append(Finding("assumed", "blood", sentence))
     blood.findings = list(dict.fromkeys(blood.findings))
     return blood
 
@@ -203,14 +231,18 @@ def _refuse(blood: MeasuredBlood, error: BadInputError | NoResultError) -> None:
     blood.findings.append(finding)
 
 
-def _whole_blood(blood: MeasuredBlood, delay: float) -> TimeActivity | None:
+def _whole_blood(blood: MeasuredBlood, delay: float, trusted: bool) -> TimeActivity | None:
     """Whole blood at the input's times, unless it is missing or plainly in another unit."""
     parent, whole = blood.fitted["parent"], blood.fitted.get("whole_blood")
     if whole is None:
         return None
     low, high = limits.PLASMA_OVER_BLOOD
-    if low < parent.value.max() / whole.value.max() < high:
+    ratio = blood.fitted.get("plasma", parent).value.max() / whole.value.max()
+    if (low if trusted else limits.LEAST_PLASMA_AT_PEAK) < ratio < high:
         return TimeActivity(parent.time - delay, from_injection(whole).through(parent.time))
-    sentence = "Whole blood is far from plasma, and was not used."
-    blood.findings.append(Finding("warning", "blood", sentence, "Check their units."))
+    sentence = f"Whole blood peaks at {1 / ratio:.3g} times plasma, and was not used."
+    mend = "Check their units."
+    if low < ratio < high:
+        mend += " If both are right, use --trust-blood."
+    blood.findings.append(Finding("warning", "blood", sentence, mend))
     return None

@@ -13,7 +13,7 @@ from petsubspace.dataset.blood.sample_table import BLOOD, FRACTION, PARENT, PLAS
 from petsubspace.dataset.sidecar.acquisition import Acquisition
 from petsubspace.errors import BadInputError, NoResultError
 from petsubspace.findings import Finding, Kind
-from petsubspace.kinetics.blood import parent_curve, parent_fraction
+from petsubspace.kinetics.blood import autosampler, parent_curve, parent_fraction
 from petsubspace.kinetics.blood.activity import ActivityFit, fit_activity
 from petsubspace.kinetics.blood.parent_fraction import INTERPOLATE, FractionFit
 from petsubspace.kinetics.blood.samples import Samples
@@ -41,6 +41,8 @@ class Tables:
     ) -> None:
         self.tables, self.acquisition, self.findings = tables, acquisition, findings
         self.end, self.decay_rate = acquisition.timing.end[-1], acquisition.timing.decay_rate
+        for table in tables:
+            table.require_seconds(self.end)
         self.time = np.concatenate([table.time for table in tables])
         self.options: dict[str, Any] = {}
         self.settings: dict[str, Any] = {}
@@ -113,10 +115,11 @@ class Recordings(Tables):
     ) -> None:
         super().__init__(tables, acquisition, findings)
         self.curve, self._last_sample = curve, self.end
+        self._contradiction: NoResultError | None = None
         self.continuous = np.concatenate([table.continuous for table in tables])
         self.dispersion = max(table.correct_dispersion(dispersion) for table in tables)
         if dispersion and not self.dispersion:
-            self._say("warning", "--dispersion was not applied, since no autosampler was used.")
+            self._say("assumed", "--dispersion was not applied, since no autosampler was used.")
         written = np.concatenate([table.values.get(FRACTION, []) for table in tables])
         unmeasured = np.isin(np.nan_to_num(written), (0, 1, 100)).all()
         self.all_parent = curve == "none" or (no_metabolites and unmeasured)
@@ -124,26 +127,29 @@ class Recordings(Tables):
             self._say("assumed", "All activity in plasma was taken as unchanged tracer.")
         elif no_metabolites:
             sentence = "The blood's measured parent fraction was used despite --no-metabolites."
-            self._say("warning", sentence, "To ignore it, use --parent-fraction none.")
-        self.excluded = sorted({moment for table in tables for moment in table.excluded})
+            self._say("assumed", sentence, "To ignore it, use --parent-fraction none.")
         self.corrected = not (self.all_parent or unmeasured)
         self.options = {"dispersion": dispersion}
         if not (no_metabolites and unmeasured):
             self.options["parent_fraction"] = curve
-        self.settings = {"DispersionConstant": self.dispersion, "ExcludedSamples": self.excluded}
+        self.settings = {"DispersionConstant": self.dispersion}
 
     def parent(self) -> Plasma:
         """Parent plasma through the whole scan."""
         with self._naming_the_file():
             plasma, blood = self._kept
+            if self._contradiction:
+                raise self._contradiction
             if self._blood_fault and not all(PLASMA in table.values for table in self.tables):
                 raise self._blood_fault
             # Whole blood stands for plasma, for as long as their ratio is known.
             reach = limits.BLOOD_REACH * self.time[np.isfinite(plasma + blood)].max(initial=-np.inf)
             known = np.isfinite(plasma) | (np.isfinite(blood) & (self.time <= reach))
+            time = self.time[known]
             if not self.all_parent:
                 parent_curve.require_no_long_gap(self._fractions.time, "parent fraction")
-            time = np.unique(self.time[known & self._has_fraction(self.time)])
+                time = np.minimum(time, limits.BLOOD_REACH * self._fractions.time[-1])
+            time = np.unique(time)
             level = np.interp(time, *self._activity.plasma, left=0)
             parent_curve.require_cover(Samples(time, level), self.end)
             self._last_sample = time[-1]
@@ -153,7 +159,10 @@ class Recordings(Tables):
         """Parent plasma at the times when plasma was sampled."""
         with self._naming_the_file():
             time, plasma = Samples.merged(self.time, self._kept[0])
-            if not (near := self._has_fraction(time)).any():
+            near = np.full(len(time), True)
+            if not self.all_parent:
+                near = parent_curve.reached(self._fractions.time, time)
+            if not near.any():
                 raise NoResultError("has no plasma sample near the time of a measured fraction.")
             return Samples(time[near], plasma[near] * self._fraction.at(time[near]))
 
@@ -198,18 +207,10 @@ class Recordings(Tables):
             sentences.append(f"The parent fraction was {self._fraction.description}.")
         else:
             sentences.append("No correction was made for metabolites.")
-        if self.excluded:
-            sentences.append(f"The number of samples excluded by hand was {len(self.excluded)}.")
         if self._last_sample < 0.95 * self.end:
             minutes = self._last_sample / 60
             sentences.append(f"The input was extrapolated from {minutes:.0f} min on.")
         return " ".join(sentences)
-
-    def _has_fraction(self, moments: Floats) -> Bools:
-        """At which ``moments`` (s) the parent fraction is known well enough."""
-        if self.all_parent:
-            return np.full(len(moments), True)
-        return parent_curve.reached(self._fractions.time, moments)
 
     @cached_property
     def _fractions(self) -> Samples:
@@ -224,6 +225,35 @@ class Recordings(Tables):
         if self.all_parent:
             return parent_fraction.fit_fraction(Samples(np.zeros(1), np.ones(1)), INTERPOLATE, 0)
         return parent_fraction.fit_fraction(self._fractions, self.curve, self.decay_rate)
+
+    @cached_property
+    def _borne_out(self) -> Floats:
+        """Plasma and whole blood (2, rows), with an autosampler's as far as the tubes bear it out.
+
+        One that contradicts them is left out, so that the tubes can still serve as samples.
+        """
+        counted, by_machine = self._counted.copy(), self.continuous
+        column = int(np.isfinite(counted[1, by_machine]).any())
+        counts = Samples.merged(self.time[by_machine], counted[column, by_machine])
+        drawn = np.where((counted > 0) & ~by_machine & (self.time > 0), counted, np.nan)
+        tubes, other = (Samples.merged(self.time, drawn[each]) for each in (column, 1 - column))
+        if not len(counts.time):
+            return counted
+        kept = ~autosampler.far_below(counts, tubes if len(tubes.time) else other)
+        try:
+            factor, until = autosampler.calibrate(Samples(*np.array(counts)[:, kept]), tubes)
+        except NoResultError as error:
+            self._contradiction = error
+            return np.where(by_machine, np.nan, counted)
+        counted[:, by_machine] /= factor
+        if abs(np.log(factor)) > limits.AUTOSAMPLER_AGREES:
+            sentence = f"The autosampler read {factor:.2f} times the tubes, and was scaled to them."
+            self._say("assumed", sentence)
+        if len(unused := counts.time[~kept | (counts.time > until)]):
+            counted[:, by_machine & np.isin(self.time, unused)] = np.nan
+            span = f"between {unused[0]:.0f} and {unused[-1]:.0f} s"
+            self._say("assumed", f"Counts {span} were left out, as the tubes do not bear them out.")
+        return counted
 
     @cached_property
     def _counted(self) -> Floats:
@@ -249,14 +279,14 @@ class Recordings(Tables):
     @cached_property
     def _activity(self) -> ActivityFit:
         end = self.end + parent_curve.MARGIN
-        return fit_activity(self.time, self._counted, self.continuous, end)
+        return fit_activity(self.time, self._borne_out, self.continuous, end)
 
     @cached_property
     def _kept(self) -> Floats:
         """Plasma and whole blood (2, rows), with NaN for their outliers."""
         by_hand = ~self.continuous  # an autosampler's late counts jump by themselves
         parent_curve.require_no_jump(Samples.merged(self.time[by_hand], self._counted[0, by_hand]))
-        columns = map(self._without, (PLASMA, BLOOD), self._counted, self._activity.outliers)
+        columns = map(self._without, (PLASMA, BLOOD), self._borne_out, self._activity.outliers)
         return np.array(list(columns))
 
     def _without(self, name: str, values: Floats, outliers: Bools) -> Floats:

@@ -1,17 +1,17 @@
 """One blood table as numbers in known units."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from scipy.ndimage import minimum_filter1d
 
-from petsubspace.arrays import Bools, Floats, Ints
+from petsubspace.arrays import Bools, Floats
 from petsubspace.dataset import names
-from petsubspace.dataset.blood.blood_files import CLOCK_OFFSET, is_venous
+from petsubspace.dataset.blood.blood_files import CLOCK_OFFSET
 from petsubspace.dataset.sidecar import units
-from petsubspace.dataset.text import column_unit, numbers, read_table, unwrap
+from petsubspace.dataset.text import MISSING, column_unit, numbers, read_table, unwrap
 from petsubspace.errors import BadInputError
 from petsubspace.findings import Finding
 from petsubspace.kinetics.blood.samples import undispersed
@@ -23,122 +23,115 @@ FRACTION, PARENT = "metabolite_parent_fraction", "AIF"
 _SPELLINGS = {name.lower(): name for name in (PLASMA, BLOOD, FRACTION, PARENT)}
 _SPELLINGS |= {"input_function": PARENT}
 _RECOVERY = "hplc_recovery_fractions"
-# No hand draws so many samples that are so few seconds apart.
-_AUTOSAMPLER_COUNTS, _AUTOSAMPLER_STEP = 20, 5.0
+_IN_SECONDS = "Give them in seconds from TimeZero."
+# No hand draws so many samples that are so few seconds apart, or the larger number at all.
+_AUTOSAMPLER_COUNTS, _AUTOSAMPLER_STEP, _MOST_TUBES = 20, 5.0, 100
+_LONGEST_COUNT = 30.0  # seconds, in a table that is known to be an autosampler's
+_NOMINAL = 60.0  # seconds by which a sample may miss the time that it is known by
 
 
-@dataclass(eq=False)
 class BloodTable:
     """One recording, or one processed curve.
 
     Attributes:
         metadata: Its merged sidecars.
-        lines: Each row's line in the file.
+        cells: Its text, by the line in the file.
         time: Each row's, in seconds since injection.
+        continuous: Which rows are an autosampler's.
         values: The columns as they are written, by their BIDS names. NaN was not measured.
         sizes: The factor that takes each column to Bq/mL. One without a known unit is absent.
         clock: The table's TimeZero, to which it is decay corrected, on the scan's clock.
-        excluded: Those of the user's times at which a sample of this table was left out.
         findings: The list to which assumptions and warnings are added.
     """
 
-    path: Path
-    metadata: dict[str, Any]
-    lines: Ints
-    time: Floats
-    values: dict[str, Floats]
-    sizes: dict[str, float]
-    clock: float
-    excluded: list[float]
-    findings: list[Finding]
+    def __init__(
+        self, path: Path, metadata: dict[str, Any], injection: float, findings: list[Finding]
+    ) -> None:
+        self.path, self.metadata, self.findings = path, metadata, findings
+        self._described = {key.lower(): value for key, value in metadata.items()}
+        cells, unit = read_table(path, ("time",)), column_unit(self._described, "time") or "s"
+        if unit.lower() not in units.SECONDS:
+            raise BadInputError(path, f"gives times in {unit!r}.", _IN_SECONDS)
+        if cells["time"].str.contains(":").any():
+            raise BadInputError(path, "gives clock times.", _IN_SECONDS)
+        self.clock = metadata.get(CLOCK_OFFSET, 0.0)
+        time = numbers(cells, "time", path) * units.SECONDS[unit.lower()] + self.clock - injection
+        self.cells, self.time = cells[np.isfinite(time)].copy(), time[np.isfinite(time)]
+        self.continuous = self._continuous()
+        self.values: dict[str, Floats] = {}
+        self.sizes: dict[str, float] = {}
 
     @classmethod
     def read_all(
         cls,
         given: dict[Path, dict[str, Any]],
         injection: float,
-        excluded: Sequence[float],
+        excluded: Sequence[tuple[float, str]],
         findings: list[Finding],
     ) -> list["BloodTable"]:
-        """The arterial ones of the ``given`` tables, each with its sidecars.
+        """The ``given`` tables, each with its sidecars, without the ``excluded`` values.
 
-        The ``injection`` and the ``excluded`` samples are timed as the blood is, from TimeZero.
+        Those have a time and a column, which is empty for a whole row. They and the ``injection``
+        are timed as the blood is, from TimeZero.
         """
-        tables = []
-        for path, metadata in given.items():
-            if is_venous(path):
-                sentence = f"{path.name} is venous, and was left out."
-                findings.append(Finding("assumed", "blood", sentence))
-            else:
-                tables.append(cls._read(path, metadata, injection, excluded, findings))
-        if not tables:
-            raise BadInputError(min(given), "is venous, and the input must be arterial.")
-        if unmatched := set(excluded).difference(*(table.excluded for table in tables)):
-            cause = f"has no sample at {min(unmatched):g} s, which --exclude-samples names."
-            raise BadInputError(tables[-1].path, cause)
+        tables = [cls(path, metadata, injection, findings) for path, metadata in given.items()]
+        for moment, column in excluded:
+            _exclude(tables, moment, injection, column)
+        for table in tables:
+            table._parse()
         for table in tables:
             table._borrow_units(tables)
         return tables
 
-    @classmethod
-    def _read(
-        cls,
-        path: Path,
-        metadata: dict[str, Any],
-        injection: float,
-        excluded: Sequence[float],
-        findings: list[Finding],
-    ) -> "BloodTable":
-        table = read_table(path, ("time",))
-        described = {key.lower(): value for key, value in metadata.items()}
-        unit = column_unit(described, "time") or "s"
-        if unit.lower() not in units.SECONDS:
-            raise BadInputError(path, f"gives time in {unit!r}.", "Give it in seconds.")
-        clock = metadata.get(CLOCK_OFFSET, 0.0)
-        time = numbers(table, "time", path) * units.SECONDS[unit.lower()] + clock
-        distance = np.nan_to_num(np.abs(time[:, None] - excluded), nan=np.inf)
-        named = distance <= distance.min(0, initial=ROUNDING)
-        kept = np.isfinite(time) & ~named.any(1)
-        table, values, sizes = table[kept], {}, {}
-        for title in table:
+    def require_seconds(self, scan_end: float) -> None:
+        """Refuse times that are far too large to be seconds from the injection."""
+        if len(self.time) and np.median(self.time) > max(2 * scan_end, limits.LATEST_BLOOD):
+            unit = "milliseconds" if np.ptp(self.time) > 24 * 3600 else "times of day"
+            cause = f"has times up to {self.time.max():.0f}, which look like {unit}."
+            raise BadInputError(self.path, cause, _IN_SECONDS)
+
+    def _parse(self) -> None:
+        for title in self.cells:
             name = _SPELLINGS.get(title.lower())
-            if name and not np.isnan(column := numbers(table, title, path)).all():
-                values[name] = column
-                stated = column_unit(described, title.lower()) or ""
+            if name and not np.isnan(column := numbers(self.cells, title, self.path)).all():
+                self.values[name] = column
+                stated = column_unit(self._described, title.lower()) or ""
                 # bloodstream says Bq for Bq/mL.
                 if size := units.becquerels_per_ml(stated) or units.becquerels(stated):
-                    sizes[name] = size
-        recovered = unwrap(metadata.get("MetaboliteRecoveryCorrectionApplied")) is True
-        if _RECOVERY in table and not recovered:
-            sentence = f"{path.name}: {_RECOVERY} were not applied, since BIDS does not say how."
-            mend = "If they are needed, apply them and set MetaboliteRecoveryCorrectionApplied."
-            findings.append(Finding("warning", "blood", sentence, mend))
-        lines, time = table.index.to_numpy(), time[kept] - injection
-        found = np.compress(named.any(0), excluded).tolist()
-        return cls(path, metadata, lines, time, values, sizes, clock, found, findings)
+                    self.sizes[name] = size
+        if _RECOVERY in self.cells and not self._says("MetaboliteRecoveryCorrectionApplied"):
+            sentence = f"{self.path.name}: {_RECOVERY} were not applied, as BIDS does not say how."
+            mend = "Apply them if they are needed, and set MetaboliteRecoveryCorrectionApplied."
+            self.findings.append(Finding("warning", "blood", sentence, mend))
 
-    @property
-    def continuous(self) -> Bools:
-        """Which rows are an autosampler's."""
+    def _says(self, field: str) -> bool:
+        """Whether a field of the sidecar is true, as a Boolean or in words."""
+        return str(unwrap(self.metadata.get(field))).strip().lower() in ("true", "1", "yes")
+
+    def _continuous(self) -> Bools:
         steps = np.diff(moments := np.unique(self.time), prepend=-np.inf, append=np.inf)
-        close = np.minimum(steps[1:], steps[:-1]) <= _AUTOSAMPLER_STEP
+        label = names.entities(self.path).get("recording", "").lower()
+        short = steps <= _AUTOSAMPLER_STEP
+        if "auto" in label or "contin" in label or len(moments) > _MOST_TUBES:
+            regular = steps <= 1.5 * minimum_filter1d(steps, 3)
+            short |= regular & (steps <= _LONGEST_COUNT)
+        close = short[1:] | short[:-1]
         return np.isin(self.time, moments[close]) & (close.sum() >= _AUTOSAMPLER_COUNTS)
 
     def correct_dispersion(self, given: float | None) -> float:
         """Undo an autosampler's dispersion, and return the time constant (s) that was used.
 
-        That is the ``given`` one, or else the sidecar's, unless it is DispersionCorrected.
+        That is the ``given`` one, or else the sidecar's, unless it is DispersionCorrected. Tubes
+        that were drawn by hand never passed through its line.
         """
         stated = unwrap(self.metadata.get("DispersionConstant"))
-        label = names.entities(self.path).get("recording", "").lower()
-        rows = self.continuous | (bool(stated) or "auto" in label)
-        corrected = unwrap(self.metadata.get("DispersionCorrected")) is True
+        rows, corrected = self.continuous, self._says("DispersionCorrected")
         seconds = stated if given is None and not corrected else given
-        if not seconds or rows.sum() < 3:
+        if not seconds or not rows.any():
             return 0.0
         if corrected:
             sentence = f"{self.path.name} is DispersionCorrected, and was corrected again."
-            self.findings.append(Finding("warning", "blood", sentence))
+            self.findings.append(Finding("warning", "blood", sentence, "Leave out --dispersion."))
         if not isinstance(seconds, int | float) or not 0 < seconds <= limits.MOST_DISPERSION:
             raise BadInputError(
                 self.path,
@@ -166,7 +159,7 @@ class BloodTable:
 
     def cell(self, name: str, row: int) -> str:
         """Where the user finds a value, and what it is."""
-        return f"{self.path.name}, line {self.lines[row]} ({self.values[name][row]:g})"
+        return f"{self.path.name}, line {self.cells.index[row]} ({self.values[name][row]:g})"
 
     def _borrow_units(self, others: Sequence["BloodTable"]) -> None:
         """A column without a unit has that of another table whose samples it repeats."""
@@ -199,10 +192,40 @@ class BloodTable:
                 row = min(large, small, key=np.count_nonzero).argmax()
                 raise BadInputError(
                     self.path,
-                    f"mixes fractions and percent in {FRACTION}: line {self.lines[row]} has "
+                    f"mixes fractions and percent in {FRACTION}: line {self.cells.index[row]} has "
                     f"{values[row]:g}, unlike the others.",
                     "Give them all as fractions from 0 to 1.",
                 )
         sentence = f"The parent fraction in {self.path.name} was read as percent."
         self.findings.append(Finding("assumed", "blood", sentence))
         return 0.01
+
+
+def _exclude(tables: list[BloodTable], moment: float, injection: float, column: str) -> None:
+    """Blank a ``column``, or all if it is empty, of the sample at ``moment`` s from TimeZero.
+
+    A tube may be known by its nominal time, if no other tube is nearly as close to that.
+    """
+    columns = [
+        (table, title, table.time + injection, ~table.cells[title].str.lower().isin(MISSING))
+        for table in tables
+        for title in table.cells.columns.drop("time")
+        if column.lower() in ("", title.lower())
+    ]
+    drawn = [time[filled & ~table.continuous] for table, _, time, filled in columns]
+    nearest = min(np.hstack([np.inf, *drawn]), key=lambda time: abs(time - moment))
+    others = np.hstack([np.inf, *(time[abs(time - nearest) > ROUNDING] for time in drawn)])
+    clear = abs(nearest - moment) <= min(_NOMINAL, np.abs(others - moment).min() / 2)
+    found = False
+    for table, title, time, filled in columns:
+        rows = filled & (np.abs(time - moment) <= ROUNDING)
+        if clear:
+            rows |= filled & ~table.continuous & (np.abs(time - nearest) <= ROUNDING)
+        table.cells.loc[rows, title] = "n/a"
+        for line in table.cells.index[rows]:
+            found, what = True, f"{column or 'The sample'} in line {line} of {table.path.name}"
+            table.findings.append(Finding("assumed", "blood", f"{what} was left out, as asked."))
+    if not found:
+        cause = f"has no {column or 'sample'} at {moment:g} s, which --exclude-samples names."
+        mend = f"The nearest is at {nearest:g} s." if np.isfinite(nearest) else "Check that row."
+        raise BadInputError(tables[-1].path, cause, mend)

@@ -5,7 +5,7 @@ all. So the model learns no slopes, and shrinks each standard deviation towards 
 is the same for every tracer. Scans of one subject count as correlated.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -13,7 +13,15 @@ import numpy as np
 from petsubspace.arrays import Floats
 from petsubspace.kinetics.graphical import ma1_volumes
 from petsubspace.kinetics.lines import tail
-from petsubspace.kinetics.lines.model import NAMES, USUAL_NOISES, InputModel, of_plasma, of_scan
+from petsubspace.kinetics.lines.model import (
+    NAMES,
+    SAMPLE_NOISE,
+    USUAL_NOISES,
+    InputModel,
+    Venous,
+    of_plasma,
+    of_scan,
+)
 from petsubspace.kinetics.lines.record import Line
 from petsubspace.kinetics.plasma import Plasma
 from petsubspace.kinetics.solvers import net_uptake
@@ -55,6 +63,26 @@ def learn(lines: Sequence[Line], subjects: Sequence[str]) -> InputModel:
     spreads = USUAL_SPREADS * _shrunk_sd(tails / np.linalg.norm(USUAL_SPREADS), correlation)
     mean_tail = _mean_tail(lines, _mean_weights(correlation))
     return InputModel(mean_tail, spreads, offsets, noises, horizon, len(set(names)))
+
+
+def learn_venous(scans: Sequence[tuple[str, Mapping[str, list[float]]]]) -> Venous | None:
+    """The relation of venous to arterial samples, or None if too few subjects have both.
+
+    ``scans`` holds each scan's subject and its `record.venous_ratios`.
+    """
+    if (subjects := len({subject for subject, pairs in scans if pairs["Time"]})) < MIN_SUBJECTS:
+        return None
+    time, ratio = (np.hstack([pairs[key] for _, pairs in scans]) for key in ("Time", "Ratio"))
+    scan = np.repeat(np.arange(len(scans)), [len(pairs["Time"]) for _, pairs in scans])
+    logs, apart = np.log(ratio), np.log(time) - np.log(time).mean()
+    slope = apart @ logs / (apart @ apart + 1)  # the 1 keeps it level if all have one time
+    residual = logs - logs.mean() - slope * apart
+    within = residual - np.bincount(scan, residual)[scan] / np.bincount(scan)[scan]
+    own = within @ within / max(len(scan) - len(set(scan)), 1)
+    total = max(residual.var(ddof=2), SAMPLE_NOISE**2)
+    shared = max(total - own, 0) + total / subjects  # the line itself is uncertain too
+    errors = max(own**0.5, SAMPLE_NOISE), shared**0.5
+    return Venous(time.min(), time.max(), slope, np.mean(logs - slope * np.log(time)), *errors)
 
 
 def _mean_tail(lines: Sequence[Line], shares: Floats) -> Floats:

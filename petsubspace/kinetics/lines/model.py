@@ -58,6 +58,10 @@ OPEN_SPREADS = np.array([1.0, 0.3, 0.03])
 RATIO_SPREAD = 0.04
 # and the least error of the image's tail, where the brain outshines the blood many times over.
 IMAGE_TAIL_ERROR = 0.25
+NO_VENOUS_MODEL = (
+    "The samples are venous, and their relation to arterial blood is not known.",
+    "Give an --input-model from a study in which three or more subjects had both kinds.",
+)
 
 
 def of_plasma(logs: Floats, horizon: float) -> Floats:
@@ -136,6 +140,17 @@ class Prediction(NamedTuple):
     doubts: list[str]
 
 
+class Venous(NamedTuple):
+    """The log of venous over arterial parent plasma, as a line in the log of time."""
+
+    first: float  # the seconds between which it was learnt
+    last: float
+    slope: float
+    intercept: float
+    own: float  # the standard deviation of each sample about the line,
+    shared: float  # and of all samples of a scan together
+
+
 @dataclass(frozen=True, eq=False)
 class InputModel:
     """The population input of one tracer, as `lines.learning.learn` finds it.
@@ -147,6 +162,8 @@ class InputModel:
         noises: (covariates,): their standard deviations.
         horizon: Seconds up to which the covariates are measured.
         subjects: How many had a line.
+        venous: How venous samples relate to arterial ones, if enough subjects had both.
+        sample_errors: The samples' relative errors: each one's own, and one that they share.
     """
 
     mean_tail: Floats
@@ -155,6 +172,8 @@ class InputModel:
     noises: Floats
     horizon: float
     subjects: int
+    venous: Venous | None = None
+    sample_errors: tuple[float, float] = (SAMPLE_NOISE, 0.0)
 
     @classmethod
     def of_ratio(cls, plasma_ratio: float, image: ImageBlood, timing: FrameTiming) -> Self:
@@ -188,10 +207,29 @@ class InputModel:
         if not self.subjects:
             ratio = np.exp(-self.offsets[OF_IMAGE][0])
             return f"Plasma was taken as {ratio:.3g} times whole blood, with no metabolites."
-        return (
+        sentence = (
             "The plasma input was estimated with a model of this tracer's input, learnt from the "
             f"arterial lines of {self.subjects} subjects."
         )
+        if self.sample_errors[1]:
+            sentence += " The samples were venous, and the model converted them to arterial ones."
+        return sentence
+
+    def for_venous(self, samples: Plasma) -> tuple[Self, Plasma]:
+        """The arterial values of venous ``samples``, with a model that knows their errors.
+
+        Raises:
+            NoResultError: The model knows no venous samples from near their times.
+        """
+        if (venous := self.venous) is None:
+            raise NoResultError(*NO_VENOUS_MODEL)
+        first, last = venous.first / limits.BLOOD_REACH, venous.last * limits.BLOOD_REACH
+        if not (near := (samples.time >= first) & (samples.time <= last)).any():
+            span = f"{first / 60:.0f} to {last / 60:.0f} min"
+            raise NoResultError(f"The input model converts only venous samples from {span}.")
+        ratio = np.exp(venous.intercept + venous.slope * np.log(samples.time[near]))
+        arterial = Plasma(samples.time[near], samples.activity[near] / ratio)
+        return replace(self, sample_errors=(venous.own, venous.shared)), arterial
 
     def without_brain(self) -> Self:
         """Drop the covariates that come from the brain's curve.
@@ -222,9 +260,9 @@ class InputModel:
             values[NAMES == "CoarseUptake"] = np.nan
         read = np.isfinite(values)
         seen = np.r_[np.log(samples.activity), values[read]]
-        noise = np.r_[
-            np.full(len(samples.time), SAMPLE_NOISE), np.fmax(self.noises, least_noises)[read]
-        ]
+        own, shared = np.outer(self.sample_errors, np.ones(len(samples.time)))
+        noise = np.r_[own, np.fmax(self.noises, least_noises)[read]]
+        shared = np.r_[shared, np.zeros(read.sum())]
 
         def expected(logs: Floats) -> Floats:
             followed = of_plasma(logs, self.horizon)[..., read]
@@ -240,7 +278,8 @@ class InputModel:
         for _ in range(ROUNDS):
             design = (expected(logs + step * np.eye(len(logs))) - expected(logs)).T / step
             residual = seen - expected(logs) + design @ (logs - mean)
-            inverse = np.linalg.inv(design @ prior @ design.T + np.diag(variances))
+            together = design @ prior @ design.T + np.outer(shared, shared)
+            inverse = np.linalg.inv(together + np.diag(variances))
             gain = prior @ design.T @ inverse
             logs = mean + gain @ residual
             # An observation that the others contradict counts for less.
@@ -253,15 +292,15 @@ class InputModel:
         root = np.linalg.cholesky(prior[1:, 1:])
         simulated[:, 1:] = rng.normal(size=(draws, len(times))) @ root.T
         scatter = rng.normal(0, np.sqrt(variances), (draws, len(seen)))
-        simulated_seen = simulated @ design.T + scatter
         # The population's mean is uncertain too, since few subjects gave it.
         inflation = 1 + 1 / self.subjects if self.subjects else 1
         spare = max(len(seen) - 1, 0)
         widths = (FREEDOM * inflation + residual @ inverse @ residual) / rng.chisquare(
             FREEDOM + spare, (draws, 1)
         )
+        simulated_seen = simulated @ design.T + scatter + rng.normal(size=(draws, 1)) * shared
         found = np.vstack([logs, logs + np.sqrt(widths) * (simulated - simulated_seen @ gain.T)])
-        covariance = inflation * (design @ prior @ design.T + np.diag(noise**2))
+        covariance = inflation * (together + np.diag(noise**2))
         return Prediction(
             found, bool(read[OF_IMAGE][0]), self._outlier_warnings(residual, covariance, scan)
         )
@@ -298,7 +337,7 @@ class InputModel:
                 for name, offset, noise in each
                 if np.isfinite(offset)
             },
-        }
+        } | ({"Venous": self.venous._asdict()} if self.venous else {})
 
     @classmethod
     def from_fields(cls, fields: dict[str, Any]) -> Self:
@@ -309,4 +348,5 @@ class InputModel:
         )
         spreads = np.array([fields["Spreads"][name] for name in SPREADS])
         mean_tail = np.array(fields["MeanLogTail"])
-        return cls(mean_tail, spreads, offsets, noises, fields["Horizon"], fields["Subjects"])
+        horizon, venous = fields["Horizon"], fields.get("Venous") and Venous(**fields["Venous"])
+        return cls(mean_tail, spreads, offsets, noises, horizon, fields["Subjects"], venous)

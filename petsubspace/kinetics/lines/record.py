@@ -120,3 +120,13 @@ class Line:
         signs = ScanSigns(np.array(fields["BrainCurve"]), timing, fields["DosePerWeight"], blood)
         logs = np.r_[np.log(fields["EarlyArea"]), fields["LogTail"]]
         return cls(signs, logs, fields.get("Trapped", False))
+
+
+def venous_ratios(venous: Plasma, arterial: Plasma) -> dict[str, list[float]]:
+    """The ``Time`` of each late venous sample, and its ``Ratio`` to the arterial ones around it."""
+    known = (arterial.time > 0) & (arterial.activity > 0)
+    logs = np.log([arterial.time[known], arterial.activity[known]])
+    late = (venous.time >= limits.EARLIEST_SAMPLE_SECONDS) & (venous.activity > 0)
+    late &= (venous.time >= arterial.time[0]) & (venous.time <= 1.1 * arterial.time[-1])
+    ratios = venous.activity[late] / np.exp(np.interp(np.log(venous.time[late]), *logs))
+    return {"Time": venous.time[late].tolist(), "Ratio": ratios.tolist()}

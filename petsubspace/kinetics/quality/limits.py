@@ -92,6 +92,11 @@ PERCENT_ABOVE = 1.5
 MOST_FRACTION_RISE = 0.1
 # Plasma over whole blood. Cells hold no less than nothing, and platelet-bound tracers go low.
 PLASMA_OVER_BLOOD = (0.02, 5.0)
+# No autosampler's calibration is out by the first factor. Its counts agree with a tube within the
+# second log, and a comparison of the two that is less certain than that says nothing.
+MOST_AUTOSAMPLER_FACTOR, AUTOSAMPLER_AGREES = 3.0, 0.1
+# Blood whose middle sample is later than this, and than twice the scan, is not timed in seconds.
+LATEST_BLOOD = 5 * 3600.0
 # Tubing disperses blood by seconds. A constant above this is in another unit.
 MOST_DISPERSION = 60.0
 # Once the first pass is over, plasma changes by neither factor from one sample to a near one.
@@ -239,6 +244,8 @@ STEEPEST_BLOOD_POWER = 1.3
 BRAIN_LAG, QUICK_WASHOUT = 0.6, 0.7
 # By the end of a scan this long, metabolites keep whole blood nearly level.
 LEVEL_BLOOD_FROM = 6000.0
+# At their peaks, even cells that bind the tracer leave plasma this share of whole blood's activity.
+LEAST_PLASMA_AT_PEAK = 0.2
 # Plasma is clearly above or below whole blood beyond this log of their ratio.
 CLEAR_RATIO = 0.08
 # Metabolites have taken over once the parent fraction has fallen by this log.

@@ -97,7 +97,7 @@ class ArterialInput(Input):
         """Add sentences on the delay and the blood volume, and ``sentences``, to the methods."""
         delay = self.settings["BloodDelay"]
         how = "given" if self.delay_given else "fitted"
-        timed = f"A {how} delay of {delay:+.0f} s was added to the blood's times."
+        timed = f"A {how} delay of {np.round(delay) + 0:.0f} s was added to the blood's times."
         if np.isnan(delay):
             timed = "The frames did not determine the blood's delay, so none was applied."
         fixed = "" if self.vb is None else f"The blood volume was fixed at {100 * self.vb:g}%."
