@@ -120,7 +120,7 @@ class Analysis(Options):
     no_metabolites: bool = option(Switch(), "the blood needs no parent fraction", False)
     trust_blood: bool = option(Switch(), "use blood that was judged implausible", False)
     exclude_samples: Path | None = option(
-        File("FILE"), "a table of scan and time (s); those blood samples are left out"
+        File("FILE"), "a table of scan, time (s) and optionally column; that blood is left out"
     )
     parent_fraction: str = _one_of(
         "auto hill+spline hill sigmoid power exponentials interpolate none",
