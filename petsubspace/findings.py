@@ -32,6 +32,11 @@ class Finding:
     def __str__(self) -> str:
         return f"{self.sentence} {self.mend}".strip()
 
+    @property
+    def doubts_estimate(self) -> bool:
+        """Whether it is a warning that only the outcomes of the estimated input need show."""
+        return (self.kind, self.scope) == ("warning", "estimate")
+
     @classmethod
     def from_error(cls, scope: str, what: str, why: BadInputError | NoResultError) -> "Finding":
         """The finding that ``what``, such as "No SUV.", is withheld because of an error."""

@@ -111,6 +111,7 @@ class LoadedScan:
             reference_names=tuple(reference),
             regions=regions,
             region_sizes=sizes,
+            whole_brain=self.table.whole_brain(self.composites) if self.table else None,
             dose_per_weight=self.dose_per_weight,
             **given,
         )

@@ -22,14 +22,14 @@ from petsubspace.kinetics.quality import limits
 
 _LIMIT = limits.LARGEST_RELIABLE_ERROR
 _LESS_NOISE = "Pool small regions with --regions, or choose a model with fewer parameters."
-_BETTER_INPUT = "An arterial line avoids the estimated input, and an --input-model may narrow it."
 # What can be done about a large error with the estimated input, by the outcome's scale.
 _LESS_ERROR = {
     "absolute": "For one scan's absolute values, draw an arterial line. Without one, compare "
     "groups, or use the relative values.",
     "dose": "The plasma per dose differs that much between people, so compare only groups.",
-    "reference": _BETTER_INPUT,
-    "brain": _BETTER_INPUT,
+    "reference": "The reference models need no estimated input: use --models refLogan.",
+    "brain": "If the tracer has a reference region, name it with --ref-region. Otherwise draw an "
+    "arterial line, or learn an --input-model from a few.",
 }
 
 
@@ -205,7 +205,7 @@ def _checks_not_made(outcome: Outcome, figures: Verdict, result: Result) -> list
     if result.record.get("FormatVersion") == 1:
         return ["The release that made it did not check it. Run the participant level again."]
     return [
-        "Too few frames are fitted to check that the values have settled. That takes a scan of "
+        "Whether the values have settled could not be checked. That takes a scan of "
         f"{limits.SHORTEST_FOR_VOLUME / limits.SHORTER_SCAN_SHARE / 60:.0f} min or more from the "
         "injection on. If it is that long, give an earlier --t-star."
     ]

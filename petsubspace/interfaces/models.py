@@ -74,12 +74,13 @@ class FitModels(Stage):
         merged = labels.merged(scan.composites) if labels and scan.composites else None
         writer.choices.update(self.choices_of("regions", "mask"))
         evidence = self._evidence(scan, writer)
+        chosen = choose_models(evidence, requested)
         if scan.dose.refusal:
             by_dose = self.chosen["calibrate"] == "dose"
-            missed = scan.dose.doubtful or by_dose or "SUV" in requested
+            missed = scan.dose.doubtful or by_dose or MODELS["SUV"] in chosen
             sentence = f"No SUV{' or V_T per dose' if by_dose else ''}. {scan.dose.refusal}"
             writer.findings.append(Finding("withheld" if missed else "assumed", "dose", sentence))
-        models = map(scan.prepared, choose_models(evidence, requested))
+        models = map(scan.prepared, chosen)
         sources = _checked(models, requested, evidence, writer)
         described = {m: self._describe(m, source, scan, evidence) for m, source in sources.items()}
         outputs: dict[str, Any] = {"tables": []}

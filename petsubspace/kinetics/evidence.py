@@ -45,6 +45,7 @@ class Evidence:
         reference_names: The regions that it is the mean of.
         regions: The curves among which k2' is sought, if not ``brain``.
         region_sizes: Their volumes.
+        whole_brain: (frames,): the region of that name, by which relative values are scaled.
         dose_per_weight: Injected activity per gram, in the curves' unit times mL.
         blood_delay: Seconds to add to the blood's times, in place of the fitted delay.
         kinetics: "reversible" or "irreversible" overrules what the curves suggest.
@@ -69,6 +70,7 @@ class Evidence:
     voxels: "Voxels | None" = None
     whole: "Evidence | None" = None
     blood_delay: float | None = None
+    whole_brain: Floats | None = None
     free_fraction: float | None = None
 
     def __post_init__(self) -> None:
@@ -95,6 +97,13 @@ class Evidence:
         if self.reference is None:
             return None
         return Curves.of(self.reference[self.brain.usable], self.used.timing)
+
+    @property
+    def whole_brain_curve(self) -> Curves | None:
+        """The whole brain's region over the usable frames, as one row, if all of them saw it."""
+        if self.whole_brain is None or not np.isfinite(self.whole_brain[self.brain.usable]).all():
+            return None
+        return Curves.of(self.whole_brain[self.brain.usable], self.used.timing)
 
     @property
     def late_frames(self) -> FrameTiming:

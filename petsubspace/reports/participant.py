@@ -36,7 +36,7 @@ def _describe(result: Result, leading: str | None) -> dict[str, Any]:
     figures = result.find(".svg") + result.find(".png")
     findings = defaultdict(list)
     for finding in result.findings:
-        if not found or str(finding) not in found[0]["Reasons"]:
+        if not (finding.doubts_estimate or (found and str(finding) in found[0]["Reasons"])):
             findings[finding.kind].append(str(finding))
     return {
         "result": result,

@@ -29,8 +29,8 @@ _CAVEATS = {
     "lowers them, and would not show here.",
     "dose": "Values can be compared between scans only if the plasma's area per dose and body "
     "weight is alike in them.",
-    "brain": "Values are relative to the brain's mean, and so cannot show a change that the whole "
-    "brain shares, nor whether the absolute values have settled.",
+    "brain": "Values are relative to the whole brain, and so cannot show a change that all of "
+    "it shares, nor whether the absolute values have settled.",
 }
 _UPTAKE = "It fits no kinetics, and so depends on blood flow and clearance as well as on binding."
 

@@ -26,7 +26,7 @@ from petsubspace.workflows.cluster import run_on_cluster
 from petsubspace.workflows.local import run_locally
 from petsubspace.workflows.plan import Job, Plan, make_plan
 from petsubspace.workflows.scan_workflow import work_name
-from petsubspace.workflows.summing_up import sum_up
+from petsubspace.workflows.summing_up import few_of, log_by_scan, sum_up
 
 logger = logging.getLogger(__name__)
 
@@ -34,8 +34,8 @@ logger = logging.getLogger(__name__)
 def run_participant(settings: Settings, work_dir: Path, log_dir: Path) -> int:
     """Run the participant level, and return the exit code."""
     found, output = discover(settings.bids_dir, settings.selection), settings.output_dir
-    for subject in found.without_pet:
-        logger.warning("Skipped %s: it has no PET.", subject)
+    if found.without_pet:
+        logger.warning("Skipped %s: no PET.", few_of(list(found.without_pet)))
     if not found.scans and not found.misnamed:
         raise NothingMatchedError(f"No PET scan in {settings.bids_dir} matches the selection.")
     if settings.execution.reports_only:
@@ -105,7 +105,7 @@ def _announce(found: Discovery, plan: Plan, settings: Settings) -> None:
         alike[isinstance(error, NotApplicableError), cause][str(error.path)] = None
     for (skipped, cause), (first, *others) in alike.items():
         if others:
-            cause += f" The same holds for {', '.join(Path(path).name for path in others)}."
+            cause += f" The same holds for {few_of([Path(path).name for path in others])}."
         if skipped:
             logger.warning("Skipped %s: %s", first, cause)
         else:
@@ -114,11 +114,13 @@ def _announce(found: Discovery, plan: Plan, settings: Settings) -> None:
         for warning in derivatives.unused_datasets(settings.derivatives, plan.used):
             logger.warning("%s", warning)
     logger.info("%d scan(s) to run, %d already finished.", len(plan.pending), len(plan.finished))
+    lines = []
     for job in plan.pending:
         if "Version" in job.earlier and (changed := input_state.changes(job.earlier, job.header)):
-            logger.info("%s: %s", job.name, record.stale_reason(changed))
+            lines.append((job.name, record.stale_reason(changed)))
         if job.kept:
-            logger.info("%s: keeping the finished stages (%s).", job.name, ", ".join(job.kept))
+            lines.append((job.name, f"keeping the finished stages ({', '.join(job.kept)})."))
+    log_by_scan(logging.INFO, lines)
 
 
 def _list_withdrawn(names: list[str]) -> None:

@@ -2,9 +2,11 @@
 
 import logging
 from collections import Counter, defaultdict
+from collections.abc import Iterable
 from pathlib import Path
 
 from petsubspace.dataset import names
+from petsubspace.dataset.names import ScanName
 from petsubspace.dataset.results import Result, read_result
 from petsubspace.dataset.writing import input_state
 from petsubspace.errors import NotApplicableError
@@ -17,6 +19,8 @@ from petsubspace.workflows.plan import Job, Plan
 
 logger = logging.getLogger(__name__)
 
+_MOST_NAMED = 4  # scans in one line
+
 
 def sum_up(
     plan: Plan, done: list[Job], failures: int, pages: list[Path], settings: Settings
@@ -24,20 +28,20 @@ def sum_up(
     """Tell on the console what became of the scans."""
     scans = sorted([*plan.finished, *(job.name for job in done)])
     results = {name: read_result(settings.output_dir, name) for name in scans}
+    removals = []
     for job in done:
         gone = job.earlier.get("Files", {}).keys() - results[job.name].record["Files"].keys()
-        if removed := [name for name in gone if Path(name).parent.name != "figures"]:
-            shown = (Path(name).name.removeprefix(f"{job.name}_") for name in sorted(removed))
-            logger.warning(
-                "%s: with the change of %s, %d earlier file(s) are not made and were removed: %s",
-                job.name,
-                ", ".join(input_state.changes(job.earlier, job.header)),
-                len(removed),
-                ", ".join(name for name in shown if not name.endswith(".json")),
-            )
-    _withheld(list(results.values()))
+        if removed := sorted(
+            Path(n).name for n in gone if not n.endswith((".json", ".svg", ".png"))
+        ):
+            changed = ", ".join(input_state.changes(job.earlier, job.header))
+            shown = ", ".join(name.removeprefix(f"{job.name}_") for name in removed)
+            line = f"with the change of {changed}, these are not made and were removed: {shown}"
+            removals.append((job.name, line))
+    log_by_scan(logging.WARNING, removals)
+    _findings(list(results.values()))
     logger.info(
-        "%d scan(s) have results; %d skipped; %d could not be processed.",
+        "%d scan(s) were analysed; %d skipped; %d could not be processed.",
         len(results),
         sum(isinstance(error, NotApplicableError) for error in plan.refused.values()),
         failures,
@@ -65,29 +69,44 @@ def _main_outcomes(results: list[Result], leading: str | None) -> None:
         line = f"Main outcome of {len(scans)} scan(s): {name}, {word}."
         if reasons := Counter(reason for own in scans for reason in own):
             reason, count = reasons.most_common(1)[0]
-            line += f" In {count} of them: {reason}"
-            line += " The pages give the other reasons." if len(reasons) > 1 else ""
+            line += f" {reason}" if count == len(scans) else f" In {count} of them: {reason}"
+            line += " The pages give the rest." if len(reasons) > 1 else ""
         logger.info("%s", line)
 
 
-def _withheld(results: list[Result]) -> None:
-    """Each sentence once, with all the scans of which it holds. A star stands for their names."""
-    scans = defaultdict[tuple[int, str], dict[str, str]](dict)
+def _findings(results: list[Result]) -> None:
+    """What was withheld or doubted. What was assumed reaches only the log and the pages."""
+    lines = defaultdict[int, list[tuple[ScanName, str]]](list)
     for result in results:
-        lines = {
-            str(finding): logging.DEBUG if finding.kind == "assumed" else logging.WARNING
-            for finding in result.findings
-        }
+        for finding in result.findings:
+            # A doubt about the estimate is a reason for its verdict, which is told if it leads.
+            quiet = finding.kind == "assumed" or finding.doubts_estimate
+            lines[logging.DEBUG if quiet else logging.WARNING].append((result.name, str(finding)))
         frames = len(result.frames[0]) if result.frames else 0
         static = frames < FEWEST_DYNAMIC_FRAMES and "run" not in result.name.entities
         if result.verdict == "failed" and not static:
-            expected = result.never_had_volume and not result.estimate.get("Faults")
-            level = logging.INFO if expected else logging.WARNING
-            lines[" ".join(["No blood-free V_T.", *result.reasons])] = level
-        for line, level in lines.items():
-            scans[level, line.replace(f"{result.name}_", "*_")][str(result.name)] = line
-    for (level, shared), own in scans.items():
-        logger.log(level, "%s: %s", ", ".join(own), shared if len(own) > 1 else own.popitem()[1])
+            expected = result.never_had_volume and not result.faults
+            line = " ".join(["No blood-free V_T.", *result.reasons])
+            lines[logging.INFO if expected else logging.WARNING].append((result.name, line))
+    for level, own in lines.items():
+        log_by_scan(level, own)
+
+
+def log_by_scan(level: int, lines: Iterable[tuple[ScanName, str]]) -> None:
+    """Log each sentence once, with the scans of which it holds. A star stands for their names."""
+    scans = defaultdict[str, dict[str, str]](dict)
+    for scan, line in lines:
+        scans[line.replace(f"{scan}_", "*_")][str(scan)] = line
+    for shared, own in scans.items():
+        logger.log(level, "%s: %s", few_of(list(own)), shared if len(own) > 1 else own.popitem()[1])
+
+
+def few_of(scans: list[str]) -> str:
+    """The names of a few scans. Of many, all but the first are only counted."""
+    if len(scans) <= _MOST_NAMED:
+        return ", ".join(scans)
+    logger.debug("The next message is about %s.", ", ".join(scans))
+    return f"{scans[0]} and {len(scans) - 1} others (--verbose names them)"
 
 
 def _made(results: list[Result]) -> list[str]:

@@ -56,6 +56,7 @@ def test_the_atlas_gives_regional_values_near_the_truth(done):
         ]
         assert found[ours] == pytest.approx(means[0] / means[1], rel=0.1)
     assert len(table(done, "sub-01", "subspace", "atlas")) > 80
+    assert table(done, "sub-01", "subspace")["VTrel"]["WholeBrain"] == 1
 
 
 def test_template_space_maps_show_the_same_tissue_at_its_true_place(done):

@@ -107,3 +107,18 @@ def test_a_curve_that_runs_away_does_not_move_the_mean_of_the_brain():
         > 10 * fit_volumes(sound, truth.TIMING, estimate).value.mean()
     )
     np.testing.assert_allclose(other.value, plain.value)
+
+
+@pytest.mark.parametrize(
+    ("model", "measure", "tissues"),
+    [("subspace", "VTrel", truth.ONE_TISSUE), ("subspacePatlak", "Kirel", truth.TRAPPED)],
+)
+def test_relative_values_are_scaled_by_the_whole_brains_region(model, measure, tissues):
+    curves = truth.curves_of(tissues)
+    plain = truth.evidence_of(curves, estimate=estimate_input(curves, truth.TIMING))
+    before, after = (
+        truth.fit(model, scan).measures[measure].value
+        for scan in (plain, replace(plain, whole_brain=curves[0]))
+    )
+    assert after == pytest.approx(before / before[0], rel=0.01)
+    assert after[0] == pytest.approx(1)

@@ -11,6 +11,7 @@ from petsubspace.errors import NoResultError
 from petsubspace.findings import Finding
 from petsubspace.kinetics.curves import Curves
 from petsubspace.kinetics.quality.broken_frames import broken_frames, describe_broken, find_jump
+from petsubspace.kinetics.quality.screening import advice_to_end_at
 
 
 class FrameChoice(NamedTuple):
@@ -61,6 +62,6 @@ def choose_frames(
             f"The brain's activity jumps by a factor of {jump[2]:.2f} after frame {jump[0] + 1} "
             "and stays there, as after a large movement."
         )
-        mend = f"To leave out the later frames, use --t-end {timing.end[jump[0]]:.0f}s."
+        mend = advice_to_end_at(timing.end[jump[0]])
         findings.append(Finding("warning", "scan", sentence, mend))
     return FrameChoice(brain, reasons, int(np.sum(named & ~late)) + len(broken), findings)

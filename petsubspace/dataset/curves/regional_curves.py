@@ -1,5 +1,6 @@
 """A parcellation with its curves, and the curves of composite regions."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -12,6 +13,8 @@ from petsubspace.dataset.labels.atlas import typical_volumes
 from petsubspace.errors import NoResultError
 from petsubspace.findings import Finding
 from petsubspace.kinetics.quality.broken_frames import mean_where_seen
+
+_WHOLE_BRAIN = re.compile(r"whole.?brain|wb", re.IGNORECASE)
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +49,16 @@ class Regions:
             m for name in wanted for m in ([name] if name in labels.names else composites[name])
         ]
         return self._weighed(members).mean_curve(self.curves, members)
+
+    def whole_brain(self, composites: Composites) -> Floats | None:
+        """The curve of the region that is named as the whole brain, or None if there is none."""
+        named = filter(_WHOLE_BRAIN.fullmatch, [*composites, *self.parcellation.names])
+        if (name := next(named, None)) is None:
+            return None
+        try:
+            return self.curve_of([name], composites)
+        except NoResultError:  # too much of it is out of view, so the rest must stand for it
+            return self.brain_mean
 
     def _weighed(self, members: Sequence[str]) -> Parcellation:
         """Without volumes, FreeSurfer's parcels take the atlas's: they differ thirtyfold.

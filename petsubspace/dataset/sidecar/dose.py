@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from petsubspace.dataset.sidecar import units
+from petsubspace.dataset.sidecar import decay, units
 from petsubspace.dataset.sidecar.acquisition import DOSE_TIME, WEIGHT, Acquisition
 from petsubspace.dataset.sidecar.frame_times import moment
 from petsubspace.dataset.text import quantity, unwrap
@@ -22,6 +22,10 @@ from petsubspace.kinetics.quality.screening import Screening
 
 _DICOM_DOSE = "RadionuclideTotalDose"
 _COPY_DICOM = ("dcm2niix", "pet2bids")
+_INJECTION = (
+    f"InjectionStart, in seconds from TimeZero (if it is negative, give {DOSE_TIME}, when the dose "
+    "was measured, and TracerRadionuclide too)"
+)
 
 
 @dataclass(frozen=True)
@@ -51,14 +55,15 @@ class Dose:
 
     def checked_against(self, brain: Curves) -> "Dose":
         """Refused unless it can have given ``brain``, the mean curve (1, usable frames)."""
+        if self.checks_clock and lacks_uptake(Screening(brain.values, brain.timing, np.ones(1))):
+            reason = (
+                f"{self.refusal} The frames are timed from the injection, but they do not show the "
+                f"tracer arrive. Converters time a late scan like that: give its {_INJECTION}. If "
+                f'the times are right, confirm them with "{DOSE_TIME}": 0.'
+            )
+            return self.refused(reason.strip(), self.doubtful or not self.refusal)
         if self.per_weight is None:
             return self
-        if self.checks_clock and lacks_uptake(Screening(brain.values, brain.timing, np.ones(1))):
-            return self.refused(
-                "The frames are timed from the injection, but they do not show the tracer arrive. "
-                "Converters time a late scan like that: give its InjectionStart, in seconds from "
-                f'TimeZero. If the times are right, confirm them with "{DOSE_TIME}": 0.'
-            )
         suv, weight = brain.values.max() / self.per_weight, self.kilograms or math.inf
         share = suv * min(limits.BRAIN_KILOGRAMS / weight, limits.BRAIN_SHARE_OF_BODY)
         found = f"The whole brain would reach an SUV of {suv:.3g}"
@@ -83,25 +88,21 @@ def read_dose(acquisition: Acquisition, listed: dict[str, float] | None = None) 
         return Dose(1.0, measured="It is not needed, since the image is in SUV.")
     try:
         kilograms = _body_weight(metadata, listed or {})
-        dose = Dose(kilograms=kilograms)
+        dose = Dose(
+            kilograms=kilograms, checks_clock=acquisition.timed and DOSE_TIME not in metadata
+        )
         stated, dicom = _stated_doses(metadata)
-        if not (becquerels := stated or dicom):
-            reason = "The PET sidecar lacks InjectedRadioactivity, or its Units (such as MBq)."
-            return dose.refused(reason, doubtful=False)
-        if kilograms is None:
-            return dose.refused(
-                "There is no body weight. Give BodyWeight in the PET sidecar, or a weight column "
-                "in sessions.tsv or participants.tsv.",
-                doubtful=False,
-            )
-        _require_injection(acquisition)
+        becquerels = stated or dicom
+        lacking = _lacking(acquisition, becquerels, kilograms)
+        if lacking or not (becquerels and kilograms):
+            reason = f"The PET sidecar lacks {'; '.join(lacking)}."
+            return dose.refused(reason, doubtful=bool(becquerels and kilograms))
         time, source = _dose_time(acquisition, becquerels, dicom)
         dose = replace(dose, measured=f"{becquerels / 1e6:.4g} MBq at {time:g} s, {source}.")
         per_gram = becquerels / (1000 * kilograms)
         return replace(
             dose,
             per_weight=per_gram * acquisition.from_becquerels(corrected_to=time),
-            checks_clock=DOSE_TIME not in metadata,
             may_be_millicuries=not dicom
             and becquerels <= limits.MEGABECQUERELS_LIKE_MILLICURIES * 1e6,
         )
@@ -139,15 +140,23 @@ def _stated_doses(metadata: dict[str, Any]) -> tuple[float | None, float | None]
     return stated, dicom
 
 
-def _require_injection(acquisition: Acquisition) -> None:
-    if not acquisition.timed:
-        raise NoResultError("The PET sidecar lacks FrameTimesStart or FrameDuration.")
+def _lacking(acquisition: Acquisition, dose: float | None, kilograms: float | None) -> list[str]:
+    """Every field that SUV needs and the sidecar lacks, so that all can be added at once."""
+    metadata = acquisition.metadata
     late = acquisition.timing.start[0] > limits.LATEST_START_WITHOUT_INJECTION_SECONDS
-    if late and "InjectionStart" not in acquisition.metadata:
-        raise NoResultError(
-            "The scan does not show the injection, and its sidecar lacks InjectionStart. Give "
-            "that in seconds from TimeZero."
-        )
+    undated = not acquisition.timed or late
+    missing = {
+        "FrameTimesStart and FrameDuration": not acquisition.timed,
+        _INJECTION: undated and "InjectionStart" not in metadata,
+        "InjectedRadioactivity, or its Units (such as MBq)": not dose,
+        "BodyWeight, which may be a weight column in sessions.tsv or participants.tsv": (
+            not kilograms
+        ),
+        "Units (such as Bq/mL)": acquisition.unit is None,
+        "ImageDecayCorrected (true or false)": decay.is_corrected(metadata) is None,
+        "ImageDecayCorrectionTime": acquisition.decay_reference is None and not acquisition.fault,
+    }
+    return [field for field, lacks in missing.items() if lacks]
 
 
 def _dose_time(acquisition: Acquisition, dose: float, dicom: float | None) -> tuple[float, str]:

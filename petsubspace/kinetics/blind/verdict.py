@@ -17,6 +17,7 @@ from petsubspace.kinetics.curves import Curves
 from petsubspace.kinetics.fit import COVERAGE
 from petsubspace.kinetics.graphical import ma1_volumes
 from petsubspace.kinetics.quality import limits
+from petsubspace.kinetics.quality.screening import advice_to_end_at
 from petsubspace.kinetics.solvers import multilinear
 from petsubspace.kinetics.timing import FrameTiming
 
@@ -134,7 +135,7 @@ def find_doubts(
     extremes = tissues.extremes(curves, timing, volumes)
     brain = extremes[1]
     if (moment := _time_of_change(extremes, timing)) is not None:
-        mend = f"To fit only the frames before that, use --t-end {np.ceil(moment):.0f}s."
+        mend = advice_to_end_at(moment)
         if moment < limits.SHORTEST_FOR_VOLUME:
             mend = "If the fits confirm it, leave this scan out."
         yield Finding(
@@ -183,7 +184,8 @@ def _time_of_change(extremes: Floats, timing: FrameTiming) -> float | None:
     A step up, a step down and a displacement are tried at each frame, on the brain's mean curve and
     on the contrast between its slowest and fastest tissue.
     """
-    late = (timing.end > limits.EARLIEST_CHANGE_SHARE * timing.end[-1]) & (extremes > 0).all(0)
+    earliest = max(limits.EARLIEST_CHANGE_SHARE * timing.end[-1], limits.STEADY_SECONDS)
+    late = (timing.end > earliest) & (extremes > 0).all(0)
     if late.sum() < 6:  # a smooth curve and a change take four parameters
         return None
     timing, (fastest, mean, slowest) = timing[late], np.log(extremes[:, late])

@@ -41,7 +41,7 @@ class SubspaceInput(TabulatedInput):
     Attributes:
         estimate: With its draws, and any scale that blood gave it.
         evidence: The scan that it was made from.
-        level: The brain's mean V_T against ``area``: over voxels if there are any, else regions.
+        level: The whole brain's V_T against ``area``, by which VTrel is divided.
         calibrated: Whether blood gave the estimate a plausible scale, and so absolute V_T.
         by_dose: Whether to scale V_T by the dose per body weight.
     """
@@ -95,12 +95,7 @@ def _check(evidence: Evidence, *, by_dose: bool = False) -> SubspaceInput:
     )
     if evidence.voxels and evidence.voxels.can_give(source.denoised):
         source = reaching_back(source, evidence)
-        chunks = evidence.voxels.chunks(source.denoised)
-        volumes = np.hstack([source.fit(chunk).measures["VT"].value for chunk in chunks])
-        level = _mean(volumes, np.ones(len(volumes)))
-    else:
-        regions = source.fit(evidence.used).measures["VT"]
-        level = _mean(regions.value, evidence.sizes * _determined(regions))
+    level = _level(source)
 
     calibrated, omissions = estimate.scale is not None, []
     if estimate.scale is not None:
@@ -125,9 +120,24 @@ def _check(evidence: Evidence, *, by_dose: bool = False) -> SubspaceInput:
     )
 
 
+def _level(source: SubspaceInput) -> float:
+    """V_T of the whole brain's region, or without one the mean over voxels, or else regions."""
+    scan = source.evidence
+    if whole := scan.whole_brain_curve:
+        return _mean(source.fit(whole).measures["VT"].value, np.ones(1))
+    if scan.voxels and scan.voxels.can_give(source.denoised):
+        chunks = scan.voxels.chunks(source.denoised)
+        volumes = np.hstack([source.fit(chunk).measures["VT"].value for chunk in chunks])
+        return _mean(volumes, np.ones(len(volumes)))
+    regions = source.fit(scan.used).measures["VT"]
+    return _mean(regions.value, scan.sizes * _determined(regions))
+
+
 def _solve(curves: Curves, source: SubspaceInput) -> Fit:
     fit = source.fit(curves)
     found = _of_voxels(fit, source) if curves.noise.of_voxels else source.measures(curves.values)
+    if whole := source.evidence.whole_brain_curve:
+        found["VTrel"] = exact_for_reference(found["VTrel"], curves, whole)
     if reference := source.evidence.reference_curve:
         found["DVR"] = exact_for_reference(found["DVR"], curves, reference)
         found["BPND"] = found["DVR"].plus(-1)
@@ -178,7 +188,7 @@ MODEL = Model(
     name="subspace",
     needs=("estimate",),
     measures={
-        "VTrel": Quantity("V_T relative to the mean of the brain", scale="brain"),
+        "VTrel": Quantity("V_T relative to the whole brain's", scale="brain"),
         "DVR": DVR,
         "BPND": BPND,
         "VT": VT,

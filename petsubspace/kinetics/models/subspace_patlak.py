@@ -61,7 +61,9 @@ def _check(evidence: Evidence) -> TrappedInput:
     curves, sizes = tissues.usable(evidence.used.values, evidence.used.timing, evidence.sizes)
     curves = curves[:, window]
     brain = evidence.mean_curve.values[0, window]
-    if evidence.voxels and evidence.voxels.can_give(denoised=True):
+    if whole := evidence.whole_brain_curve:
+        brain = whole.values[0, window]
+    elif evidence.voxels and evidence.voxels.can_give(denoised=True):
         brain = evidence.voxels.mean_curve()[window]
 
     areas, plasmas = _candidates(frames.mid, evidence.infusion)
@@ -152,7 +154,7 @@ MODEL = Model(
     name="subspacePatlak",
     needs=(),
     measures={
-        "Kirel": Quantity("Net uptake Ki relative to the mean of the brain", scale="brain"),
+        "Kirel": Quantity("Net uptake Ki relative to the whole brain's", scale="brain"),
         "Ki": KI,
     },
     citation=WITH_BLOOD.citation,

@@ -54,6 +54,14 @@ def _infer_kinetics(extremes: Floats, timing: FrameTiming, infusion: bool) -> Ki
     return "unclear" if (retained > limits.MOST_RETAINED).any() else "reversible"
 
 
+def advice_to_end_at(seconds: float) -> str:
+    """How to fit only the frames up to a time, after which a short scan may not show washout."""
+    advice = f"To leave out the later frames, run this scan with --t-end {np.ceil(seconds):.0f}s"
+    if seconds < limits.ABOUT_AN_HOUR:
+        return f"{advice}, and with --kinetics reversible if the tracer washes out."
+    return f"{advice}."
+
+
 def trapping_rows(curves: Curves, clearing: Floats) -> Bools:
     """Which curves keep their tracer while the rest of the brain clears, as with FDOPA.
 
