@@ -298,12 +298,12 @@ class Group(Options):
 
     def require_agreement(self) -> None:
         """Refuse options that lack another, or contradict it."""
-        if len(columns := set(self.group_by) - {"session"}) > 1:
+        if len(set(self.group_by) - {"session"}) > 1:
             raise UsageError("--group-by takes session, one column, or session and one column.")
         if not (tested := {*self.group_by, self.correlate} - {None}) and self.covariates:
             raise UsageError("--covariates needs --group-by or --correlate, and neither is given.")
         # Beside a slope, the groups may adjust it, and its quantity may adjust their contrast.
-        both = columns and self.correlate
+        both = self.group_by and self.correlate
         if not both and (repeated := [name for name in self.covariates if name in tested]):
             raise UsageError(f"--covariates: {repeated[0]} is what is tested.")
         if self.occupancy_regions and not self.occupancy_sessions:

@@ -30,7 +30,6 @@ REGIONAL_KEYS = [*SCAN_KEYS, "seg", *FIT_KEYS, "window"]
 MAP_KEYS = [*SCAN_KEYS, "space", "grid", *FIT_KEYS, "window"]
 WINDOW = ["t_star", "t_end"]
 MERGED = "Merged"
-KEEP_OPTIONS = "Keep its other options."
 
 # What else keeps scans apart than the options that declare so: its name in a sentence, and the
 # options that would make the scans alike.
@@ -107,7 +106,7 @@ def by_members(uses: pd.DataFrame, column: str, *scope: str) -> tuple[pd.Series,
         )
         remarks.append(
             f"The {column} {own['name'].iloc[0]} has other members in some scans, which are kept "
-            f"apart: beyond any that they share, {listed}. {_refit('the same --regions')}"
+            f"apart: beyond any that they share, {listed}. {refit('the same --regions')}"
         )
     named = uses[[*keys, "members"]].merge(counts, "left")["name"]
     return named.set_axis(uses.index), remarks
@@ -160,7 +159,7 @@ def differences(fits: pd.DataFrame, results: Mapping[str, Result]) -> Iterator[s
             yield (
                 f"{f'Scans of {tracer}' if tracer else 'The scans'} differ in their {noun} "
                 f"({'; '.join(listed)}). Those that differ are neither pooled nor contrasted. "
-                f"{mend and _refit(mend)}"
+                f"{mend and refit(mend)}"
             ).strip()
 
 
@@ -191,8 +190,10 @@ def _as_option(choice: str) -> tuple[str, str]:
     return words, f"the same {flags[0]}" if flags else ""
 
 
-def _refit(options: str) -> str:
-    return f"To fit them alike, run the participant level again with {options}. {KEEP_OPTIONS}"
+def refit(options: str) -> str:
+    """The advice to fit the scans again."""
+    again = f"To fit them alike, run the participant level again with {options}."
+    return f"{again} Keep its other options."
 
 
 _UNKNOWN = -1e6

@@ -12,13 +12,7 @@ import pandas as pd
 from petsubspace.dataset.derivatives import as_label
 from petsubspace.dataset.results import Result
 from petsubspace.errors import UsageError
-from petsubspace.group.analyses import (
-    KEEP_OPTIONS,
-    WINDOW,
-    describe_window,
-    window_options,
-    windows_differ,
-)
+from petsubspace.group import analyses
 from petsubspace.group.participants import Participants, of_scans
 from petsubspace.group.stats.linear import Design, holds_level
 from petsubspace.kinetics.quality import limits
@@ -26,8 +20,7 @@ from petsubspace.settings import Group
 
 SESSION, SUBJECT = "session", "participant_id"
 LEVELS, CHANGE = ["level_a", "level_b"], ["session_a", "session_b"]
-ASKED = [*LEVELS, SESSION, *CHANGE, "test"]  # the columns that tell one test from another
-_MOST_NAMED = 10
+ASKED = [*LEVELS, SESSION, *CHANGE, "factor"]  # the columns that tell one test from another
 _FIRST = re.compile(r"base|bl$|test|pre(?!g)|before|placebo|vehicle|control|ctrl|healthy|hc$|hv$")
 
 
@@ -142,12 +135,11 @@ class Factor:
             asked.append((options.correlate, quantity.astype(float), False))
         columns = {name: participants.values(name, "--covariates") for name in options.covariates}
         ordered = [pair for pair in (options.retest_sessions, options.occupancy_sessions) if pair]
+        retest = options.retest_sessions or ()
         for name, values, paired in asked:
             others = {other: own for other, (own, _) in columns.items() if other != name}
             notes = {note: set[str]() for _, note in columns.values() if note}
-            yield cls(
-                name, values, paired, others, ordered, options.retest_sessions or (), results, notes
-            )
+            yield cls(name, values, paired, others, ordered, retest, results, notes)
 
     @property
     def column(self) -> str:
@@ -158,7 +150,7 @@ class Factor:
     def remarks(self) -> list[str]:
         """The notes as sentences."""
         return [
-            f"For {named(sorted(models))}, {text}" if models else text
+            f"For {', '.join(sorted(models))}, {text}" if models else text
             for text, models in self.notes.items()
         ]
 
@@ -251,13 +243,14 @@ class Factor:
     ) -> Iterator[Comparison]:
         """Whether any groups differ, if there are three or more, and then every two of them."""
         groups = dict(list(rows.groupby("level")))
-        if len(groups) > limits.MOST_GROUPS:
-            raise UsageError(
-                f"--group-by: {self.name} has {len(groups)} values, too many for groups."
-            )
+        if (number := len(groups)) > limits.MOST_GROUPS:
+            raise UsageError(f"--group-by: {self.name} has {number} values, too many for groups.")
+        if number == 1:
+            at = f" at session {where[SESSION]}" if where.get(SESSION) else ""
+            self.remark(f"there is no test{at}: all subjects have the same {self.name}.", rows)
         pairs = self._pairs([groups])
         alike = [(a, b) for a, b in pairs if self._alike(a, b, groups[a], groups[b])]
-        if len(groups) > 2 and alike == pairs:
+        if number > 2 and alike == pairs:
             yield self._comparison("omnibus", where, rows, baseline)
         for a, b in alike:
             names = {"level_a": a, "level_b": b, **where}
@@ -276,10 +269,8 @@ class Factor:
         terms = np.empty((len(subjects), 0))
         if self.covariates:
             rows = pd.concat([baseline, scans], ignore_index=True)
-            table = pd.DataFrame(
-                {name: of_scans(own, rows) for name, own in self.covariates.items()}
-            )
-            table = pd.get_dummies(table, drop_first=True, dtype=float)
+            columns = {name: of_scans(own, rows) for name, own in self.covariates.items()}
+            table = pd.get_dummies(pd.DataFrame(columns), drop_first=True, dtype=float)
             terms = table.groupby(rows[SUBJECT]).mean().loc[subjects].to_numpy(float)
             count = max(terms.shape[1], len(self.covariates))
             if np.linalg.matrix_rank(np.c_[terms, np.ones(len(terms))]) <= count < len(terms) - 1:
@@ -313,32 +304,28 @@ class Factor:
 
         Windows that are close enough to be pooled still bias a contrast if they differ by level.
         """
-        own = [rows[WINDOW].to_numpy(float) for rows in (first, second)]
-        if windows_differ(*own):
-            listed = " against ".join(map(describe_window, own))
-            why = (
-                f"their fit windows differ as a rule ({listed}). Run the participant level again "
-                f"with {window_options(pd.concat([first, second]), self.results)}."
-            )
+        own = [rows[analyses.WINDOW].to_numpy(float) for rows in (first, second)]
+        if analyses.windows_differ(*own):
+            listed = " against ".join(map(analyses.describe_window, own))
+            why = f"their fit windows differ as a rule ({listed})"
+            options = analyses.window_options(pd.concat([first, second]), self.results)
         elif abs(first["samples"].mean() - second["samples"].mean()) > 1 / 2:
-            why = (
-                "blood samples shaped the estimated input mostly at one of them. To fit them "
-                "alike, run the participant level again with --calibrate none."
-            )
+            why = "blood samples shaped the estimated input mostly at one of them"
+            options = "--calibrate none"
         else:
             return True
-        self.remark(f"{a} and {b} were not compared, since {why} {KEEP_OPTIONS}", first)
+        self.remark(f"{a} and {b} were not compared, since {why}. {analyses.refit(options)}", first)
         return False
 
 
-def named(names: Sequence[str], most: int = _MOST_NAMED) -> str:
-    """The first names, and how many more there are.
+def named(names: Sequence[str], most: int = 10, where: str = "; see scans.tsv") -> str:
+    """The first names, how many more there are, and ``where`` those can be found.
 
     >>> named(["a", "b", "c"], 2)
-    'a, b and 1 more'
+    'a, b (and 1 more; see scans.tsv)'
     """
     listed = ", ".join(names[:most])
-    return f"{listed} and {len(names) - most} more" if len(names) > most else listed
+    return f"{listed} (and {len(names) - most} more{where})" if len(names) > most else listed
 
 
 def level_label(level: str) -> str:

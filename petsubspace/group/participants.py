@@ -67,13 +67,10 @@ class Participants:
         if name not in self._names:
             root = self._path.parent
             table, path, key = read_sessions(root), root / "sub-*_sessions.tsv", _VISIT
-            described = read_metadata(
-                sorted([*root.glob("sessions.json"), *root.glob("sub-*/*_sessions.json")])
-            )
-            if name not in (more := table.columns.drop(key)):
-                raise _no_column(
-                    option, name, "participants.tsv or sessions.tsv", [*self._names, *more]
-                )
+            sidecars = *root.glob("sessions.json"), *sorted(root.glob("sub-*/*_sessions.json"))
+            described = read_metadata(sidecars)
+            if name not in (known := [*self._names, *table.columns.drop(key)]):
+                raise _no_column(option, name, "participants.tsv or sessions.tsv", known)
         levels, note = read_levels(table, name), ""
         coded = _is_coded(described.get(name), levels[levels != ""].nunique())
         coded = False if option == "--correlate" else coded

@@ -174,7 +174,7 @@ def _publish(cohort: Cohort, content: dict[str, Any], staging: Path, output: Pat
     removed = earlier.get("Files", {}).keys() - staged.keys()
     if gone := [name for name in sorted(removed) if not name.endswith(".json")]:
         gone.sort(key=lambda name: not name.endswith(".tsv"))
-        logger.info("Removed, as this run did not make them again: %s.", named(gone, 4))
+        logger.info("Removed, as this run did not make them again: %s.", named(gone, 4, ""))
 
 
 def _published(output: Path) -> Contents:

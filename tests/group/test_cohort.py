@@ -273,7 +273,7 @@ def test_levels_that_differ_only_in_punctuation_get_their_own_figures(cohort, st
     page = cohort.run("--group-by", "dose").page
     figures = {path.name for path in study.out.glob("group/figures/contrasts_*")}
     assert len(figures) == 6
-    assert "contrasts_A_rois_subspace_VTrel_0_2p5.svg" in figures
+    assert "contrasts_A_rois_subspace_VTrel_0_2p5_dose.svg" in figures
     assert "dose 2.5 (n = 2) against dose 0" in page
     assert "against the whole brain" in page[: page.index("<h2")]
 

@@ -79,6 +79,15 @@ def test_a_refusal_costs_only_its_own_test(cohort, values, options, why):
     assert cohort["contrasts"]["p"].notna().all()
 
 
+def test_one_group_or_an_empty_column_is_refused_in_words(cohort, values):
+    cohort.describe(arm=["drug"] * 12, blank="n/a", age=range(50, 62))
+    cohort.run("--group-by", "arm", "--correlate", "age")
+    assert "no test at session base: all subjects have the same arm" in cohort.remarks
+    assert cohort["slopes"]["p"].notna().all()
+    cohort.run("--group-by", "blank", "--correlate", "blank")
+    assert "(and 2 more; see scans.tsv), for want of a value of blank" in cohort.remarks
+
+
 def test_the_change_is_compared_between_arms_and_who_lacks_a_session_is_named(cohort, values):
     cohort.add("sub-12_ses-base", 9, BLOOD)
     cohort.describe(arm=["placebo"] * 6 + ["drug"] * 7)

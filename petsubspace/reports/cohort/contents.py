@@ -10,18 +10,9 @@ from typing import Any
 import pandas as pd
 
 from petsubspace.dataset.text import read_json
-from petsubspace.group import input_model, measures
+from petsubspace.group import factors, input_model, measures
 from petsubspace.group.analyses import MERGED, REGIONAL_KEYS
-from petsubspace.group.factors import (
-    ASKED,
-    LEVELS,
-    SESSION,
-    describe,
-    in_cell_order,
-    in_order,
-    level_label,
-    unique_name,
-)
+from petsubspace.group.factors import ASKED, LEVELS, SESSION
 from petsubspace.group.tables import read_group_table
 from petsubspace.kinetics.models.registry import is_main
 from petsubspace.kinetics.quality import limits
@@ -85,7 +76,7 @@ class View:
     @property
     def asks(self) -> str:
         """What its test asks, in words."""
-        return describe(self.keys)
+        return factors.describe(self.keys)
 
     @property
     def occasion(self) -> str:
@@ -221,7 +212,8 @@ class Contents:
             means = means[view.keys["session_b"]] - means[view.keys["session_a"]]
         else:
             means = rows.groupby(keys)["value"].mean()
-        return means.unstack().reindex(columns=view.levels or in_order(rows[level].unique()))
+        table = means.unstack()
+        return table.reindex(columns=view.levels or factors.in_order(table.columns))
 
     def flagged(self, view: View) -> list[str]:
         """The scans that are unlike their own retest, in a view's outcome."""
@@ -286,8 +278,8 @@ class Contents:
             if is_main(keys["model"], keys["measure"]):
                 own = varied.loc[analysis]
                 told = (f"{key.replace('_', ' ')} {keys[key] or 'none'}" for key in own.index[own])
-                labels = map(level_label, filter(None, levels[:-1] if "test" in table else levels))
-                stem = unique_name("_".join([analysis, *labels]), stems)
+                labels = map(factors.level_label, filter(None, levels))
+                stem = factors.unique_name("_".join([analysis, *labels]), stems)
                 views.append(View(name, rows, stem, self.prefix(keys["tracer"]), ", ".join(told)))
         return views
 
@@ -297,4 +289,4 @@ class Contents:
             stem = name.removesuffix("_mean.nii.gz")
             if sidecar := self.files.get(f"{stem}_mean.json"):
                 rows.append(dict.fromkeys(_IN_TITLE, "") | read_json(sidecar) | {"stem": stem})
-        return in_cell_order(pd.DataFrame(rows).fillna(""))
+        return factors.in_cell_order(pd.DataFrame(rows).fillna(""))

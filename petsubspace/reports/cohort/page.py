@@ -13,18 +13,9 @@ from petsubspace.group.cohort import Cohort
 from petsubspace.group.factors import ASKED
 from petsubspace.group.maps import ALPHA
 from petsubspace.kinetics.quality import limits
-from petsubspace.reports.cohort import figures
+from petsubspace.reports.cohort import figures, sentences
 from petsubspace.reports.cohort.contents import TESTS, Contents, View
 from petsubspace.reports.cohort.paper import TABLE, paper_tables
-from petsubspace.reports.cohort.sentences import (
-    absences,
-    attendance,
-    cautions,
-    headlines,
-    judgement,
-    statistical_methods,
-    verdicts,
-)
 from petsubspace.reports.methods import cited_in
 from petsubspace.reports.pages import render
 from petsubspace.settings import TEMPLATE
@@ -80,17 +71,18 @@ def render_group_page(contents: Contents, output: Path) -> str:
     """The page as HTML, with its figures embedded."""
     scans = [_scan(row, output) for row in contents.table("scans").to_dict("records")]
     scans.sort(key=lambda scan: (scan["included"], not scan["flags"]))
-    methods = [contents.record["Methods"], " ".join(dict.fromkeys(statistical_methods(contents)))]
+    statistics = " ".join(dict.fromkeys(sentences.statistical_methods(contents)))
+    methods = [contents.record["Methods"], statistics]
     context = {
         "contents": contents,
-        "attendance": attendance(contents),
-        "verdicts": list(verdicts(contents)),
-        "headlines": headlines(contents),
-        "remarks": cautions(contents),
-        "judged": [(view, list(judgement(view, contents))) for view in contents.leaders()],
+        "attendance": sentences.attendance(contents),
+        "verdicts": list(sentences.verdicts(contents)),
+        "headlines": sentences.headlines(contents),
+        "remarks": sentences.cautions(contents),
+        "judged": [(own, list(sentences.judgement(own, contents))) for own in contents.leaders()],
         "methods": methods,
         "references": cited_in(" ".join(methods)),
-        "left_out": absences(contents),
+        "left_out": sentences.absences(contents),
         "outliers": [scan for scan in scans if scan["flags"]],
         "scans": scans[:_MOST_SCANS],
         "all_scans": len(scans),

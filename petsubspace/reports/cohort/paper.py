@@ -68,18 +68,14 @@ def _mean_and_sd(rows: pd.DataFrame, title: str, ending: str = "") -> dict[str, 
 
 def _effects(view: View, ending: str) -> dict[str, pd.Series]:
     rows, columns = view.rows.set_index("region"), {}
-    effects = {
-        "Slope": ["slope", "ci_low", "ci_high"],
-        "Difference": ["difference", "ci_low", "ci_high"],
-    }
+    effects = {name.title(): [name, "ci_low", "ci_high"] for name in ("slope", "difference")}
     if view.in_percent:
         effects["Change in %"] = ["percent_change", "percent_low", "percent_high"]
     for title, own in effects.items():
         if own[0] in rows:
             effect, low, high = (rows[name] for name in own)
-            columns[f"{title} (95% CI){ending}"] = _rounded(
-                (high - effect).fillna(effect), effect, low, high
-            )
+            cells = _rounded((high - effect).fillna(effect), effect, low, high)
+            columns[f"{title} (95% CI){ending}"] = cells
     p = rows["p_fdr"].map("{:.3f}".format, "ignore")
     return columns | {f"p (FDR){ending}": p.mask(rows["p_fdr"] < 0.001, "<0.001")}
 

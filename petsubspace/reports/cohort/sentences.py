@@ -149,9 +149,8 @@ def _retest(view: View, contents: Contents) -> str:
     rows = view.rows.dropna(subset="absolute_difference")
     if rows.empty:
         return ""
-    spread, icc = rows[
-        ["variability" if view.in_percent else "absolute_difference", "icc"]
-    ].median()
+    name = "variability" if view.in_percent else "absolute_difference"
+    spread, icc = rows[[name, "icc"]].median()
     layout = "a variability of {:.1f}%" if view.in_percent else "an absolute difference of {:.2g}"
     line = (
         f"{view.prefix}Test-retest of {view.in_sentence} in {counted(rows['n'].max(), 'subject')}: "
@@ -219,11 +218,9 @@ def _against_blood(view: View, contents: Contents) -> Iterator[str]:
 
 def _dependence_on_window(view: View, contents: Contents) -> Iterator[str]:
     if len(rows := contents.rows("stability", view)):
-        shorter = rows[rows["scan_end"] <= rows["scan_end"].max() - _SHORTER_SECONDS]
-        end = shorter["scan_end"].max()
-        yield from _size_of_change(
-            f"Scans that ended at {end / 60:.0f} min", view, rows[rows["scan_end"] == end]
-        )
+        end = rows["scan_end"][rows["scan_end"] <= rows["scan_end"].max() - _SHORTER_SECONDS].max()
+        cause = f"Scans that ended at {end / 60:.0f} min"
+        yield from _size_of_change(cause, view, rows[rows["scan_end"] == end])
     yield from _size_of_change("Another t*", view, contents.rows("tstar", view))
 
 
