@@ -32,7 +32,7 @@ def paper_tables(contents: Contents) -> list[tuple[View, pd.DataFrame]]:
                 same = columns.get(heading, cells).equals(cells)
                 columns[heading if same else f"{heading}, for {each.asks}"] = cells
         for each in own:
-            columns |= _effects(each, f", {each.asks}" if len(own) > 1 else "")
+            columns |= _effects(each, f", {each.asks}" if len(own) > 1 or not each.levels else "")
         for cell, rows in () if own else view.cells.items():
             columns |= _mean_and_sd(rows, cell or "All")
         tables[view.keys["analysis"]] = view, pd.DataFrame(columns, view.rows["region"].unique())

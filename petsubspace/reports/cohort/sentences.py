@@ -118,11 +118,11 @@ def _test(view: View) -> str:
     elif len(effects := significant[name].dropna()):
         largest = effects[effects.abs().nlargest(_MOST_NAMED).index]
         listed = ", ".join(f"{layout.format(x)} in {region}" for region, x in largest.items())
-        most = " in those where it is largest" if len(effects) > _MOST_NAMED else ""
-        found += f". The {noun}{unit}{most} is {listed}"
+        lead = "Where it is largest, the" if len(effects) > _MOST_NAMED else "The"
+        found += f". {lead} {noun}{unit} is {listed}"
     elif (effects := (tested if len(tested) else rows)[name].dropna()).nunique() > 1:
         found += f". The {noun}{unit} runs from {_range(effects, layout)}"
-    return f"{view.outcome}, {_asked(view)}: {found}.{_caution(view)}"
+    return f"{view.title}, {_asked(view)}: {found}.{_caution(view)}"
 
 
 def _caution(view: View) -> str:
