@@ -86,9 +86,13 @@ def test_counts_that_the_tubes_do_not_bear_out_are_left_out(read, counts):
 )
 def test_a_contradiction_costs_the_input_but_not_the_samples(read, counts):
     blood = read(tubes(), counts)
-    assert "contradicts the tubes" in blood.refusal
+    assert "recording-line_blood.tsv: contradicts the tubes" in blood.refusal
     true = np.interp(TUBES, PLASMA.time, PLASMA.activity)
     np.testing.assert_allclose(blood.samples.activity, true, rtol=0.02)
+
+
+def test_the_advice_on_a_pump_that_stopped_works(read):
+    assert_right(read(tubes(), lambda time: np.where(time < 110, whole(time), np.nan)))
 
 
 @pytest.mark.parametrize("row", range(3))

@@ -115,7 +115,7 @@ class Recordings(Tables):
     ) -> None:
         super().__init__(tables, acquisition, findings)
         self.curve, self._last_sample = curve, self.end
-        self._contradiction: NoResultError | None = None
+        self._contradiction: BadInputError | None = None
         self.continuous = np.concatenate([table.continuous for table in tables])
         self.dispersion = max(table.correct_dispersion(dispersion) for table in tables)
         if dispersion and not self.dispersion:
@@ -243,7 +243,8 @@ class Recordings(Tables):
         try:
             factor, until = autosampler.calibrate(Samples(*np.array(counts)[:, kept]), tubes)
         except NoResultError as error:
-            self._contradiction = error
+            path = next(table.path for table in self.tables if table.continuous.any())
+            self._contradiction = BadInputError(path, error.sentence, error.mend)
             return np.where(by_machine, np.nan, counted)
         counted[:, by_machine] /= factor
         if abs(np.log(factor)) > limits.AUTOSAMPLER_AGREES:

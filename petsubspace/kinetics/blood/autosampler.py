@@ -59,7 +59,7 @@ def calibrate(counts: Samples, tubes: Samples) -> tuple[float, float]:
     if len(agreeing) and 2 * len(agreeing) > agreeing[-1]:  # at least half of those up to the last
         return 1.0, float(time[agreeing[-1]])
     raise NoResultError(
-        f"has an autosampler that contradicts the tubes: it reads {np.exp(ratio[0]):.2g} times "
+        f"contradicts the tubes: the autosampler reads {np.exp(ratio[0]):.2g} times "
         f"their activity at {time[0]:.0f} s, and {np.exp(ratio[-1]):.2g} at {time[-1]:.0f} s.",
         "Check its unit and decay correction, and write n/a for its counts from when the pump "
         "stopped. If a tube is at fault, name it in --exclude-samples.",
