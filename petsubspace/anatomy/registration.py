@@ -54,14 +54,14 @@ class Registration:
         found = []
         if self.quality < limits.WEAK_REGISTRATION_QUALITY:
             found.append(
-                f"The scan shows little of the brain's anatomy (registration quality "
+                f"The image shows little of the brain's anatomy (registration quality "
                 f"{self.quality:.2f}), so the template was placed mostly by the head's outline. "
-                "Small regions may be several millimetres off."
+                "Small regions may be several millimetres off. Use large ones, or give a sharp T1w."
             )
         if (coverage := self.settings["BrainCoverage"]) < limits.WHOLE_BRAIN_COVERAGE:
             found.append(
                 f"The field of view holds {coverage:.0%} of the brain. The mask, and a region at "
-                "its edge, stand for the part that was seen."
+                "its edge, stand for the part that was seen. Use regions that are in full view."
             )
         return found
 

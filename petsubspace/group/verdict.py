@@ -21,13 +21,15 @@ from petsubspace.kinetics.models.registry import MODELS, above_zero, estimates_i
 from petsubspace.kinetics.quality import limits
 
 _LIMIT = limits.LARGEST_RELIABLE_ERROR
+_ONE_WINDOW = "Compare only scans with one window after the injection."
+_ONE_END = "Scan for longer, or compare only scans that are fitted to one --t-end."
 _LESS_NOISE = "Pool small regions with --regions, or choose a model with fewer parameters."
 # What can be done about a large error with the estimated input, by the outcome's scale.
 _LESS_ERROR = {
     "absolute": "For one scan's absolute values, draw an arterial line. Without one, compare "
     "groups, or use the relative values.",
     "dose": "The plasma per dose differs that much between people, so compare only groups.",
-    "reference": "The reference models need no estimated input: use --models refLogan.",
+    "reference": "Report refLogan's BP_ND instead, which needs no estimated input.",
     "brain": "If the tracer has a reference region, name it with --ref-region. Otherwise draw an "
     "arterial line, or learn an --input-model from a few.",
 }
@@ -186,10 +188,8 @@ def _failed_checks(outcome: Outcome, figures: Verdict) -> Iterator[str]:
         mend = _LESS_ERROR[outcome.scale] if estimates_input(outcome.model) else _LESS_NOISE
         yield f"The error is over {_LIMIT:.0%}. {mend}"
     if (figures["ChangeIfShorter"] or 0) > _LIMIT:
-        yield (
-            f"The values have not settled: a shorter scan changes them by over {_LIMIT:.0%}. Scan "
-            "for longer, or compare only scans that are fitted to one --t-end."
-        )
+        mend = _ONE_WINDOW if measures.is_static(outcome.model) else _ONE_END
+        yield f"The values have not settled: a shorter scan differs by over {_LIMIT:.0%}. {mend}"
 
 
 def _checks_not_made(outcome: Outcome, figures: Verdict, result: Result) -> list[str]:
@@ -198,10 +198,7 @@ def _checks_not_made(outcome: Outcome, figures: Verdict, result: Result) -> list
     if outcome.table is None:
         return ["Maps alone cannot be checked. Give labels with -d, for regional values."]
     if measures.is_static(outcome.model):
-        return [
-            "The scan cannot show how the uptake depends on time. Compare only scans with one "
-            "window after the injection."
-        ]
+        return [f"The scan cannot show how the uptake depends on time. {_ONE_WINDOW}"]
     if result.record.get("FormatVersion") == 1:
         return ["The release that made it did not check it. Run the participant level again."]
     return [

@@ -88,7 +88,7 @@ class EstimateInput(Stage):
             writer.methods.append(estimate.description)
             shown = None if estimate.seen_by_model else blood
             writer.figure("input", curve_figures.estimated_input(estimate, used.timing, shown))
-        elif estimate.plasma_logs is not None:  # its doubts are about Ki, which has no verdict
+        elif estimate.plasma_logs is not None:  # its doubts are about Ki
             writer.warn(*estimate.reasons[len(evidence.volume_faults) :])
         return outputs
 

@@ -117,7 +117,8 @@ class PlaceLabels(Stage):
         except (BadInputError, NoResultError) as error:
             writer.withhold("No regional results.", error)
             return {}
-        writer.warn(*placed.warnings)
+        for sentence in placed.warnings:
+            writer.withhold(sentence)
         if self.inputs.in_template:
             writer.choices.update(self.choices_of("from_template"))
             writer.methods.append("Labels in template space were warped to the PET's grid.")

@@ -40,6 +40,8 @@ from petsubspace.reports import fit_figures, image_figures
 from petsubspace.reports.fit_figures import stability_figure
 from petsubspace.settings import OPTIONS, TEMPLATE, choices
 
+_PREFER_ANOTHER = "Prefer a model that is fitted without being asked for."
+
 
 class _Inputs(KineticInputs):
     estimate = File(exists=True, desc="from EstimateInput")
@@ -207,7 +209,7 @@ def _checked(
             continue
         if objection:
             sentence = f"{model.name} was fitted as asked. {objection}"
-            writer.findings.append(Finding("warning", model.name, sentence))
+            writer.findings.append(Finding("warning", model.name, sentence, _PREFER_ANOTHER))
         sources[model] = source
         for sentence in source.omissions:
             writer.withhold(sentence, scope=model.name)

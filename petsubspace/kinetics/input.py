@@ -166,7 +166,7 @@ def estimate_from(
         if estimator == "published":
             integrals[0] = published_integral(curves, timing, first, volumes, voxels)
             shape = "measured"
-            doubts.append("The published estimator can err widely on real scans without a sign.")
+            doubts.append("The published estimator can err widely unseen. Use --estimator robust.")
         estimate = judge(
             curves,
             timing,

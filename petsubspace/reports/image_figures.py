@@ -99,7 +99,7 @@ def overlay(petref: Floats, template: Template, quality: float, sides_known: boo
     brain, planes = t1w > 0, Planes.through_head(t1w > 0, grid)
     kinds = tissue_of(labels)
     outlines = [(brain, ORANGE), (np.isin(kinds, _NUCLEI), SKY), (kinds == Tissue.VENTRICLE, GREEN)]
-    shown = {f"PET in template space (quality {quality:.2f})": petref, "Template": t1w}
+    shown = {f"PET in template space (registration quality {quality:.2f})": petref, "Template": t1w}
     return montage(
         [row(title, planes, image, greys(image, brain), outlines) for title, image in shown.items()]
     )

@@ -50,7 +50,7 @@ def cited_in(methods: str) -> list[str]:
 
 
 _SENTENCE_END = re.compile(r"(?<=[.])\s+(?=[A-Z])")
-_FIGURE = re.compile(r"((?<![\w.])-?\d+(?:\.\d+)?(?!\w|\.\d))")
+_FIGURE = re.compile(r"((?<![\w.])[-+]?\d+(?:\.\d+)?(?!\w|\.\d))")
 
 
 def shared_methods(scans: Sequence[Sequence[str]]) -> str:
@@ -58,6 +58,8 @@ def shared_methods(scans: Sequence[Sequence[str]]) -> str:
 
     >>> shared_methods([["From 5 min on. Blood was used."], ["From 8 min on."]])
     'From [5, 8] min on. Blood was used (1 of 2 scans).'
+    >>> shared_methods([["A delay of +3 s."], ["A delay of -1 s."]])
+    'A delay of [-1, +3] s.'
     """
     alike = defaultdict[tuple[str, ...], list[list[str]]](list)
     for methods in scans:

@@ -24,7 +24,7 @@ _MODELS = {
 }
 # What a verdict cannot cover, by what a measure is relative to.
 _CAVEATS = {
-    "absolute": "An error in the blood's calibration or parent fraction would not show here.",
+    "absolute": "A bias in the blood's calibration or parent fraction would not show here.",
     "reference": "Values are relative to the reference region. Specific binding in that region "
     "lowers them, and would not show here.",
     "dose": "Values can be compared between scans only if the plasma's area per dose and body "

@@ -38,7 +38,7 @@ def test_columns_about_frames_and_remarks_are_no_regions(study):
     edit_tsv(path, lambda rows: rows.assign(frame_mid=1, Weights=1, **remarks))
     table = read(study)
     assert table.parcellation.names == find(study).names == (*TISSUES, "reference")
-    first, second = (str(each) for each in table.findings if each.kind == "warning")
+    first, second = (str(each) for each in table.findings if each.kind == "withheld")
     assert ["'QC'" in first, "'note'" in second] == [True, True]
 
 

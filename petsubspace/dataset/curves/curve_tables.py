@@ -60,7 +60,7 @@ def read_curve_table(
     findings = _match_frames(columns, acquisition, table)
     for name in columns.remarks:
         sentence = f"The column {name!r} of {table.name} holds text, and was left out."
-        findings.append(Finding("warning", "regions", sentence))
+        findings.append(Finding("withheld", "regions", sentence))
     volumes, indices = _read_morph(morph, columns.names)
     if 0 < (unlisted := np.isnan(volumes).sum()) < len(volumes):
         sentence = f"{unlisted} region(s) have no volume, and no weight in the estimate."

@@ -320,7 +320,7 @@ class InputModel:
         if scan.end > limits.LONGEST_REACH_OF_LINES * end:
             doubts.append(
                 f"The scan lasts {scan.end / 60:.0f} min, and the input model's arterial lines "
-                f"only {end / 60:.0f} min."
+                f"only {end / 60:.0f} min. Learn it from longer lines, or use --t-end {end:.0f}s."
             )
         return doubts
 
