@@ -24,9 +24,11 @@ from petsubspace.motion.sample_grid import SampleGrid
 # A pose's true variance over the computed one, which takes the other frames as exact.
 _VARIANCE_FACTOR = 2.0
 
+# mm. The SD of each parameter's bias in a frame that shares no edge with the typical one.
+_MISFIT = 0.6
+
 _REACH = 15.0  # mm; the SD of the Gaussian over which neighbouring blocks share their evidence
 _USUAL_LAG = 0.2  # the prior SD of a lag, which decides where the head hardly moved
-_TOLERATED_LAG = 0.06  # a block with this lag counts by half
 # mm. A change of contrast looks like shifts of half a millimetre. On a path not much longer,
 # they would pass for lags, and leaving out those blocks would make a still head drift.
 _SHORT_PATH = 2.0
@@ -37,14 +39,16 @@ class Solution(NamedTuple):
 
     Attributes:
         steps: (frames, 6), in the grid's scaled parameters.
-        errors: As in `groupwise.Alignment`.
-        information: Each parameter's inverse covariance between frames, (6, frames, frames).
+        errors: A frame's standard errors in mm, were the other frames exact, (frames, 6).
+        covariance: Of each shift, and of each rotation, between frames, (2, frames, frames).
+        misfit: The covariance (frames, frames) that the model's misfit adds to each parameter.
         inflation: How many times the steps' variance exceeds what independent noise would give.
     """
 
     steps: Floats
     errors: Floats
-    information: Floats
+    covariance: Floats
+    misfit: Floats
     inflation: float
 
 
@@ -115,14 +119,15 @@ class Equations:
         nominal = np.linalg.inv(hessian[own, :, own])
         influence = np.einsum("tij,btj->bti", nominal, scores - scores.mean(0))
         errors = np.sqrt((influence**2).sum(0)) + 1e-6
-        # Information is pooled over the three shifts, and over the three rotations, so that it
-        # does not depend on how the head is tilted.
+        # The covariance is pooled over the three shifts, and over the three rotations, so that
+        # it does not depend on how the head is tilted.
         coupling = np.einsum("tisi->its", hessian).reshape(2, 3, count, count).sum(1)
         variance = _VARIANCE_FACTOR * (errors.T**2).reshape(2, 3, count).mean(1)
         scale = np.sqrt(np.einsum("itt->it", coupling) * variance)
-        information = np.repeat(coupling / scale[:, :, None] / scale[:, None], 3, axis=0)
+        covariance = np.linalg.inv(coupling / scale[:, :, None] / scale[:, None])
         inflation = float(np.median(errors**2 / np.einsum("tii->ti", nominal)))
-        return Solution(steps.reshape(count, 6), errors, information, inflation)
+        misfit = _misfit(curves @ np.einsum("kili->kl", gram) @ curves.T, 1 / variance.sum(0))
+        return Solution(steps.reshape(count, 6), errors, covariance, misfit, inflation)
 
     def response(self, path: Floats) -> Floats:
         """How the scores change if the frames step along ``path`` (frames, 6)."""
@@ -132,11 +137,29 @@ class Equations:
         return np.einsum("btki,tk->bti", by_term, curves)
 
 
-def block_weights(equations: Equations, solution: Solution, path: Floats, places: Floats) -> Floats:
-    """Weight each block, from 1 if it followed the head to near 0 if it stayed behind.
+def _misfit(products: Floats, precision: Floats) -> Floats:
+    """Model the bias of frames whose edges are unlike the typical frame's, as a covariance.
 
-    A block's lag is the share of the head's whole path that it did not travel. It is estimated from
-    all frames together, so it shows long before any one frame looks wrong there.
+    In the first pass the vessels outshine the tissue. Those frames fit each other, but little ties
+    them to the rest, and a sinus beside the cortex looks like a shift in every block along it. So
+    the blocks' scatter does not show this error. Frames that look alike share it.
+
+    Args:
+        products: Between the predicted frames' derivatives, (frames, frames).
+        precision: Of each frame's pose, (frames,), by which it counts in the typical frame.
+    """
+    size = np.sqrt(np.diag(products) + 1e-12 * products.max())
+    likeness = products / np.outer(size, size)
+    to_typical = likeness @ precision / np.sqrt(precision @ likeness @ precision)
+    # The cube spares ordinary changes of contrast, whose slow course would be taken from a drift.
+    bias = _MISFIT * (1 - to_typical) ** 3
+    return np.outer(bias, bias) * likeness
+
+
+def block_lags(equations: Equations, solution: Solution, path: Floats, places: Floats) -> Floats:
+    """Find each block's lag (blocks,): the share of the head's whole path that it did not travel.
+
+    It is estimated from all frames together, so it shows long before any one frame looks wrong.
 
     Args:
         equations: Of the frames at their present poses.
@@ -150,6 +173,4 @@ def block_weights(equations: Equations, solution: Solution, path: Floats, places
     near = np.exp(-cdist(places, places, "sqeuclidean") / (2 * _REACH**2))
     lag = near @ gradient / (near @ response @ path.ravel() + solution.inflation / _USUAL_LAG**2)
     squared_length = (path**2).sum(1).mean()
-    lag *= squared_length / (squared_length + _SHORT_PATH**2)
-    # The sign is ignored: a change of contrast gives lags of both signs, which must still cancel.
-    return 1 / (1 + (lag / _TOLERATED_LAG) ** 2)
+    return lag * squared_length / (squared_length + _SHORT_PATH**2)

@@ -12,7 +12,7 @@ import numpy as np
 
 from petsubspace.arrays import Bools, Floats, Ints
 from petsubspace.motion.band import FilteredFrames
-from petsubspace.motion.equations import Equations, block_weights
+from petsubspace.motion.equations import Equations, block_lags
 from petsubspace.motion.predictors.prediction import Predictor
 from petsubspace.motion.result import smooth_poses
 from petsubspace.motion.sample_grid import SampleGrid
@@ -22,13 +22,12 @@ MOST_ROUNDS = 20
 # The rough start is about four times less precise than the model's poses. So the first round takes
 # their variance as this many times larger, and each further round halves their error.
 _FIRST_DOUBT = 16.0
-_LONGEST_STEP = 2.0  # mm; the linear model of the images holds no further
+_TOLERATED_LAG = 0.06  # a block with this lag counts by half
 _SETTLED = 0.02  # mm; a shorter step is negligible
 # So is a step below this share of the frame's standard error, times the root of the number of
 # frames. The more frames there are, the more of them the smoothing in time averages over.
 _SETTLED_SHARE = 0.06
 _UNSETTLED = 3.0  # a frame whose step is so many times a negligible one has not converged
-_MOST_STRETCH = 2.0  # times the proposed step
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +38,7 @@ class Alignment:
 
     Attributes:
         transforms: From the reference space to each frame, (frames, 4, 4).
-        errors: A frame's standard errors in mm, were the other frames exact, (frames, 6).
+        errors: Each frame's standard errors in mm, from noise, misfit and lag, (frames, 6).
         converged: Whether each pose had stopped changing, (frames,).
         rounds: How often the model was fitted.
     """
@@ -70,37 +69,37 @@ def align_to_model(
     """
     places = np.array([grid.points[block].mean(0) for block in grid.blocks])
     weights: Floats = np.ones(len(places))
-    steps: Floats = np.zeros((len(frames), 6))
-    earlier = steps
     for rounds in range(1, MOST_ROUNDS + 1):
         values, seen = frames.sample_all(transforms, grid)
         model = predictor.predict(values, seen, grid)
         equations = Equations.of(model, values, seen, grid)
         del values, seen
         solution = equations.solve(weights)
+        path = _path(transforms, solution.errors, frames.runs, grid)
+        lags = block_lags(equations, solution, path, places)
         if predictor.robust:
-            path = _path(transforms, solution.errors, frames.runs, grid)
-            weights = block_weights(equations, solution, path, places)
+            # A change of contrast gives lags of both signs, which must still cancel.
+            weights = 1 / (1 + (lags / _TOLERATED_LAG) ** 2)
             solution = equations.solve(weights)
-        proposed, errors, information, _ = solution
+        steps, errors, covariance, misfit, _ = solution
         doubt = max(_FIRST_DOUBT / 4 ** (rounds - 1), 1)
         if times is not None:
-            poses = grid.parameters(grid.compose(transforms, proposed))
-            pooled = smooth_poses(poses, information / doubt, times, frames.runs)
-            proposed = grid.parameters(np.linalg.inv(transforms) @ grid.compose(np.eye(4), pooled))
+            poses = grid.parameters(grid.compose(transforms, steps))
+            pooled = smooth_poses(poses, doubt * covariance + misfit, times, frames.runs)
+            steps = grid.parameters(np.linalg.inv(transforms) @ grid.compose(np.eye(4), pooled))
         # What all frames share would only move the reference space.
-        proposed = proposed - np.average(proposed, axis=0, weights=1 / (errors**2).sum(1))
-        steps = proposed if rounds == 1 else _rescaled(proposed, earlier, steps)
-        earlier = proposed
+        steps = steps - np.average(steps, axis=0, weights=1 / (errors**2).sum(1))
         transforms = grid.compose(transforms, steps)
         share = _SETTLED_SHARE * np.sqrt(len(frames))
         negligible = np.maximum(_SETTLED, share * np.linalg.norm(errors, axis=1))
-        sizes = np.linalg.norm(proposed, axis=1) / negligible
+        sizes = np.linalg.norm(steps, axis=1) / negligible
         converged = sizes < _UNSETTLED
         progress(f"round {rounds}: {converged.sum()} of {len(frames)} frames have settled")
         if doubt == 1 and np.mean(sizes**2) < 1:
             break
-    return Alignment(transforms, errors, converged, rounds)
+    # Where the parts of the head disagree on how far it went, the whole is in doubt by as much.
+    variance = errors**2 + np.diag(misfit)[:, None] + np.mean(lags**2) * path**2
+    return Alignment(transforms, np.sqrt(variance), converged, rounds)
 
 
 def relative_residuals(
@@ -136,16 +135,3 @@ def _path(transforms: Floats, errors: Floats, runs: Ints, grid: SampleGrid) -> F
     path = grid.parameters(np.linalg.inv(transforms[np.searchsorted(runs, runs)]) @ transforms)
     weights = (runs[:, None] == runs) / (errors**2).sum(1)
     return path - weights @ path / weights.sum(1, keepdims=True)
-
-
-def _rescaled(proposed: Floats, earlier: Floats, taken: Floats) -> Floats:
-    """Adapt the length of each frame's step, by a secant estimate of the cost's curvature.
-
-    The estimate compares this round's ``proposed`` steps with the ``earlier`` ones, after the steps
-    that were ``taken``. Noise in the maps makes the steps of a faint frame too short, and far from
-    the optimum they can be too long.
-    """
-    size = (taken**2).sum(1)
-    curvature = (((earlier - proposed) * taken).sum(1) + _SETTLED**2) / (size + _SETTLED**2)
-    too_long = np.linalg.norm(proposed, axis=1) / _LONGEST_STEP
-    return proposed / np.maximum(np.maximum(curvature, too_long), 1 / _MOST_STRETCH)[:, None]

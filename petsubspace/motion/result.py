@@ -29,8 +29,8 @@ class Motion:
         parameters: Shifts (mm) and the rotation vector (rad), about the head's centre.
         displacement: Mean distance over the head (mm) from where it lay early in its run.
         step: The same from where it lay in the frame before, and 0 for the first of a run.
-        standard_error: How far noise alone may have put the head (mm), before any pooling of
-            neighbours. NaN for a borrowed frame, or a method without a model.
+        standard_error: How far the frame's own evidence may misplace the head (mm), before any
+            pooling of neighbours. NaN for a borrowed frame, or a method without a model.
         residual_before: RMS difference between the unmoved frame and the model's prediction,
             over the frame's own RMS. NaN as above.
         residual_after: The same for the aligned frame.
@@ -81,7 +81,7 @@ def median_pose(poses: Floats, weights: Floats) -> Floats:
     return middle
 
 
-def smooth_poses(poses: Floats, information: Floats, times: Floats, runs: Ints) -> Floats:
+def smooth_poses(poses: Floats, covariance: Floats, times: Floats, runs: Ints) -> Floats:
     """Smooth the poses in time, each as far as its uncertainty allows.
 
     The model is a random walk around a steady drift. Its steps follow Student's t, on a scale that
@@ -91,17 +91,18 @@ def smooth_poses(poses: Floats, information: Floats, times: Floats, runs: Ints) 
 
     Args:
         poses: Scaled parameters (frames, 6), in mm.
-        information: Each parameter's inverse covariance, (6, frames, frames).
+        covariance: Of each shift, and of each rotation, between frames, (2, frames, frames).
         times: The frames' middles (frames,), in seconds.
         runs: The run (frames,) of each frame. A step from one run to the next is free.
     """
-    evidence = information @ poses.T[..., None]
+    information = np.linalg.inv(covariance)
+    evidence = information @ poses.T.reshape(2, 3, -1).mT
     step = np.diff(np.eye(len(poses)), axis=0)[np.diff(runs) == 0]
     if not len(step):
         return poses
     elapsed = step @ times / np.ptp(times)
     span = elapsed / np.median(elapsed)
-    noise = (1 / np.einsum("itt->it", information)).sum(0)
+    noise = 3 * (1 / np.einsum("itt->it", information)).sum(0)
     squares = (((step @ poses) ** 2).sum(1) + np.abs(step) @ noise) / span
     scale = np.median(squares) / 6
     for _ in range(_ITERATIONS):
@@ -110,8 +111,8 @@ def smooth_poses(poses: Floats, information: Floats, times: Floats, runs: Ints) 
         precision = weights / (scale * span)
         drift = (precision * elapsed) @ step / (precision @ elapsed**2 + _USUAL_DRIFT**-2)
         detrended = step - np.outer(elapsed, drift)
-        covariance = np.linalg.inv(information + step.T @ (detrended * precision[:, None]))
-        path = (covariance @ evidence)[..., 0].T
-        variance = (detrended @ covariance.sum(0) * detrended).sum(1)
+        posterior = np.linalg.inv(information + step.T @ (detrended * precision[:, None]))
+        path = np.hstack(posterior @ evidence)
+        variance = 3 * (detrended @ posterior.sum(0) * detrended).sum(1)
         squares = (((detrended @ path) ** 2).sum(1) + variance) / span
     return path

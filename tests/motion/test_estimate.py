@@ -85,6 +85,25 @@ def test_a_change_of_contrast_is_not_read_as_motion(displacement_time):
     assert motion.displacement.max() < 0.5
 
 
+@pytest.mark.parametrize("method", ["low-rank", "basis-pursuit"])
+def test_a_faint_first_pass_stays_with_its_neighbours(method):
+    timing = FrameTiming.from_durations([20, 20, 20, 60, 120, 300, 600, 900, 1200, 1200], 1221.8)
+    scan = simulate_scan(timing, seed=3, subject=7)
+    assert estimate(scan, method=method, pool=False).step[1] > 1.5
+    motion = estimate(scan, method=method)
+    assert motion.estimated[0]
+    assert motion.step[1] < 0.5 < motion.standard_error[0]
+
+
+def test_a_noisy_scan_is_compared_by_coarser_detail_and_keeps_its_jump(found):
+    jump = np.outer(np.arange(10) >= 7, [3, -2, 3, *np.radians([2, 0, -2])])
+    scan = simulate_scan(TIMING, motion=rigid.from_parameters(jump, [0, 0, 0]), noise=1.0)
+    motion = estimate(scan)
+    assert motion.settings["BackgroundFWHM"] > 2 * found.settings["BackgroundFWHM"]
+    assert errors(scan, motion).max() < 1.2
+    assert not (errors(scan, motion) > 3 * motion.standard_error[1:]).any()
+
+
 def test_threads_change_nothing(scan, found):
     np.testing.assert_array_equal(estimate(scan, threads=3).transforms, found.transforms)
 
@@ -224,7 +243,10 @@ def test_a_part_that_stays_behind_does_not_hold_the_head_back():
     moving = simulate_scan(TIMING, motion=rigid.from_parameters(slide, [0, 0, 0]))
     series, front_and_low = moving.series.copy("F"), np.s_[:, 28:, :17]
     series[front_and_low] = simulate_scan(TIMING).series[front_and_low]
-    assert errors(moving, estimate_motion(series, moving.affine, TIMING)).max() < 0.7
+    motion = estimate_motion(series, moving.affine, TIMING)
+    assert errors(moving, motion).max() < 0.7
+    # The parts disagree on how far the head went, and the last frame's stated error says so.
+    assert motion.standard_error[-1] > 2 * estimate(moving).standard_error[-1]
 
 
 def test_rounding_and_an_invalid_edge_of_the_grid_hardly_move_the_result(scan, found):

@@ -20,7 +20,7 @@ _CONFOUNDS = {
     "hmc_status": column("Whether the transform was estimated, or borrowed from a neighbour"),
     "displacement": column("Mean distance of the head from its early position", "mm"),
     "hmc_converged": column("1 if the frame's transform had settled by the last round"),
-    "hmc_standard_error": column("Noise of the frame's position; it leaves out bias", "mm"),
+    "hmc_standard_error": column("Error of the position that the frame itself gives", "mm"),
     "residual_before": column("Relative difference from the model's prediction, uncorrected"),
     "residual_after": column("Relative difference from the model's prediction, corrected"),
     "within_frame_risk": column("1 if the head probably moved enough within the frame to blur it"),
