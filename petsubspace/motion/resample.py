@@ -9,13 +9,14 @@ from threadpoolctl import threadpool_limits
 
 from petsubspace.arrays import Bools, Floats
 from petsubspace.imaging import interpolation
-from petsubspace.imaging.smoothing import transform_axes
 from petsubspace.kinetics.timing import FrameTiming
 from petsubspace.motion.raw_frames import RawFrames, Run, map_frames
 
 # A frame in progress takes about three times its own size; all of them together take at most this.
 _WORKSPACE_BYTES = 500e6
 _NEIGHBOURHOOD = 5  # voxels across, which covers the support of a cubic spline
+_PREFILTER_REACH = 12  # voxels; further off, the prefilter's weights are below float32's precision
+_PLANES = 32  # that are prefiltered in one product
 
 
 def resample_series(
@@ -113,9 +114,18 @@ def fill_invalid(frame: Floats, invalid: Bools) -> Floats:
 
 def _coefficients(frame: Floats) -> Floats:
     """Padded spline coefficients, for an image that is mirrored at its outer faces."""
-    # Transposed, the frame is in C order. Three products beat scipy's recursion along each line.
+    # Transposed, the frame is in C order. Products beat scipy's recursion along each line.
     stored = np.ascontiguousarray(frame.T, np.float32)
-    return transform_axes(stored, [_prefilter(size) for size in stored.shape]).T
+    for _ in range(3):  # each pass filters the first axis, and makes it the last
+        matrix, lines = _prefilter(len(stored)), stored.reshape(len(stored), -1).T
+        filtered = np.empty((len(lines), len(matrix)), np.float32)
+        # Leaving out the matrix's zeros halves the time for a frame of 200 x 200 x 136 voxels.
+        for first in range(0, len(matrix), _PLANES):
+            planes, start = slice(first, first + _PLANES), first - interpolation.PAD
+            near = slice(max(start - _PREFILTER_REACH, 0), start + _PLANES + _PREFILTER_REACH)
+            np.matmul(lines[:, near], matrix[planes, near].T, out=filtered[:, planes])
+        stored = filtered.reshape(*stored.shape[1:], -1)
+    return stored.T
 
 
 @cache

@@ -112,7 +112,7 @@ def smooth_poses(poses: Floats, covariance: Floats, times: Floats, runs: Ints) -
         drift = (precision * elapsed) @ step / (precision @ elapsed**2 + _USUAL_DRIFT**-2)
         detrended = step - np.outer(elapsed, drift)
         posterior = np.linalg.inv(information + step.T @ (detrended * precision[:, None]))
-        path = np.hstack(posterior @ evidence)
+        path = (posterior @ evidence).mT.reshape(6, -1).T
         variance = 3 * (detrended @ posterior.sum(0) * detrended).sum(1)
         squares = (((detrended @ path) ** 2).sum(1) + variance) / span
     return path
