@@ -41,6 +41,34 @@ def padding(image: Floats) -> Bools:
     return found
 
 
+def missing_part(image: Floats, brain: Bools) -> Bools:
+    """Find where a brain lies in the zeros around an image, as after a mask that cut into it.
+
+    Only the labels can tell such a cut, of any shape, from the brain's own edge. If the image was
+    smoothed afterwards, it fades towards the zeros, and the cut lay where it reaches half its level.
+
+    Args:
+        image: (x, y, z), in any unit.
+        brain: Where the labels put brain tissue, (x, y, z).
+
+    Returns:
+        The zeros and their fading rim, (x, y, z).
+    """
+    # Few counts leave zeros too, but scattered ones.
+    zero = ndimage.maximum_filter(ndimage.minimum_filter(image == 0, 3), 3)
+    if not (ndimage.maximum_filter(zero, 3) & brain).any():
+        return np.zeros_like(brain)
+    depth = np.ceil(ndimage.distance_transform_edt(ndimage.binary_fill_holes(~zero))).astype(int)
+    known = brain & np.isfinite(image) & (depth > 0)
+    if not known.any():
+        return depth == 0
+    layers = np.unique(depth[known])
+    levels = ndimage.median(image[known], depth[known], layers)
+    typical = np.median(image[known])
+    fades = levels[0] < THRESHOLD * typical
+    return depth < (layers[np.argmax(levels > typical / 2)] if fades else 1)
+
+
 def region_coverage(labels: Ints, seen: Bools, indices: Sequence[int], volumes: Floats) -> Floats:
     """Compute the share of each region that lies in the field of view.
 

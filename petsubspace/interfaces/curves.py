@@ -3,15 +3,16 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from nipype.interfaces.base import File, InputMultiObject, traits
 
-from petsubspace.anatomy.composites import ASKED_AS, DRAWN_IN, PONS, structure_of
-from petsubspace.anatomy.field_of_view import region_coverage
-from petsubspace.anatomy.parcellation import Parcellation
+from petsubspace.anatomy.composites import ASKED_AS, DRAWN_IN, PONS, Composites, structure_of
+from petsubspace.anatomy.field_of_view import missing_part, region_coverage
+from petsubspace.anatomy.parcellation import Parcellation, is_brain
 from petsubspace.arrays import Bools, Floats, Ints
 from petsubspace.dataset import names
 from petsubspace.dataset.curves.curve_tables import import_regions
@@ -71,20 +72,34 @@ class ExtractCurves(Stage):
         seen = known.mean(1) >= LEAST_SEEN_OF_BRAIN * known.mean(1).max()
         in_view, labelled = np.zeros(labels.shape, bool), tuple(map(int, indices))
         in_view[inside] = known[seen].mean(0) >= MIN_SEEN_FRAMES
+        brain = np.isin(labels, indices[list(map(is_brain, table["name"]))])
+        missing = missing_part(only_frames(series, seen).sum(-1), brain) & brain
+        in_view &= ~missing
         coverage = region_coverage(labels, in_view, labelled, volumes)
         parcellation = Parcellation(seg, tuple(table["name"]), labelled, volumes, coverage=coverage)
         used = seen & self.frames().usable if self.given("frames") else seen
-        means = partial(_label_means, series, seen, used)
+        means = partial(_label_means, series, seen, used, missing)
         regions = Regions(parcellation, means(labels, labelled))
         regions, masks = _add_reference_regions(self, writer, regions, labels, in_view, means)
-        found, least = regions.parcellation, limits.LEAST_REGION_COVERAGE
-        is_cut = (np.asarray(found.coverage) < least) & (found.sizes > 0)
-        _withhold(writer, regions, is_cut, f"of which the scan saw under {least:.0%}")
         if "deficit" in table:
             is_off = numbers(table, "deficit", morph) > limits.MOST_REGION_DEFICIT
             why = "that are much darker than the atlas expects, and may lie in fluid"
             _withhold(writer, regions, is_off, why)
+        found, least = regions.parcellation, limits.LEAST_REGION_COVERAGE
+        is_cut = (np.asarray(found.coverage) < least) & (found.sizes > 0)
+        cut_composites = _cut_composites(regions, is_cut, self.composites())
+        _withhold(writer, regions, is_cut, f"of which the scan saw under {least:.0%}")
+        regions = replace(regions, cut_composites=cut_composites)
         return write_tables(self, writer, regions) | {"references": masks}
+
+
+def _cut_composites(regions: Regions, is_cut: Bools, composites: Composites) -> dict[str, Floats]:
+    """Average what the scan saw of each composite that has a cut label, if it saw enough."""
+    labels = regions.parcellation
+    cut = {name: own for name, own in composites.items() if is_cut[labels.rows(own)].any()}
+    seen = Regions(replace(labels, volumes=labels.sizes * labels.coverage), regions.curves)
+    enough = np.asarray(labels.merged(cut).coverage) >= limits.LEAST_REGION_COVERAGE
+    return dict(compress(zip(cut, seen.merged(cut).curves, strict=True), enough))
 
 
 def _withhold(writer: Writer, regions: Regions, which: Bools, why: str) -> None:
@@ -98,8 +113,9 @@ def _withhold(writer: Writer, regions: Regions, which: Bools, why: str) -> None:
 
 
 def _label_means(
-    series: Floats, seen: Bools, used: Bools, labels: Ints, indices: Sequence[int]
+    series: Floats, seen: Bools, used: Bools, missing: Bools, labels: Ints, indices: Sequence[int]
 ) -> Floats:
+    labels = np.where(missing, 0, labels)
     curves = np.full((len(indices), len(seen)), np.nan)
     curves[:, seen] = region_curves(only_frames(series, seen), labels, indices)
     # A region that left the field of view only in frames that no fit uses is not lost.
@@ -210,6 +226,11 @@ def write_tables(stage: Stage, writer: Writer, regions: Regions) -> dict[str, An
             )
     write = partial(write_curves, writer, acquisition=acquisition, kilograms=stage.dose().kilograms)
     return {
-        output: write(f"seg-{table.parcellation.seg}_tacs", table.parcellation, table.curves)
+        output: write(
+            f"seg-{table.parcellation.seg}_tacs",
+            table.parcellation,
+            table.curves,
+            cut_composites=table.cut_composites,
+        )
         for output, table in tables.items()
     }

@@ -8,6 +8,7 @@ import numpy as np
 from nipype.interfaces.base import File, traits
 from scipy import ndimage
 
+from petsubspace.anatomy.field_of_view import missing_part
 from petsubspace.anatomy.labelling import place_atlas, whole_volumes
 from petsubspace.anatomy.parcellation import Parcellation
 from petsubspace.anatomy.registration import Registration, register_to_template
@@ -131,6 +132,7 @@ def _mask(
 ) -> dict[str, Path]:
     if anatomy:
         mask = anatomy.mask & seen_enough(series, timing)
+        mask &= ~missing_part(petref, anatomy.labels > 0)
         about, method = "The brain with its ventricles and sulci", anatomy.mask_method
     else:
         try:

@@ -95,7 +95,9 @@ def read_regions(table: Path, acquisition: Acquisition) -> Regions:
     # The acquisition may describe the series, which another tool left uncorrected.
     if _sidecar(table).get("ImageDecayCorrected"):
         acquisition = replace(acquisition, decay_corrected=True)
-    return read_curve_table(table, acquisition, morph if morph.exists() else None)
+    regions = read_curve_table(table, acquisition, morph if morph.exists() else None)
+    cut = _sidecar(table).get("CutComposites", {})
+    return replace(regions, cut_composites={name: np.array(cut[name], float) for name in cut})
 
 
 def import_regions(

@@ -1,8 +1,8 @@
 """A parcellation with its curves, and the curves of composite regions."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -24,6 +24,8 @@ class Regions:
     parcellation: Parcellation
     curves: Floats
     findings: Sequence[Finding] = ()  # from reading them
+    # The curves of composites that the scan saw enough of, though not of each of their labels.
+    cut_composites: Mapping[str, Floats] = field(default_factory=dict)
 
     @property
     def brain_mean(self) -> Floats:
@@ -33,9 +35,9 @@ class Regions:
     def merged(self, composites: Composites) -> "Regions":
         """Composites, with their labels' mean curves by volume, or NaN if too few have one."""
         curves = np.full((len(composites), self.curves.shape[1]), np.nan)
-        for row, members in enumerate(composites.values()):
+        for row, (name, members) in enumerate(composites.items()):
             try:
-                curves[row] = self._weighed(members).mean_curve(self.curves, members)
+                curves[row] = self._composite(name, members)
             except NoResultError:
                 continue
         return Regions(self.parcellation.merged(composites), curves)
@@ -48,6 +50,11 @@ class Regions:
         members = [
             m for name in wanted for m in ([name] if name in labels.names else composites[name])
         ]
+        return self._composite(" ".join(wanted), members)
+
+    def _composite(self, name: str, members: Sequence[str]) -> Floats:
+        if name in self.cut_composites:
+            return self.cut_composites[name]
         return self._weighed(members).mean_curve(self.curves, members)
 
     def whole_brain(self, composites: Composites) -> Floats | None:

@@ -58,6 +58,7 @@ def write_curves(
     acquisition: Acquisition,
     uses: Iterable[str] = ("labels",),
     kilograms: float | None = None,
+    cut_composites: Mapping[str, Floats] | None = None,
 ) -> Path:
     """A table of curves. Its readers look for the volumes beside it, so those are written too."""
     morph, fields = _morph(regions), _VOLUME_FIELD
@@ -75,7 +76,8 @@ def write_curves(
         | FRAME_COLUMNS
         | {"radioactivity": about}
         | region_fields(regions)
-        | ({"Members": regions.members} if regions.members else {}),
+        | ({"Members": regions.members} if regions.members else {})
+        | ({"CutComposites": cut_composites} if cut_composites else {}),
         uses,
     )
 
