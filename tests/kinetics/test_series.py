@@ -226,3 +226,14 @@ def test_unusable_series_are_refused(scan):
     blank[..., 9] = np.nan
     with pytest.raises(ValueError, match="Frame 10 has the fewest"):
         analyse_series(blank, VOXEL, QIU_FRAMES)
+
+
+def test_the_clusters_of_a_very_noisy_scan_do_not_follow_its_noise(clean):
+    mask, timing = clean.labels > 0, clean.timing
+    noise = np.random.default_rng(0).normal(size=clean.series.shape)
+    level = clean.series[mask].mean()
+    series = clean.series + noise * np.sqrt(np.abs(clean.series) * level / timing.weights)
+    found = segment(series, VOXEL, timing, mask)
+    indices = np.arange(len(found.curves)) + 1
+    measured, true = (region_curves(s, found.labels, indices) for s in (series, clean.series))
+    assert np.abs((measured - true) @ timing.duration / (true @ timing.duration)).max() < 0.07

@@ -17,11 +17,13 @@ from petsubspace.errors import NoResultError
 from petsubspace.imaging.lattice import (
     SAMPLE_VOXELS,
     chunks,
+    extent,
     relative_size,
     thin_out,
     to_image,
     to_rows,
 )
+from petsubspace.imaging.smoothing import blur
 from petsubspace.kinetics.timing import FrameTiming
 from petsubspace.kinetics.voxels.denoise import TINY, Denoised, denoise
 from petsubspace.kinetics.voxels.label_means import region_curves
@@ -37,6 +39,8 @@ CENTRES_PER_FEATURE, OUTLYING = 3, 0.01
 # A fixed start and a few rounds make the centres follow the data smoothly. Choosing among splits,
 # or running until nothing moves, lets a few voxels at the mask's edge choose another minimum.
 ROUNDS = 10
+# The SD by which features of pure noise would be smoothed. It falls with the share of noise.
+NOISE_SMOOTHING_MM = 7.0
 
 # Scalp, sinuses and leftover motion reach about one scanner resolution into the mask.
 RIM_MM = 5.0
@@ -95,7 +99,7 @@ def segment(
     elif estimator == "robust":
         denoised = denoise(series, mask, voxel_size, timing)
         averaged = _clean_voxels(denoised, voxel_size, timing)
-        index = _kmeans_clusters(denoised, averaged)
+        index = _kmeans_clusters(denoised, averaged, voxel_size)
         description = (
             "The voxels of the brain mask were grouped into {} clusters by k-means on their "
             "denoised curves."
@@ -115,12 +119,13 @@ def segment(
     )
 
 
-def _kmeans_clusters(denoised: Denoised, typical: Bools) -> Ints:
+def _kmeans_clusters(denoised: Denoised, typical: Bools, voxel_size: Floats) -> Ints:
     """Group voxels by k-means on their denoised curves. Nothing is random.
 
     Args:
         denoised: The curves of n voxels.
         typical: (n,): those that place the centres.
+        voxel_size: (3,), in mm.
 
     Returns:
         (n,): each voxel's cluster.
@@ -129,10 +134,11 @@ def _kmeans_clusters(denoised: Denoised, typical: Bools) -> Ints:
     from sklearn.cluster import KMeans
     from sklearn.metrics import pairwise_distances_argmin
 
-    features = denoised.coefficients @ _contrast_axes(denoised, typical)
-    low, high = np.quantile(features[typical], [OUTLYING, 1 - OUTLYING], axis=0)
+    features = _features(denoised, typical, voxel_size)
+    sample = features[to_rows(thin_out(denoised.mask, SAMPLE_VOXELS), denoised.mask) & typical]
+    low, high = np.quantile(sample, [OUTLYING, 1 - OUTLYING], axis=0)
     start = np.array(list(product(*np.linspace(low, high, CENTRES_PER_FEATURE).T)))
-    found = KMeans(len(start), init=start, n_init=1, max_iter=ROUNDS, tol=0).fit(features[typical])
+    found = KMeans(len(start), init=start, n_init=1, max_iter=ROUNDS, tol=0).fit(sample)
     held = found.cluster_centers_[np.unique(found.labels_)]
     return pairwise_distances_argmin(features, held)
 
@@ -157,18 +163,25 @@ def _published_clusters(series: Floats, mask: Bools, seed: int) -> Ints:
     return np.concatenate([model.predict(series[where]) for _, where in chunks(mask)])
 
 
-def _contrast_axes(denoised: Denoised, chosen: Bools) -> Floats:
-    """Find the principal axes (components, features) on which the voxels are clustered.
+def _features(denoised: Denoised, chosen: Bools, voxel_size: Floats) -> Floats:
+    """Compute the principal components (n, features) on which the voxels are clustered.
 
-    Each is scaled so that its variance is the share of it that is signal. A small but real kinetic
-    contrast then counts as much as the large differences in level. Noise along these axes has the
-    shape of tissue curves, so sorting voxels by it does not distort the clusters' means.
+    Each is smoothed by as much as it is noisy: voxels that were sorted by their own noise would
+    bring it into the clusters' means. Each is then scaled, so that a small but real kinetic
+    contrast counts as much as the large differences in level.
     """
     variances, axes = np.linalg.eigh(np.cov(denoised.coefficients[chosen].T))
     variances, axes = np.maximum(variances[-FEATURES:], TINY), axes[:, -FEATURES:]
     noise_share = np.minimum(np.diag(axes.T @ denoised.typical_error @ axes) / variances, 0.99)
-    scales = np.sqrt((1 - noise_share) / variances)
-    return axes * scales
+    mask = denoised.mask[*map(slice, extent(denoised.mask)[0], extent(denoised.mask)[1] + 1)]
+    sigma = NOISE_SMOOTHING_MM * relative_size(mask, voxel_size) / voxel_size
+    sigma *= np.sqrt(noise_share.max())
+    weight, *sums = (
+        to_rows(blur(to_image(rows, mask, 0, np.float32), sigma), mask)
+        for rows in (np.ones(len(chosen)), *(denoised.coefficients @ axes).T)
+    )
+    features = np.transpose(sums / weight)
+    return features * np.sqrt((1 - noise_share) / np.maximum(features[chosen].var(0), TINY))
 
 
 def _clean_voxels(denoised: Denoised, voxel_size: Floats, timing: FrameTiming) -> Bools:
