@@ -107,7 +107,9 @@ def blood_from_image(
     sharp = deblur(widened[wide], working / FWHM_PER_SIGMA / voxel_size, _DEBLUR_STEPS)
     pure_blood = float(sharp[widest[wide]].mean())
     recovery = float(first_pass[widest].mean()) / pure_blood
-    scale_error = float(np.hypot(limits.SPILL_OUT_DOUBT * np.log(recovery), found.noise))
+    # The deconvolution has to undo the smoothing too, so a sharp scan is no safer for its recovery.
+    undone = np.log(pure_blood / widened[widest].mean())
+    scale_error = float(np.hypot(limits.SPILL_OUT_DOUBT * undone, found.noise))
 
     shares = first_pass[whole] / pure_blood
     blood, uncorrected = _unmix(
