@@ -45,7 +45,7 @@ def missing_part(image: Floats, brain: Bools) -> Bools:
     """Find where a brain lies in the zeros around an image, as after a mask that cut into it.
 
     Only the labels can tell such a cut, of any shape, from the brain's own edge. If the image was
-    smoothed afterwards, it fades towards the zeros, and the cut lay where it reaches half its level.
+    smoothed afterwards, it fades towards the zeros, and the cut lay at half its level.
 
     Args:
         image: (x, y, z), in any unit.

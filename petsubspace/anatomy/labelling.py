@@ -14,7 +14,7 @@ from petsubspace.anatomy.template import Template
 from petsubspace.anatomy.tissues import Tissue, tissue_of, tissues_of
 from petsubspace.anatomy.warp import Warp
 from petsubspace.arrays import Bools, Floats, Ints
-from petsubspace.imaging.interpolation import move_points, sample
+from petsubspace.imaging.interpolation import grid_points, move_points, sample
 from petsubspace.imaging.rigid import move, voxel_sizes
 from petsubspace.imaging.smoothing import smooth
 
@@ -33,7 +33,11 @@ EROSION_SHARE, EROSION_FWHM = 0.7, 8.0
 
 
 def place_atlas(
-    template_to_pet: Warp, template: Template, shape: Sequence[int], affine: Floats
+    template_to_pet: Warp,
+    template: Template,
+    shape: Sequence[int],
+    affine: Floats,
+    surplus: tuple[Floats, Floats] | None = None,
 ) -> tuple[Bools, Ints]:
     """Bring the brain mask and the built-in atlas to a PET grid.
 
@@ -45,6 +49,7 @@ def place_atlas(
         template: The template that was registered.
         shape: Of the grid, (x, y, z).
         affine: Its voxel-to-RAS matrix, in mm.
+        surplus: From the registration. It moves the tissues' borders to those that the scan shows.
 
     Returns:
         The brain with its ventricles and sulci (x, y, z), and the labels (x, y, z): the indices
@@ -56,6 +61,9 @@ def place_atlas(
     labelled = outside < ATLAS_MARGIN_MM
     voxels = voxels[:, labelled]
     shares = sample(tissues.fractions, voxels)
+    if surplus:
+        to_surplus = np.linalg.inv(surplus[1]) @ affine
+        shares += sample(surplus[0], grid_points(shape, to_surplus)[:, labelled])
     shares[[Tissue.VENTRICLE, Tissue.FLUID]] *= FLUID_WEIGHT
     labels = np.zeros(shape, np.int16)
     labels[labelled] = nearest_regions(shares.argmax(0), voxels, tissues.labels)

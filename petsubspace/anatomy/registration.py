@@ -15,6 +15,7 @@ from petsubspace.anatomy.tissues import SPACING, Tissue, tissues_of
 from petsubspace.anatomy.warp import Warp
 from petsubspace.arrays import Floats
 from petsubspace.errors import NoResultError
+from petsubspace.imaging.interpolation import interleave
 from petsubspace.kinetics.quality import limits
 from petsubspace.kinetics.timing import FrameTiming
 
@@ -38,6 +39,8 @@ class Registration:
         deficits: At the place of each region's index, the share of the fitted template's activity
             that the scan lacks there.
         settings: Figures for a sidecar.
+        surplus: How much more of each tissue the scan shows than the template, as an image
+            (x, y, z, tissues) and its voxel-to-RAS matrix in the PET's space.
         description: Sentences for a methods paragraph.
     """
 
@@ -46,6 +49,7 @@ class Registration:
     quality: float
     deficits: Floats
     settings: dict[str, Any]
+    surplus: tuple[Floats, Floats] | None = None
     description: str = DESCRIPTION
 
     @property
@@ -91,9 +95,9 @@ def register_to_template(
     settings = _checked_figures(appearance, to_pet, placement.lead)
     basis = CosineBasis(SPACING, appearance.view.basis.wavelength)
     both = warps(to_pet, basis, coefficients, series.shape[:3], affine)
-    return Registration(
-        *both, settings["RegistrationQuality"], appearance.deficits(tissues), settings
-    )
+    quality, deficits = settings["RegistrationQuality"], appearance.deficits(tissues)
+    surplus = interleave(appearance.surplus()), to_pet @ appearance.view.basis.affine
+    return Registration(*both, quality, deficits, settings, surplus)
 
 
 def _check_placement(placement: Placement) -> None:

@@ -97,7 +97,9 @@ def _cut_composites(regions: Regions, is_cut: Bools, composites: Composites) -> 
     """Average what the scan saw of each composite that has a cut label, if it saw enough."""
     labels = regions.parcellation
     cut = {name: own for name, own in composites.items() if is_cut[labels.rows(own)].any()}
-    seen = Regions(replace(labels, volumes=labels.sizes * labels.coverage), regions.curves)
+    seen = Regions(
+        replace(labels, volumes=labels.sizes * np.asarray(labels.coverage)), regions.curves
+    )
     enough = np.asarray(labels.merged(cut).coverage) >= limits.LEAST_REGION_COVERAGE
     return dict(compress(zip(cut, seen.merged(cut).curves, strict=True), enough))
 

@@ -94,8 +94,8 @@ class RegisterToTemplate(Stage):
         if writer.variant.get("space") != TEMPLATE:
             series, timing = self._after_injection()
             found = register_to_template(series, grid.affine, timing, template)
-        warp = found.template_to_pet if found else IDENTITY
-        mask, labels = place_atlas(warp, template, grid.shape, grid.affine)
+        warp, surplus = (found.template_to_pet, found.surplus) if found else (IDENTITY, None)
+        mask, labels = place_atlas(warp, template, grid.shape, grid.affine, surplus)
         return Anatomy(found, mask, labels, deficits=found.deficits if found else None)
 
     def _after_injection(self) -> tuple[Floats, FrameTiming]:

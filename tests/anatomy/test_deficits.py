@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy import ndimage
 
 from petsubspace.anatomy import tissues as grid
 from petsubspace.anatomy.fitting.appearance import Appearance, View
@@ -15,19 +16,27 @@ from petsubspace.interfaces.curves import ExtractCurves
 from petsubspace.kinetics.quality.limits import MOST_REGION_DEFICIT
 from studies import read_json, read_tsv, save
 
-LEFT_CAUDATE = 11
+LEFT_CAUDATE, RIGHT_CAUDATE = 11, 50
+LEVELS = np.where(np.arange(len(Tissue)) < Tissue.VENTRICLE, 1, 0.05).astype("f4")
+LEVELS[Tissue.WHITE] = 0.3
+
+
+def fitted(image):
+    """Fit the template, as it lies, to an image on its own grid."""
+    basis = CosineBasis(4, 50)
+    view = View.of(Channels(image[None], np.ones_like(image), grid.AFFINE), np.eye(4), basis)
+    voxels = grid_points(basis.shape, np.linalg.inv(grid.AFFINE) @ basis.affine)
+    return Appearance.fit(view, tissues_of(load_template()), voxels)
 
 
 def test_a_caudate_in_fluid_has_a_deficit_and_an_infarct_has_none():
-    tissues, basis = tissues_of(load_template()), CosineBasis(4, 50)
+    tissues = tissues_of(load_template())
     levels = np.where(np.arange(len(Tissue)) < Tissue.VENTRICLE, 1, 0.1).astype("f4")
     image = np.where(tissues.labels == LEFT_CAUDATE, 0.1, tissues.fractions @ levels)
     points = np.moveaxis(grid_points(grid.SHAPE, grid.AFFINE), 0, -1)
     image[np.linalg.norm(points - (50, -10, 30), axis=-1) < 25] *= 0.2
     image = blur(image * np.random.default_rng(0).normal(1, 0.5, grid.SHAPE), 1.25).astype("f4")
-    view = View.of(Channels(image[None], np.ones_like(image), grid.AFFINE), np.eye(4), basis)
-    voxels = grid_points(basis.shape, np.linalg.inv(grid.AFFINE) @ basis.affine)
-    deficits = Appearance.fit(view, tissues, voxels).deficits(tissues)
+    deficits = fitted(image).deficits(tissues)
     assert np.flatnonzero(deficits > MOST_REGION_DEFICIT).tolist() == [LEFT_CAUDATE]
 
 
@@ -48,3 +57,30 @@ def test_a_region_with_a_deficit_gets_no_curve_and_is_named(tmp_path):
     (finding,) = read_json(tmp_path / "manifest.json")["Findings"]
     assert (finding["kind"], finding["scope"]) == ("withheld", "regions")
     assert finding["sentence"].endswith("may lie in fluid: adrift.")
+
+
+def test_a_wide_ventricle_is_not_explained_away_and_the_caudate_in_it_has_a_deficit():
+    tissues = tissues_of(load_template())
+    is_fluid = ndimage.binary_dilation(np.isin(tissues.labels, (4, 43)), iterations=5)
+    image = np.where(is_fluid, 0, tissues.fractions @ LEVELS)
+    deficits = fitted(blur(image.astype("f4"), 1.25)).deficits(tissues)
+    assert deficits[[LEFT_CAUDATE, RIGHT_CAUDATE]].min() > 2 * MOST_REGION_DEFICIT
+
+
+def test_noise_is_taken_neither_for_lesions_nor_for_deficits():
+    tissues = tissues_of(load_template())
+    image = tissues.fractions @ LEVELS + np.random.default_rng(0).normal(0, 8, grid.SHAPE)
+    found = fitted(blur(image.astype("f4"), 1.25))
+    assert np.median(found.weights[found.fractions[Tissue.CORTEX] > 0.5]) > 0.9
+    assert found.deficits(tissues).max() < MOST_REGION_DEFICIT
+
+
+@pytest.mark.parametrize(("sigma", "is_sharp"), [(0.7, True), (2.0, False)])
+def test_only_a_sharp_scan_moves_the_border_of_a_widened_sulcus(sigma, is_sharp):
+    tissues = tissues_of(load_template())
+    image = tissues.fractions @ LEVELS
+    image[30] *= 0.5
+    found = fitted(blur(image, sigma))
+    x = np.abs(found.voxels[0] - 30) < 1
+    surplus = found.surplus()[Tissue.CORTEX][x & (found.fractions[Tissue.CORTEX] > 0.5)].mean()
+    assert surplus < -0.05 if is_sharp else surplus == 0

@@ -16,7 +16,7 @@ import numpy as np
 
 from petsubspace.anatomy.fitting.channels import Channels
 from petsubspace.anatomy.fitting.deformation import CosineBasis
-from petsubspace.anatomy.tissues import BRAIN, SURROUNDINGS, Tissue, Tissues
+from petsubspace.anatomy.tissues import BRAIN, SURROUNDINGS, Tissue, Tissues, tissue_of
 from petsubspace.anatomy.warp import Resampler
 from petsubspace.arrays import Floats
 from petsubspace.imaging.interpolation import grid_points, interleave, sample
@@ -32,8 +32,17 @@ DRIFTING, DRIFT_MM, DRIFT_RIDGE = (Tissue.VENTRICLE, Tissue.PUTAMEN), 7.0, 0.015
 # In a single image a dim caudate passes for a larger ventricle, so it may drift by this share. With
 # more, large ventricles would not be reached. In a series, any drift made the caudate worse.
 CAUDATE_DRIFT = 0.2
+# A scan that lacks this share of the template's detail, below a blur of this SD in mm, does not
+# show its own folds. Following it closely would only hide disease.
+BLURRED_AWAY, FOLD_MM = 0.1, 4.0
+# A thin sulcus shows a small part of its contrast, so a surplus is raised by this factor. Tissues
+# that differ by only this many SDs of the residuals get half of it.
+SHARPENING, FAINT_CONTRAST = 7.0, 3.0
 DETAIL_MM = 8.0  # SD of the blur that the high-pass filter subtracts
-STEADYING_MM3 = 500.0  # added to each region's volume when its deficit is judged
+# This volume is added to each region's when its deficit is judged. It grows where the region's
+# level is under so many SDs of the residuals.
+STEADYING_MM3, CLEAR_LEVEL = 500.0, 10.0
+BESIDE_VENTRICLES = (Tissue.CAUDATE, Tissue.THALAMUS, Tissue.HIPPOCAMPUS)
 # A small tissue that starts in the wrong place would learn the wrong level, and stay there.
 # So its level is held, with this relative strength, to that of a larger one like it.
 TIES = [
@@ -50,9 +59,12 @@ TIE_WEIGHT = 2e-4  # the weight of a tie of strength 1, as a share of the image'
 WINDOW_MM = 5.0  # SD of the median's window
 STEP = 0.3  # between the logs of the gains that are tried
 LOG_GAINS = STEP * np.arange(-6.5, 7, dtype=np.float32)
-# A large ventricle is a thick dark patch too, and must be reached by the warp. So nothing counts
-# where ventricles fill this share of a window with this SD.
+# A large ventricle is a thick dark patch too, and must be reached by the warp. So where ventricles
+# fill this share of a window with this SD, the gain is that of the nearest cortex.
 VENTRICLE_SHARE, VENTRICLE_MM = 0.05, 7.0
+# Anatomy alone gives the log gain up to this SD over a brain. Any more is noise, and a patch must
+# stand out by this many times as much, or the gain would explain away the edges of a noisy brain.
+ANATOMICAL_SPREAD, NOISE_DEVIATIONS = 0.1, 5.0
 EDGE_SPREAD = 0.15  # the local SD of the log gain that halves a voxel's weight
 
 
@@ -146,21 +158,52 @@ class Appearance:
         pair -= blur(pair * weights, sigma) / np.maximum(blur(weights, sigma), 1e-3)
         return float(np.corrcoef((pair * np.sqrt(weights)).reshape(2, -1))[0, 1])
 
+    def sharpness(self) -> float:
+        """Rate how well the scan shows the template's finest detail, from 0 to 1.
+
+        It is 1 where the scan resolves about 4 mm or less, and 0 from about 6 mm.
+        """
+        fitted = self.images - self.residuals
+        detail = fitted - blur(fitted, FOLD_MM / self.view.basis.spacing)
+        weighted = detail * self.weights * self.fractions[BRAIN].sum(0)
+        lacking = -np.vdot(weighted, self.residuals) / (np.vdot(weighted, detail) + 1e-9)
+        return float(np.clip(1 - lacking / BLURRED_AWAY, 0, 1) ** 2)
+
+    def surplus(self) -> Floats:
+        """Estimate how much more of each tissue the scan shows than the template, as `fractions`.
+
+        A brain's folds and fluid spaces are not the template's. Where tissues mix, the residual is
+        put down to those whose levels would explain it, as far as their contrast exceeds the noise.
+        """
+        fitted, residuals = self.images - self.residuals, self.residuals * self.weights
+        squares = _mix((self.levels**2).sum(0, keepdims=True), self.fractions) - (fitted**2).sum(0)
+        pull = _mix(self.levels.T, residuals) - (fitted * residuals).sum(0)
+        return SHARPENING * self.sharpness() * self.fractions * pull / (squares + FAINT_CONTRAST**2)
+
     def deficits(self, tissues: Tissues) -> Floats:
         """Compute the share of its expected activity that each region lacks, by its index.
 
-        A lesion that the gain explains leaves no deficit. A region that lies in fluid does.
+        A lesion that the gain explains leaves no deficit. A region that lies in fluid does. Beside
+        a ventricle the gain may explain fluid too, so a nucleus there also lacks whatever makes it
+        darker than both the template and the white matter, as disease alone does not.
         """
         labels = Resampler(self.voxels).labels(tissues.labels)
         inside, count = labels > 0, tissues.labels.max() + 1
         weights, residuals = self.weights[inside], self.residuals[0, inside]
-        size, lacking, expected = (
+        fitted, raw = self.images[0, inside] - residuals, self.view.images[0, inside]
+        is_white = tissue_of(labels[inside]) == Tissue.WHITE
+        white = np.median(fitted[is_white])
+        dark = np.minimum(fitted, white) - raw * white / np.median(raw[is_white])
+        size, lacking, expected, darker = (
             np.bincount(labels[inside], weights * values, count)
-            for values in (1, -residuals, self.images[0, inside] - residuals)
+            for values in (1, -residuals, fitted, dark)
         )
-        # Chance would decide in a region that is cold or small.
+        # Chance would decide in a region that is cold, small or noisy.
         level = np.maximum(expected / np.maximum(size, 1), expected.sum() / size.sum())
-        return lacking / level / (size + STEADYING_MM3 / self.view.basis.spacing**3)
+        steadying = STEADYING_MM3 * np.maximum(CLEAR_LEVEL / level, 1) ** 2
+        may_sink = np.isin(tissue_of(np.arange(count)), BESIDE_VENTRICLES)
+        lacking = np.maximum(lacking / level, np.where(may_sink, darker / white, -np.inf))
+        return lacking / (size + steadying / self.view.basis.spacing**3)
 
 
 def _mix(matrix: Floats, volumes: Floats) -> Floats:
@@ -208,8 +251,15 @@ def _focal_gain(
     """
     brain, window = fractions[: Tissue.VENTRICLE].sum(0), WINDOW_MM / spacing
     ventricles = blur(fractions[Tissue.VENTRICLE], VENTRICLE_MM / spacing)
-    weights = seen * brain**2 * np.maximum(1 - ventricles / VENTRICLE_SHARE, 0)
+    clear = np.maximum(1 - ventricles / VENTRICLE_SHARE, 0)
+    weights = seen * brain**2 * clear
     log_gain = _local_median(np.log(np.maximum(ratio, 0.1)), weights, window)
+    spread = 1.48 * np.median(np.abs(log_gain[weights >= weights.max() / 2]))
+    chance = NOISE_DEVIATIONS * np.maximum(spread - ANATOMICAL_SPREAD, 0)
+    log_gain *= np.maximum(1 - chance**2 / (log_gain**2 + 1e-9), 0)
+    cortex = weights * fractions[Tissue.CORTEX]
+    total, held = blur(np.array([log_gain * cortex, cortex]), 2 * window)
+    log_gain = clear * log_gain + (1 - clear) * total / (held + 1e-3)
     size, mean, square = blur(brain * np.array([log_gain**n for n in range(3)]), 0.8 * window)
     variance = square / (size + 1e-3) - (mean / (size + 1e-3)) ** 2
     return np.exp(log_gain), np.exp(-np.abs(log_gain)) / (1 + (variance / EDGE_SPREAD**2) ** 2)

@@ -64,6 +64,8 @@ class Channels:
         mixed = _to_ras(_mix(series, mixing, typical), affine)[0]
         stack, affine = _coarsen(np.ascontiguousarray(np.moveaxis(mixed, 3, 0)), turned_affine)
         images, seen = stack[:-1] / np.maximum(stack[-1], 1e-3), stack[-1]
+        # Smoothed, since the specks of a scan with few counts are far brighter than its tissue.
+        images /= bright_level(blur(images[0], BODY_SMOOTHING_MM / voxel_sizes(affine)))
         # An image without air was masked with NaN, and the mask's edge is all the outline it has.
         if (seen < 0.5).any() and np.quantile(images[0, seen > 0.5], 0.02) > AIR_LEVEL:
             masked = ~ndimage.binary_fill_holes(seen > 0.5) & ~padding(images[0])
@@ -89,7 +91,7 @@ def _components(curves: Floats, timing: FrameTiming) -> tuple[Floats, Floats]:
     power, directions = np.linalg.eigh(scaled.T @ scaled)
     directions = directions.T[::-1][: min(CHANNELS, (power > 1e-8 * power[-1]).sum())]
     directions *= np.where(directions.sum(1, keepdims=True) < 0, -1, 1)
-    return directions * precision / bright_level(scaled @ directions[0]), directions[0] / precision
+    return directions * precision, directions[0] / precision
 
 
 def _mix(series: Floats, mixing: Floats, typical: Floats) -> Floats:
@@ -118,10 +120,6 @@ def _coarsen(stack: Floats, affine: Floats) -> tuple[Floats, Floats]:
     """Downsample ``stack`` along the axes whose voxels are clearly smaller than `FINEST_MM`."""
     steps = FINEST_MM / voxel_sizes(affine)
     steps[steps < 1.2] = 1
-    if (steps == 1).all():
-        return stack, affine
-    shape = np.array(stack.shape[1:])
-    counts = np.maximum((shape / steps).astype(int), 2)
-    centred = Lattice((shape - 1 - steps * (counts - 1)) / 2, steps, tuple(counts))
+    cells = Lattice.tiling(stack.shape[1:], steps)
     sigma = np.where(steps > 1, 0.4 * steps, 0)
-    return centred.gaussian_means(stack, sigma), affine @ centred.to_voxels
+    return cells.gaussian_means(stack, sigma), affine @ cells.to_voxels

@@ -26,7 +26,7 @@ class Round(NamedTuple):
     wavelength: float  # mm, of the deformation's finest detail
 
 
-AFFINE_ROUNDS = [Round(6, 50)] * 4
+AFFINE_ROUNDS = [Round(6, 50)] * 3
 OVERSHOOT = 1.4  # stiffness lets a round correct only about half of an error in size
 ROUNDS = [Round(5, 40), Round(5, 30), Round(4, 22), Round(4, 18)]
 STEPS = 12  # of the optimiser in each round
@@ -34,6 +34,7 @@ STEPS = 12  # of the optimiser in each round
 # Stiffnesses, relative to the misfit of a voxel that is one SD off. A softer cortex follows noise,
 # so that it lies differently once a lesion hides that noise.
 SHEAR, BULK, DEEP_BULK = 2.0, 0.4, 2.0
+SHARP_SOFTENING = 0.6  # the share of the shear that a sharp scan does without
 # Ventricles differ between people far more than the rest, and push their surroundings aside.
 VENTRICLE_SOFTENING, VENTRICLE_REACH_MM = 0.97, 7.0
 TYPICAL_CURVATURE = 0.01  # of the misfit, per mm2; it only scales the optimiser's steps
@@ -55,35 +56,30 @@ def deform(
         ``x + u(x)``.
     """
     # The deformation is regularised towards the affine, so the search's random error in that
-    # would persist. Move it into the affine first.
-    for stage in AFFINE_ROUNDS:
-        to_pet = to_pet @ np.linalg.inv(_affine_part(*_fit([stage], channels, tissues, to_pet)))
-    coefficients, last = _fit(ROUNDS, channels, tissues, to_pet)
-    voxels = _voxels(last.view.basis, coefficients)
-    return coefficients, Appearance.fit(last.view, tissues, voxels), to_pet
-
-
-def _fit(
-    rounds: list[Round], channels: Channels, tissues: Tissues, to_pet: Floats
-) -> tuple[Floats, Appearance]:
-    """Alternate between fitting the tissues' levels and the deformation, once in each round."""
+    # would persist. Move it into the affine first. Each round fits the tissues' levels, and then
+    # takes the deformation further.
     coefficients: Floats = np.zeros((3, 1, 1, 1))
-    for spacing, wavelength in rounds:
-        basis = CosineBasis(spacing, wavelength)
+    for stage in AFFINE_ROUNDS + ROUNDS:
+        basis = CosineBasis(*stage)
         coefficients = basis.widen(coefficients)
         view = View.of(channels, to_pet, basis)
         appearance = Appearance.fit(view, tissues, _voxels(basis, coefficients))
         coefficients = _improve(coefficients, appearance, tissues)
-    return coefficients, appearance
+        if stage in AFFINE_ROUNDS:
+            slopes = _affine_part(coefficients, appearance)
+            to_pet = to_pet @ np.linalg.inv(np.eye(4) + OVERSHOOT * slopes)
+            moved = grid_points(basis.shape, slopes @ basis.affine)
+            coefficients -= basis.adjoint(moved) / np.prod(basis.shape)
+    return coefficients, Appearance.fit(view, tissues, _voxels(basis, coefficients)), to_pet
 
 
 def _affine_part(coefficients: Floats, appearance: Appearance) -> Floats:
-    """Fit a 4x4 matrix to the deformation over the brain, and extrapolate it by `OVERSHOOT`."""
+    """Fit the 4x4 matrix that takes a point of the brain to its displacement, in mm."""
     basis, brain = appearance.view.basis, appearance.fractions[BRAIN].sum(0).ravel()
     points = np.vstack([grid_points(basis.shape, basis.affine).reshape(3, -1), np.ones(len(brain))])
     shifts = basis.field(coefficients).reshape(3, -1)
     slopes = np.linalg.solve(points * brain @ points.T, points * brain @ shifts.T).T
-    return np.eye(4) + OVERSHOOT * np.vstack([slopes, np.zeros(4)])
+    return np.vstack([slopes, np.zeros(4)])
 
 
 def _voxels(basis: CosineBasis, coefficients: Floats) -> Floats:
@@ -104,6 +100,7 @@ def _improve(coefficients: Floats, appearance: Appearance, tissues: Tissues) -> 
 
     around = blur(fractions[Tissue.VENTRICLE], VENTRICLE_REACH_MM / basis.spacing)
     shear = SHEAR * (1 - VENTRICLE_SOFTENING * np.minimum(10 * around, 1))
+    shear *= 1 - SHARP_SOFTENING * appearance.sharpness()
     is_fluid = np.minimum(2 * fractions[Tissue.VENTRICLE], 1)
     bulk = BULK * (1 - VENTRICLE_SOFTENING * is_fluid)
     bulk += DEEP_BULK * fractions[DEEP].sum(0) * (1 - is_fluid)
