@@ -9,7 +9,7 @@ from typing import Any
 from petsubspace.anatomy.composites import Composites, drawable
 from petsubspace.dataset import names
 from petsubspace.dataset.blood.blood_files import BloodFiles, find_blood
-from petsubspace.dataset.discovery import discover
+from petsubspace.dataset.discovery import accepts, discover
 from petsubspace.dataset.images import Grid
 from petsubspace.dataset.labels.atlas import atlas_names
 from petsubspace.dataset.labels.label_files import (
@@ -20,14 +20,16 @@ from petsubspace.dataset.labels.label_files import (
     find_labels,
     find_mask,
 )
+from petsubspace.dataset.labels.spaces import is_t1w, series_space
 from petsubspace.dataset.labels.t1w_files import find_t1w
-from petsubspace.dataset.names import ScanName
+from petsubspace.dataset.names import ANATOMY_ENTITIES, ScanName
 from petsubspace.dataset.participants import listed_weight
 from petsubspace.dataset.sidecar.acquisition import Acquisition
 from petsubspace.dataset.sidecar.dose import Dose, read_dose
 from petsubspace.dataset.starting_data import Source, find_source, group_runs
+from petsubspace.dataset.text import read_metadata
 from petsubspace.dataset.user_tables import UserTables, composites_for, read_user_tables
-from petsubspace.dataset.writing.input_state import lost_inputs
+from petsubspace.dataset.writing.input_state import located_inputs, lost_inputs
 from petsubspace.errors import (
     BadInputError,
     MissingInputError,
@@ -54,7 +56,7 @@ class Scan:
         labels: The user's.
         with_atlas: Whether the built-in atlas stands in for those.
         mask: The user's.
-        t1w: The one that gives the anatomy.
+        t1w: Those that may give the anatomy, in the order in which they are tried.
     """
 
     name: ScanName
@@ -66,7 +68,7 @@ class Scan:
     with_atlas: bool = False
     composites: Composites = field(default_factory=dict)
     mask: Mask | None = None
-    t1w: Path | None = None
+    t1w: list[Path] = field(default_factory=list)
     blood: BloodFiles | None = None
     dose: Dose = field(default_factory=Dose)
 
@@ -139,7 +141,8 @@ def prepare_scan(
         raise NotApplicableError(
             runs[0], "is not attenuation corrected, so it is not quantitative."
         )
-    lost = lost_inputs(earlier, settings.datasets)
+    spare = _spare_t1w(earlier, settings)
+    lost = [path for path in lost_inputs(earlier, settings.datasets) if path not in spare]
     scan = Scan(name, find_source(name, runs, settings, earlier))
     scan.use("pet", scan.data.inputs, settings, scan.data.notes)
     if fault := scan.acquisition.fault:
@@ -148,7 +151,7 @@ def prepare_scan(
     if scan.grid:
         _add_labels(scan, scan.grid, settings)
         _add_mask(scan, scan.grid, settings)
-        _add_t1w(scan, scan.grid, settings, lost)
+        _add_t1w(scan, scan.grid, settings, lost, earlier)
     _add_blood(scan, tables, settings)
     _require_no_loss(scan, lost, settings, earlier)
     scan.composites = _composites(scan, tables, settings.analysis)
@@ -208,21 +211,44 @@ def _add_mask(scan: Scan, grid: Grid, settings: Settings) -> None:
         scan.use("mask", scan.mask.files, settings, scan.mask.notes)
 
 
-def _add_t1w(scan: Scan, grid: Grid, settings: Settings, lost: list[Path]) -> None:
+def _add_t1w(
+    scan: Scan, grid: Grid, settings: Settings, lost: list[Path], earlier: Mapping[str, Any]
+) -> None:
     anatomy = settings.analysis.anatomy
-    gone = [path for path in lost if names.suffix(path) == "T1w" and anatomy != "pet"]
-    try:
-        scan.t1w, notes = find_t1w(scan.name, scan.data.files[0], grid, scan.labels, settings)
-    except BadInputError as error:
-        if anatomy == "t1w" and not gone:
-            raise
-        notes = ()
-        if not gone:
+    # A series in a standard space no longer has the shape of the person's head.
+    if anatomy == "pet" or series_space(scan.data.files[0]) not in (None, "T1w"):
+        return
+    scan.t1w, faults = find_t1w(scan.name, grid, settings)
+    had, gone = located_inputs(earlier, settings.datasets), list(filter(is_t1w, lost))
+    if scan.labels and scan.labels.anchor and is_t1w(scan.labels.anchor):
+        scan.t1w, faults = [scan.labels.anchor], []
+    elif gone and set(scan.t1w) <= set(had.values()):
+        scan.t1w, faults = [had[uri] for uri in earlier.get("T1w", ())] or gone, []
+    if not scan.t1w and anatomy == "t1w":
+        none = MissingInputError(scan.source, "has no T1w, which --anatomy t1w needs.")
+        raise faults[0] if faults else none
+    for fault in faults:
+        if scan.t1w:
+            scan.findings.append(Finding("assumed", "scan", f"Passed over {fault.brief}"))
+        else:
             what = "No anatomy from a T1w, so the PET alone gives it."
-            scan.findings.append(Finding.from_error("anatomy", what, error))
-    if t1w := scan.t1w or next(iter(gone), None):
-        scan.t1w = t1w
-        scan.use("t1w", [t1w], settings, notes)
+            scan.findings.append(Finding.from_error("anatomy", what, fault))
+    if scan.t1w:
+        scan.use("t1w", scan.t1w, settings)
+
+
+def _spare_t1w(earlier: Mapping[str, Any], settings: Settings) -> list[Path]:
+    """The T1w images that earlier results had on offer, and that they or this run do without."""
+    labels = earlier.get("Stages", {}).get("template", {}).get("Outputs", {}).get("t1w_labels", "")
+    sidecars = [names.sidecar_of(settings.output_dir / labels)] if labels else []
+    used = read_metadata(filter(Path.exists, sidecars)).get("SpatialReference")
+    had = located_inputs(earlier, settings.datasets)
+    return [
+        had[uri]
+        for uri in had.keys() & earlier.get("T1w", ())
+        if used not in (None, uri)
+        or not accepts(settings.selection.t1w, names.entities(had[uri]), ANATOMY_ENTITIES)
+    ]
 
 
 def _require_no_loss(

@@ -1,12 +1,13 @@
 """A scan's voxels as the analysis wants them, and the memory that they take."""
 
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
 
 from petsubspace.anatomy.field_of_view import padding
 from petsubspace.arrays import Bools, Floats
-from petsubspace.dataset.images import Grid, read_series
+from petsubspace.dataset.images import Grid, read_grid, read_series
 from petsubspace.dataset.sidecar.acquisition import Acquisition
 from petsubspace.errors import BadInputError
 
@@ -15,15 +16,18 @@ _TABLE_BYTES, _FIXED_BYTES = 0.5e9, 0.7e9
 _FRAME_BYTES = 3e6  # the coarse copies that motion is estimated on
 _SERIES_COPIES = 1.2
 _WORKING_VOLUMES = 12
+_T1W_COPIES = 3
 _WELL_COUNTED = 120.0  # seconds after injection; before it, zeros may be true
 
 
-def memory_needed(grid: Grid | None, frames: int, runs: int = 1) -> float:
+def memory_needed(grid: Grid | None, frames: int, runs: int = 1, t1w: Iterable[Path] = ()) -> float:
     """The most bytes that one stage of a scan takes. Runs are joined beside their own series."""
     if grid is None:
         return _TABLE_BYTES
     volumes = (_SERIES_COPIES + (runs > 1)) * frames + _WORKING_VOLUMES
-    return _FIXED_BYTES + _FRAME_BYTES * frames + 4 * volumes * np.prod(grid.shape, dtype=float)
+    series = _FRAME_BYTES * frames + 4 * volumes * np.prod(grid.shape, dtype=float)
+    anatomy = (4 * _T1W_COPIES * np.prod(read_grid(path).shape) for path in t1w if path.exists())
+    return _FIXED_BYTES + max([series, *anatomy])
 
 
 def require_memory(source: Path, needed: float, available: float) -> None:

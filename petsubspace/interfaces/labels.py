@@ -1,7 +1,7 @@
 """Stages that register the PET to another image, and put the user's labels and mask on its grid."""
 
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from nipype.interfaces.base import File, traits
@@ -9,15 +9,18 @@ from nitransforms.io.itk import ITKLinearTransform
 
 from petsubspace.anatomy.parcellation import Parcellation
 from petsubspace.arrays import Floats
-from petsubspace.dataset import names
 from petsubspace.dataset.images import Grid, read_grid, read_volume
 from petsubspace.dataset.labels.label_images import Pull, place_labels, place_mask, rigid_pull
+from petsubspace.dataset.labels.spaces import is_t1w
 from petsubspace.dataset.writing.region_outputs import write_labels, write_mask
 from petsubspace.dataset.writing.warp_outputs import read_warp
 from petsubspace.dataset.writing.writer import Writer
 from petsubspace.errors import BadInputError, NoResultError
 from petsubspace.interfaces.base import Stage, StageInputs, StageOutputs
 from petsubspace.reports import image_figures
+
+if TYPE_CHECKING:
+    from petsubspace.anatomy.t1w.coregister import Coregistration
 
 
 class _CoregisterInputs(StageInputs):
@@ -47,16 +50,19 @@ class Coregister(Stage):
         except (BadInputError, NoResultError) as error:
             writer.withhold(f"No transform to {anchor.name}.", error)
             return {}
-        target = "T1-weighted image" if names.suffix(anchor) == "T1w" else "labels' own PET image"
-        writer.methods.append(
-            f"The mean PET image was registered rigidly to the {target} by mutual information "
-            "(DIPY)."
-        )
-        about = {"Description": f"Takes a point of {anchor.name} to that point in petref"}
-        name = f"from-petref_to-{self.inputs.space}_mode-image_xfm.txt"
-        path = writer.data_file(name, about | found.settings)
-        ITKLinearTransform.from_ras(found.transform).to_filename(path)
-        return {"transform": path}
+        return {"transform": write_rigid(writer, found, anchor, self.inputs.space)}
+
+
+def write_rigid(writer: Writer, found: "Coregistration", anchor: Path, space: str) -> Path:
+    """Write the transform to ``anchor``, whose world is called ``space``, for ITK."""
+    target = "T1-weighted image" if is_t1w(anchor) else "labels' own PET image"
+    writer.methods.append(
+        f"The mean PET image was registered rigidly to the {target} by mutual information (DIPY)."
+    )
+    about = {"Description": f"Takes a point of {anchor.name} to that point in petref"}
+    path = writer.data_file(f"from-petref_to-{space}_mode-image_xfm.txt", about | found.settings)
+    ITKLinearTransform.from_ras(found.transform).to_filename(path)
+    return path
 
 
 def read_rigid(path: Path) -> Floats:
@@ -122,11 +128,12 @@ class PlaceLabels(Stage):
         if self.inputs.in_template:
             writer.choices.update(self.choices_of("from_template"))
             writer.methods.append("Labels in template space were warped to the PET's grid.")
-        t1w = None
-        if anchor and names.suffix(anchor) == "T1w":
+        writer.figure("labels", image_figures.labels(petref, grid, placed.voxels))
+        if anchor and is_t1w(anchor):
             to_pet = read_rigid(Path(self.inputs.from_anchor))
             t1w = read_volume(anchor), to_pet @ read_grid(anchor).affine
-        writer.figure("labels", image_figures.labels(petref, grid, placed.voxels, t1w))
+            drawn = placed.voxels, grid.affine
+            writer.figure("anchor", image_figures.t1w(petref, grid, t1w, drawn))
         indices, titles = zip(*placed.regions.items(), strict=True)
         regions = Parcellation(self.inputs.seg, titles, indices, placed.volumes)
         about = "The labels on the PET's grid, by nearest neighbour"

@@ -1,91 +1,145 @@
 """The stage that takes the template's place, the brain mask and the regions from a T1w."""
 
+import fcntl
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import joblib
 import numpy as np
-from nipype.interfaces.base import File
+from nipype.interfaces.base import Directory, File, traits
 
+from petsubspace import __version__
 from petsubspace.anatomy.t1w.segmentation import Segmentation, segment_t1w
 from petsubspace.arrays import Floats
+from petsubspace.dataset import files
 from petsubspace.dataset.images import Grid, read_grid, read_volume
 from petsubspace.dataset.labels.atlas import load_template
 from petsubspace.dataset.labels.label_images import rigid_pull
+from petsubspace.dataset.writing.input_state import checksum
 from petsubspace.dataset.writing.writer import Writer
-from petsubspace.errors import NoResultError
-from petsubspace.interfaces.labels import read_rigid
+from petsubspace.errors import BadInputError, NoResultError
+from petsubspace.interfaces.labels import read_rigid, write_rigid
 from petsubspace.interfaces.template import Anatomy, RegisterToTemplate
 from petsubspace.reports import image_figures
 from petsubspace.settings import ATLAS
 
 MASK_METHOD = "The brain mask was drawn on the T1-weighted image."
 ATLAS_METHOD = (
-    "Tissues were classified in the T1-weighted image by a mixture model with a bias field and the "
-    "template as its prior. Each voxel was named after the nearest region of its tissue in the "
-    "Desikan-Killiany atlas (Desikan et al., 2006) and FreeSurfer's subcortical labels."
+    "Regions were those of the Desikan-Killiany atlas (Desikan et al., 2006) and FreeSurfer's "
+    "subcortical labels. Their borders with fluid, and that between cortex and white matter, were "
+    "drawn by the brightness of the T1-weighted image, after correction of its bias field."
 )
 
 
 class _Inputs(RegisterToTemplate.input_spec):  # type: ignore[valid-type,misc]
     t1w = File(exists=True, mandatory=True)
-    from_t1w = File(exists=True, desc="from Coregister; without it the PET alone is used")
+    from_t1w = File(exists=True, desc="from Coregister; without it the stage registers the PET")
+    spares = traits.List(File(exists=True), desc="other T1w images, to try in turn if it fails")
+    required = traits.Bool(False, usedefault=True, desc="whether to fail if no T1w is usable")
+    shared = Directory(nohash=True, desc="where scans keep the segmentations that they share")
 
 
 class _Outputs(RegisterToTemplate.output_spec):  # type: ignore[valid-type,misc]
-    t1w_labels = File(exists=True, desc="the atlas in the T1w's world, at its resolution")
+    t1w_labels = File(exists=True, desc="the atlas in the T1w's world, on voxels of about 1 mm")
+    t1w_transform = File(exists=True, desc="as Coregister's, if the stage registered the PET")
 
 
 class RegisterThroughT1w(RegisterToTemplate):
     """Take the anatomy from the person's T1w, or from the PET alone if that fails."""
 
     activity = "segmenting the T1w"
+    roles = ("t1w",)
     input_spec, output_spec = _Inputs, _Outputs
 
     def compute(self, writer: Writer) -> dict[str, Any]:
-        self._t1w_labels: Path | None = None
-        return super().compute(writer) | {"t1w_labels": self._t1w_labels}
+        self._anatomy: Anatomy | None = None
+        images = [Path(self.inputs.t1w), *self.paths("spares")]
+        for rank, path in enumerate(images):
+            uris = [*writer.sources.get("pet", ()), *writer.sources.get("t1w", ())[rank : rank + 1]]
+            own = replace(writer, sources={"pet": uris})
+            try:
+                outputs = self._use(own, path, None if rank else self.path("from_t1w"))
+            except (BadInputError, NoResultError) as error:
+                if path != images[-1]:
+                    writer.assume(f"{path.name} was passed over. {error.sentence}")
+                elif self.inputs.required:
+                    cause = f"cannot give the anatomy, as --anatomy t1w asks. {error.sentence}"
+                    raise BadInputError(path, cause, error.mend) from error
+                else:
+                    what = f"No anatomy from {path.name}, so the PET alone gives it."
+                    writer.withhold(what, error)
+                continue
+            if len(images) > 1:
+                writer.assume(
+                    f"The anatomy is from {path.name}, one of {len(images)} T1w images. To use "
+                    'another, select it under "t1w" in --bids-filter-file.'
+                )
+            else:
+                writer.assume(f"The anatomy is from {path.name}.")
+            return super().compute(own) | outputs
+        return super().compute(writer)
 
     def anatomy(self, writer: Writer, petref: Floats, grid: Grid) -> Anatomy:
-        path = Path(self.inputs.t1w)
-        try:
-            if (transform := self.path("from_t1w")) is None:
-                raise NoResultError("The PET could not be registered to it.")
-            t1w, t1w_grid = read_volume(path), read_grid(path)
-            found = segment_t1w(t1w, t1w_grid.affine, load_template())
-        except NoResultError as error:
-            writer.withhold(f"No anatomy from {path.name}, so the PET alone gives it.", error)
-            return super().anatomy(writer, petref, grid)
-        writer.choices["Anatomy"] = "T1w"
+        return self._anatomy or super().anatomy(writer, petref, grid)
+
+    def _use(self, writer: Writer, path: Path, transform: Path | None) -> dict[str, Path]:
+        """Find the anatomy through one T1w. Nothing is written unless that succeeds."""
+        from petsubspace.anatomy.t1w.coregister import coregister  # dipy is slow to import
+
+        found, outputs = _segmented(path, self.path("shared")), {}
+        petref, grid = read_volume(Path(self.inputs.petref)), self.grid()
+        t1w, t1w_grid = read_volume(path), read_grid(path)
+        if transform is None:
+            rigid = coregister(petref, grid.affine, t1w, t1w_grid.affine)
+            transform = outputs["t1w_transform"] = write_rigid(writer, rigid, path, "T1w")
         to_pet = read_rigid(transform)
         pull = rigid_pull(grid, to_pet)
         labels = pull(found.labels, found.affine)
-        self._t1w_labels = _write_labels(writer, found, t1w_grid)
-        shown = t1w, to_pet @ t1w_grid.affine
-        writer.figure("t1w", image_figures.labels(None, grid, labels, shown))
-        warps, volumes = found.registration_of(to_pet, grid.shape, grid.affine), _volumes(found)
-        seen = np.isfinite(petref[labels > 0]).sum() * grid.voxel_size.prod() / volumes[1:].sum()
-        coverage = {"BrainCoverage": min(round(float(seen), 2), 1.0)}  # the PET's, not the T1w's
-        return Anatomy(
-            replace(warps, settings=warps.settings | coverage),
+        writer.choices["Anatomy"] = "T1w"
+        placed = (t1w, to_pet @ t1w_grid.affine), (found.labels, to_pet @ found.affine)
+        writer.figure("t1w", image_figures.t1w(petref, grid, *placed))
+        deficits = np.zeros(len(found.volumes))
+        for index, fault in found.faults.items():
+            writer.warn(f"In {path.name}, {load_template().names[index]} {fault}.")
+            deficits[index] = 1
+        warps = found.registration_of(to_pet, grid.shape, grid.affine)
+        seen = np.isfinite(petref[labels > 0]).sum() * grid.voxel_size.prod()
+        coverage = min(round(float(seen / found.volumes[1:].sum()), 2), 1.0)  # not the T1w's
+        self._anatomy = Anatomy(
+            replace(warps, settings=warps.settings | {"BrainCoverage": coverage}),
             pull(found.mask.astype(np.uint8), found.affine) > 0,
             labels,
             mask_method=MASK_METHOD,
             atlas_method=ATLAS_METHOD,
-            volumes=volumes,
+            volumes=found.volumes,
+            deficits=deficits if found.faults else None,
         )
+        return outputs | {"t1w_labels": _write_labels(writer, found, t1w_grid)}
 
 
-def _volumes(found: Segmentation) -> Floats:
-    counts = np.bincount(found.labels.ravel(), minlength=max(load_template().names) + 1)
-    return counts * abs(np.linalg.det(found.affine))
+def _segmented(path: Path, shared: Path | None) -> Segmentation:
+    """Segment a T1w, unless another scan has left that image's result in the ``shared`` folder."""
+    if shared is None:
+        return segment_t1w(read_volume(path), read_grid(path).affine, load_template())
+    kept = shared / f"{checksum(path)}_{__version__}.pkl"
+    shared.mkdir(parents=True, exist_ok=True)
+    with kept.with_suffix(".lock").open("ab") as lock:
+        with suppress(OSError):  # without locks, two scans may both do the work
+            fcntl.lockf(lock, fcntl.LOCK_EX)
+        if not kept.exists():
+            with files.atomic(kept) as partial:
+                joblib.dump(_segmented(path, None), partial, compress=1)
+    found: Segmentation = joblib.load(kept)
+    return found
 
 
 def _write_labels(writer: Writer, found: Segmentation, t1w: Grid) -> Path:
     grid, names = Grid(found.labels.shape, 1, found.affine, t1w.code, True), load_template().names
     fields = {
         "Description": "The built-in atlas, drawn on the T1w",
-        "SpatialReference": next(reversed(writer.sources.get("pet", [""]))),
+        "SpatialReference": next(reversed(writer.sources["pet"]), ""),
     }
     path = writer.image(f"seg-{ATLAS}_dseg", found.labels, grid, fields, space="T1w")
     writer.label_table(path, {"index": list(names), "name": list(names.values())})

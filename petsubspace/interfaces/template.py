@@ -167,7 +167,7 @@ def _atlas(writer: Writer, anatomy: Anatomy, petref: Floats, grid: Grid) -> dict
             deficits = np.array(ndimage.maximum(deficits, joined, range(len(volumes))))
     regions = Parcellation(ATLAS, tuple(names.values()), tuple(names), volumes[list(names)])
     writer.methods.append(anatomy.atlas_method)
-    writer.figure("labels", image_figures.labels(petref, grid, labels, None))
+    writer.figure("labels", image_figures.labels(petref, grid, labels))
     about = f"A modified FreeSurfer atlas on the PET's grid. See {DESCRIPTION_FILE}."
     deficits = None if deficits is None else deficits[list(names)]
     return write_labels(writer, regions, labels, grid, about, deficits)

@@ -15,6 +15,7 @@ from petsubspace.arrays import Bools, Floats, Ints
 from petsubspace.dataset.images import Grid
 from petsubspace.dataset.labels.atlas import TEMPLATE_GRID
 from petsubspace.group import measures
+from petsubspace.imaging.smoothing import smooth
 from petsubspace.kinetics.fit import Measure
 from petsubspace.kinetics.models.base import Model
 from petsubspace.kinetics.models.registry import estimates_input, is_main
@@ -24,6 +25,9 @@ from petsubspace.reports.montage import Picture, Planes, Row, Shades, montage, r
 from petsubspace.reports.plotting import BLUE, GREEN, GREY, ORANGE, RED, SKY
 
 _LABEL_COLOURS = 10
+_LABEL_SHADES = Shades("tab10", -0.5, _LABEL_COLOURS - 0.5)
+# A T1w's edges are drawn at this share of the brain's brightness within a window of this width.
+_EDGE_LEVEL, _LOCAL_MM = 0.7, 50.0
 
 
 def mask(petref: Floats, grid: Grid, brain: Bools) -> str:
@@ -32,28 +36,50 @@ def mask(petref: Floats, grid: Grid, brain: Bools) -> str:
     return montage([row("Brain mask", planes, petref, greys(petref, brain), [(brain, ORANGE)])])
 
 
-def labels(
-    petref: Floats | None, grid: Grid, voxels: Ints, t1w: tuple[Floats, Floats] | None
-) -> str:
-    """Labels on either image or both. ``t1w`` has the matrix from its voxels to the PET's world."""
-    planes, backgrounds = Planes.through_head(voxels != 0, grid), {}
-    if t1w:
-        to_t1w = np.linalg.inv(t1w[1]) @ grid.affine
-        seen = ndimage.affine_transform(t1w[0], to_t1w, output_shape=grid.shape, order=1)
-        backgrounds["T1w"] = seen
-    if petref is not None:
-        backgrounds["mean PET image"] = petref
-    return montage(
-        [_label_row(f"Labels on the {n}", planes, b, voxels) for n, b in backgrounds.items()]
-    )
-
-
-def _label_row(title: str, planes: Planes, background: Floats, voxels: Ints) -> Row:
+def labels(petref: Floats, grid: Grid, voxels: Ints) -> str:
+    """Labels on the mean PET image."""
     inside = voxels != 0
-    cycled = np.full(voxels.shape, np.nan, np.float32)
-    cycled[inside] = np.unique(voxels[inside], return_inverse=True)[1] % _LABEL_COLOURS
-    overlay = cycled, Shades("tab10", -0.5, _LABEL_COLOURS - 0.5), 0.35
-    return row(title, planes, background, greys(background, inside), overlay=overlay)
+    overlay = _cycled(voxels), _LABEL_SHADES, 0.35
+    planes, shades = Planes.through_head(inside, grid), greys(petref, inside)
+    return montage([row("Labels on the mean PET image", planes, petref, shades, overlay=overlay)])
+
+
+def t1w(
+    petref: Floats, grid: Grid, image: tuple[Floats, Floats], drawn: tuple[Ints, Floats]
+) -> str:
+    """The mean PET image under the T1w's edges, and the T1w under the regions' outlines.
+
+    The T1w ``image`` and the labels ``drawn`` on it each come with the matrix from their voxels to
+    the PET's world. All is shown on the labels' grid.
+    """
+    inside, box = drawn[0] != 0, replace(grid, shape=drawn[0].shape, affine=drawn[1])
+    pet, anatomy = (
+        ndimage.affine_transform(voxels, np.linalg.solve(affine, box.affine), 0, box.shape, order=1)
+        for voxels, affine in ((petref, grid.affine), image)
+    )
+    planes, shades = Planes.through_head(inside, box), greys(anatomy, inside)
+    tissue = smooth(np.nan_to_num(anatomy) * inside, _LOCAL_MM, box.voxel_size)
+    tissue /= smooth(inside, _LOCAL_MM, box.voxel_size) + 1e-3
+    edges = [(anatomy / (2 * _EDGE_LEVEL * tissue + 1e-3 * shades.high), ORANGE)]
+    above = row("The mean PET image under the T1w's edges", planes, pet, greys(pet, inside), edges)
+    below = row("The regions on the T1w", planes, anatomy, shades)
+    for picture, regions in zip(below.pictures, planes.cut(_cycled(drawn[0])), strict=True):
+        _outline(picture, regions)
+    return montage([above, below])
+
+
+def _cycled(voxels: Ints) -> Floats:
+    """Each label's number among `_LABEL_SHADES`, and NaN where there is none."""
+    numbers = np.searchsorted(np.unique(voxels), voxels) % _LABEL_COLOURS
+    return np.where(voxels != 0, numbers.astype(np.float32), np.nan)
+
+
+def _outline(picture: Picture, regions: Floats) -> None:
+    """Paint each region's rim, on halved pixels. A hundred contours would take megabytes."""
+    regions, picture.colours = (a.repeat(2, 0).repeat(2, 1) for a in (regions, picture.colours))
+    picture.pixel_size = picture.pixel_size / 2
+    rims = np.isfinite(regions) & (ndimage.laplace(np.nan_to_num(regions, nan=-1)) != 0)
+    picture.colours[rims] = _LABEL_SHADES(regions[rims])
 
 
 def clusters(petref: Floats, grid: Grid, voxels: Ints) -> str:

@@ -24,7 +24,7 @@ def run_on_cluster(
     configure(graph, graph_dir.parent, execution.verbosity)
     graph.config["execution"]["stop_on_first_crash"] = str(execution.stop_on_first_crash)
     for job in jobs:
-        workflow = init_job_wf(job, settings.output_dir, execution.omp_nthreads or 1)
+        workflow = init_job_wf(job, settings.output_dir, graph_dir, execution.omp_nthreads or 1)
         crashes = graph_dir / workflow.name / "crashes"
         shutil.rmtree(crashes, ignore_errors=True)
         for name in workflow.list_node_names():

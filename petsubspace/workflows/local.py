@@ -115,7 +115,7 @@ def _run(job: Job, settings: Settings, graph_dir: Path, threads: int) -> Failure
         if state == "start":
             announce(job, node)
 
-    workflow = init_job_wf(job, settings.output_dir, threads)
+    workflow = init_job_wf(job, settings.output_dir, graph_dir, threads)
     configure(workflow, graph_dir, settings.execution.verbosity)
     try:
         workflow.run("Linear", {"status_callback": status})

@@ -85,6 +85,8 @@ def _add(
     except MissingInputError as error:
         used, missing = list(input_state.located_inputs(earlier, settings.datasets).values()), error
     state = input_state.asked_state(list(map(ScanName.of, runs)), used, settings, earlier)
+    if scan and len(scan.t1w) > 1:  # their order rests on dates and sidecars, which are no inputs
+        state["T1w"] = list(scan.inputs["t1w"])
     whole = earlier.get("Status") == "complete" and not record.lost_files(path.parents[2], earlier)
     if whole and not input_state.changes(earlier, state):
         if not state.items() <= earlier.items():  # or files that were copied are read on every run
@@ -101,7 +103,8 @@ def _add(
 
 
 def _require_memory(scan: Scan, settings: Settings) -> float:
-    needed = memory_needed(scan.grid, len(scan.acquisition.timing), len(scan.data.files))
+    frames, runs = len(scan.acquisition.timing), len(scan.data.files)
+    needed = memory_needed(scan.grid, frames, runs, scan.t1w)
     require_memory(scan.source, needed, settings.execution.mem)
     return needed
 

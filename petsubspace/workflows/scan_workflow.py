@@ -68,10 +68,11 @@ def init_scan_wf(
     return workflow
 
 
-def init_job_wf(job: Job, output_dir: Path, threads: int = 1) -> Workflow:
+def init_job_wf(job: Job, output_dir: Path, work_dir: Path, threads: int = 1) -> Workflow:
     """The stages that are left to run, and a last node that publishes their files together.
 
     A stage that is already finished has no node: its files are read from the output folder.
+    What scans share lies beside their graphs in ``work_dir``.
     """
 
     def located(names: str | list[str]) -> Any:
@@ -85,6 +86,9 @@ def init_job_wf(job: Job, output_dir: Path, threads: int = 1) -> Workflow:
     content = digest({key: job.header[key] for key in ("Version", "Inputs", "OptionFiles")})
     name = f"{work_name(job, output_dir)}_{content[:8]}"
     workflow = _connect(job.steps, name, finished, threads, job.memory)
+    for step in job.steps:
+        if "shared" in step.stage.input_spec.class_editable_traits():
+            workflow.get_node(step.name).inputs.shared = work_dir / "shared"
     publish = Publish(
         scan=job.name.stem,
         output_dir=output_dir,

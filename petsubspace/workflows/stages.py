@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from petsubspace.anatomy.composites import DRAWN_IN, structure_of
-from petsubspace.dataset import names
 from petsubspace.dataset.labels.atlas import atlas_names
 from petsubspace.dataset.labels.label_files import Mask
+from petsubspace.dataset.labels.spaces import is_t1w
 from petsubspace.dataset.scan import Scan
 from petsubspace.interfaces.base import Stage
 from petsubspace.interfaces.blood import ReadBlood
@@ -193,8 +193,8 @@ def _add_anatomy(steps: _Steps) -> dict[str, Any]:
     def transform(anchor: Path | None, role: str) -> Link | None:
         """The PET is registered to each image once, however many others were drawn on it."""
         if anchor and anchor not in transforms:
-            taken = "T1w" in map(names.suffix, filter(None, transforms))
-            space = "T1w" if names.suffix(anchor) == "T1w" and not taken else role
+            taken = len(scan.t1w) > 1 or any(map(is_t1w, filter(None, transforms)))
+            space = "T1w" if is_t1w(anchor) and not taken else role
             own = {"anchor": anchor, "space": space, "sources": steps.sources(image=anchor)}
             steps.add(f"to_{space.lower()}", Coregister, **own)
             transforms[anchor] = steps.known["transform"]
@@ -207,10 +207,14 @@ def _add_anatomy(steps: _Steps) -> dict[str, Any]:
     borders: dict[str, Any] = {}
     wanted = {"with_mask": scan.mask is None, "with_atlas": scan.with_atlas}
     if scan.t1w:
-        t1w = {"t1w": scan.t1w, "from_t1w": transform(scan.t1w, "t1w")}
-        sources = steps.sources(image=scan.t1w)
-        steps.add("template", RegisterThroughT1w, sources=sources, **t1w, **wanted)
-        borders = {"image": steps.known["t1w_labels"], "from_anchor": t1w["from_t1w"]}
+        # Which of several will serve shows only in the stage, which then registers the PET itself.
+        best, *spares = scan.t1w
+        from_t1w = None if spares else transform(best, "t1w")
+        t1w = {"t1w": best, "spares": spares or None, "from_t1w": from_t1w}
+        required = steps.analysis.anatomy == "t1w"
+        steps.add("template", RegisterThroughT1w, required=required, **t1w, **wanted)
+        from_t1w = from_t1w or steps.known["t1w_transform"]
+        borders = {"image": steps.known["t1w_labels"], "from_anchor": from_t1w}
     else:
         steps.add("template", RegisterToTemplate, **wanted)
     if labels := scan.labels:

@@ -200,22 +200,3 @@ def test_an_atlas_in_another_template_is_refused_for_its_space(study, options):
     add_labels(study, "tpl-MNI152NLin6Asym/tpl-MNI152NLin6Asym_res-02_atlas-Schaefer")
     with pytest.raises(NoLabelsError, match=f"space MNI152NLin6Asym.*a version in {TEMPLATE}"):
         labels_of(study, *options)
-
-
-def test_the_t1w_is_the_sessions_own_and_else_another(study):
-    def chosen(*options):
-        study.add_header("sub-01_ses-b")
-        return study.prepare(*options, scan="sub-01_ses-b")
-
-    assert chosen().t1w is None
-    with pytest.raises(BadInputError, match="--anatomy t1w needs"):
-        chosen("--anatomy", "t1w")
-    other = add_t1w(study.bids, "sub-01/ses-a/anat/sub-01_ses-a")
-    add_t1w(study.bids, "sub-01/ses-b/anat/sub-01_ses-b_ce-gad")
-    assert chosen().t1w == other
-    assert any("another session" in each.sentence for each in chosen().findings)
-    own = add_t1w(study.bids, "sub-01/ses-b/anat/sub-01_ses-b")
-    assert (chosen().t1w, chosen("--anatomy", "pet").t1w) == (own, None)
-    own.write_bytes(b"damaged")
-    assert chosen().t1w is None
-    assert "the PET alone gives it" in chosen().findings[-1].sentence

@@ -1,4 +1,4 @@
-"""Two static scans, of which one has a sound T1w and the other noise under that name."""
+"""Two subjects whose first T1w is noise. The one with two scans also has a sound T1w."""
 
 import shutil
 
@@ -6,10 +6,12 @@ import nibabel as nb
 import numpy as np
 import pytest
 
+from petsubspace.dataset.writing.input_state import changes
 from petsubspace.dataset.writing.warp_outputs import read_warp
 from petsubspace.errors import UsageError
 from petsubspace.imaging import rigid
 from petsubspace.simulate.phantom import simulate_scan
+from petsubspace.workflows.plan import make_plan
 from studies import Study, read_json, read_tsv, save
 
 POSE = rigid.from_parameters([20, -30, 12, 0.1, -0.05, 0.15], [0, 0, 0])
@@ -22,11 +24,12 @@ def done(tmp_path_factory):
     study = Study(tmp_path_factory.mktemp("t1w"))
     study.scan = scan = simulate_scan(shape=(48, 57, 45), voxel_size=(4.0,) * 3, noise=0)
     noise = np.random.default_rng(0).random(scan.t1w.shape, np.float32)
-    for subject, t1w in (("sub-01", scan.t1w), ("sub-02", noise)):
-        study.add_sidecar(subject, FrameTimesStart=[3000], FrameDuration=[1200])
-        save(study.path(subject, "pet.nii.gz"), scan.series[..., -4:].mean(-1), scan.affine)
-        save(study.bids / f"{subject}/anat/{subject}_T1w.nii.gz", t1w, POSE @ scan.affine)
-    assert study.run(*PVC, *OPTIONS) == 0
+    for name in ("sub-01", "sub-01_rec-b", "sub-02"):
+        study.add_sidecar(name, FrameTimesStart=[3000], FrameDuration=[1200])
+        save(study.path(name, "pet.nii.gz"), scan.series[..., -4:].mean(-1), scan.affine)
+    for name, t1w in (("sub-01_acq-a", noise), ("sub-01_acq-b", scan.t1w), ("sub-02", noise)):
+        save(study.bids / f"{name[:6]}/anat/{name}_T1w.nii.gz", t1w, POSE @ scan.affine)
+    assert study.run(*PVC, *OPTIONS, "--work-dir", str(study.root / "kept")) == 0
     return study
 
 
@@ -73,6 +76,36 @@ def test_a_t1w_that_fails_leaves_the_pet_alone_and_no_correction(done):
     assert "No partial volume correction" in page
 
 
+def test_the_next_t1w_is_tried_and_named_and_segmented_once(done):
+    page = (done.out / "sub-01.html").read_text()
+    assert "sub-01_acq-a_T1w.nii.gz was passed over" in page
+    assert "The anatomy is from sub-01_acq-b_T1w.nii.gz" in page
+    (first, sidecar), (second, _) = suvr(done, "sub-01"), suvr(done, "sub-01_rec-b")
+    assert first.equals(second)
+    assert len(list(done.root.glob("kept/*/shared/*.pkl"))) == 1
+    sidecar = read_json(done.result("sub-01", "from-petref_to-T1w_mode-image_xfm.json"))
+    assert [uri[-16:] for uri in sidecar["Sources"] if "T1w" in uri] == ["acq-b_T1w.nii.gz"]
+
+
+def test_a_t1w_that_was_asked_for_and_fails_is_refused(done, tmp_path, capsys):
+    study = Study(shutil.copytree(done.root, tmp_path / "copy"))
+    assert study.run(*OPTIONS, "--anatomy", "t1w", "--participant-label", "02") == 65
+    assert "sub-02_T1w.nii.gz: cannot give the anatomy" in capsys.readouterr().err
+
+
+def test_another_order_makes_a_scan_stale_and_a_t1w_that_was_not_used_may_go(done, tmp_path):
+    study = Study(shutil.copytree(done.root, tmp_path / "copy"))
+    settings = study.settings(*PVC, *OPTIONS, "--participant-label", "01")
+    scans = {name: [path] for name, path in study.discover().scans.items() if name.stem == "sub-01"}
+    assert make_plan(scans, settings).finished
+    unused = study.bids / "sub-01/anat/sub-01_acq-a_T1w.nii.gz"
+    unused.with_name("sub-01_acq-a_T1w.json").write_text('{"ContrastBolusIngredient": "IODINE"}')
+    (job,) = make_plan(scans, settings).pending
+    assert changes(job.earlier, job.header) == ["the choice of T1w"]
+    unused.unlink()
+    assert make_plan(scans, settings).pending
+
+
 def test_the_correction_is_refused_for_the_pet_alone(study):
     with pytest.raises(UsageError, match="PET alone"):
         study.settings(*PVC, "--anatomy", "pet")
@@ -82,12 +115,12 @@ def test_the_correction_is_refused_for_the_pet_alone(study):
 def test_a_lost_t1w_replaces_nothing_unless_that_is_asked_for(done, tmp_path, capsys, dropped):
     study = Study(shutil.copytree(done.root, tmp_path / "copy"))
     options = [*OPTIONS, "--participant-label", "01"]
-    (t1w := study.bids / "sub-01/anat/sub-01_T1w.nii.gz").unlink()
+    (t1w := study.bids / "sub-01/anat/sub-01_acq-b_T1w.nii.gz").unlink()
     if dropped:
         t1w.symlink_to("annexed")
     assert study.run(*PVC, *options) == 0
     said = capsys.readouterr().err
-    assert "1 already finished" in said
+    assert "2 already finished" in said
     assert dropped or t1w.name in said
 
     assert study.run(*options, "--suv-window", "50min", "60min") == 0

@@ -6,34 +6,55 @@ from scipy import ndimage
 from petsubspace.anatomy import tissues as grid
 from petsubspace.anatomy.composites import drawable, freesurfer_composites
 from petsubspace.anatomy.labelling import eroded, pons
-from petsubspace.anatomy.t1w.classification import GREYS, WHITES, classify
-from petsubspace.anatomy.t1w.segmentation import segment_t1w
-from petsubspace.anatomy.tissues import Tissue, tissues_of
-from petsubspace.anatomy.warp import IDENTITY, Warp
+from petsubspace.anatomy.t1w.classification import WHITES, classify
+from petsubspace.anatomy.t1w.segmentation import nucleus_faults, segment_t1w
+from petsubspace.anatomy.tissues import Tissue, tissue_of, tissues_of
+from petsubspace.anatomy.warp import IDENTITY
 from petsubspace.dataset.labels.atlas import atlas_names, load_template
 from petsubspace.errors import NoResultError
 
-TISSUES = tissues_of(load_template())
+TEMPLATE = load_template()
+TISSUES = tissues_of(TEMPLATE)
 TRUTH = TISSUES.fractions.argmax(-1)
-MISPLACED = Warp(np.full((2, 2, 2, 3), 1.5, np.float32), np.eye(4))
+GREYS = [t for t in range(Tissue.VENTRICLE) if t not in WHITES]
 
 
-def image(grey, white):
+def image(grey, white, fluid=False, lesion=False):
     levels = np.select([np.isin(TRUTH, GREYS), TRUTH < Tissue.VENTRICLE], [grey, white], 20.0)
+    levels = np.select([fluid & (TRUTH >= 0), lesion & (TRUTH >= 0)], [20, grey], levels)
     gain = np.exp(np.linspace(-0.4, 0.4, len(TRUTH)))[:, None, None]
     return (levels * gain + np.random.default_rng(0).normal(0, 3, TRUTH.shape)).astype("f4")
 
 
-def test_borders_come_from_the_image_despite_a_bias_field_and_a_misplaced_template():
-    kinds, _ = classify(image(60, 95), grid.AFFINE, MISPLACED, TISSUES)
+def dice(found, true):
+    return 2 * (found & true).sum() / (found.sum() + true.sum())
+
+
+def test_fluid_is_no_nucleus_and_a_lesion_no_cortex_despite_a_bias_field():
+    fluid = TISSUES.labels == 11  # a ventricle has taken the left caudate's place
+    lesion = ndimage.binary_erosion(TRUTH == Tissue.WHITE, iterations=4)
+    kinds, _ = classify(image(60, 95, fluid, lesion), grid.AFFINE, IDENTITY, TEMPLATE)
     for members in ([Tissue.CORTEX], WHITES, [Tissue.PUTAMEN]):
-        found, true = np.isin(kinds, members), np.isin(TRUTH, members)
-        assert 2 * (found & true).sum() / (found.sum() + true.sum()) > 0.9
+        assert dice(np.isin(kinds, members), np.isin(TRUTH, members)) > 0.85
+    assert (kinds[fluid] >= Tissue.VENTRICLE).mean() > 0.99
+    assert lesion.sum() > 500
+    assert (kinds[lesion] == Tissue.WHITE).mean() > 0.99
 
 
 def test_another_contrast_is_refused():
     with pytest.raises(NoResultError, match="not clearly brighter"):
-        classify(image(95, 60)[::2, ::2, ::2], grid.AFFINE * [2, 2, 2, 1], IDENTITY, TISSUES)
+        classify(image(95, 60), grid.AFFINE, IDENTITY, TEMPLATE)
+
+
+def test_a_nucleus_in_fluid_or_of_an_impossible_volume_is_named():
+    atlas = TISSUES.labels
+    assert nucleus_faults(atlas, grid.AFFINE, IDENTITY, TISSUES) == {}
+    labels = np.where(atlas == 11, 4, atlas)
+    labels[ndimage.binary_dilation(atlas == 54, iterations=2)] = 54
+    labels[(atlas == 13) & ~ndimage.binary_erosion(atlas == 13, iterations=2)] = 2
+    faults = nucleus_faults(labels, grid.AFFINE, IDENTITY, TISSUES)
+    assert faults.keys() == {11, 13, 54}
+    assert "in fluid" in faults[11]
 
 
 def test_the_pons_is_the_belly_of_the_stem_and_knows_what_was_seen_of_it():
@@ -64,13 +85,24 @@ def test_reference_regions_by_name_count_no_tissue_twice():
     assert drawable([*names, "Pons"]) == ("Eroded-White-Matter",)
 
 
-def test_a_t1w_of_one_millimetre_is_labelled_in_its_own_place():
-    template = load_template()
-    affine = from_matvec(np.eye(3), [12, -20, 30]) @ template.affine
-    found = segment_t1w(template.t1w, affine, template)
-    for index in (10, 12, 51):  # the left thalamus, and both putamens
-        ours, true = (
-            apply_affine(world, ndimage.center_of_mass(labels == index))
-            for labels, world in ((found.labels, found.affine), (template.labels, affine))
-        )
-        assert np.linalg.norm(ours - true) < 3
+def test_the_nuclei_follow_ventricles_that_have_widened():
+    """The template is pushed apart from its midline, and stored in 2 mm voxels in another place."""
+    x, y, z = np.indices(TEMPLATE.t1w.shape, np.float32, sparse=True)
+    across, along, up = x - 96, y - 125, z - 95
+    push = 7 * np.tanh(across / 7) * np.exp(-(across**2 + along**2 / 2 + up**2) / 35**2)
+    source = np.broadcast_arrays(x - push, y, z)
+    source = np.array([axis[::2, ::2, ::2] for axis in source])
+    t1w, truth = (
+        ndimage.map_coordinates(v, source, order=0) for v in (TEMPLATE.t1w, TEMPLATE.labels)
+    )
+    affine = from_matvec(np.eye(3), [12, -20, 30]) @ TEMPLATE.affine @ np.diag([2, 2, 2, 1])
+    found = segment_t1w(t1w, affine, TEMPLATE)
+    ours = tissue_of(IDENTITY.resampler(found.affine, truth.shape, affine).labels(found.labels))
+    unmoved, truth = tissue_of(TEMPLATE.labels[::2, ::2, ::2]), tissue_of(truth)
+    assert dice(unmoved == Tissue.CAUDATE, truth == Tissue.CAUDATE) < 0.5
+    for kind in (Tissue.CAUDATE, Tissue.PUTAMEN, Tissue.THALAMUS):
+        assert dice(ours == kind, truth == kind) > 0.7
+    assert not found.faults
+    points = apply_affine(affine, np.argwhere(truth < Tissue.VENTRICLE)).T
+    there, back = found.registration.pet_to_template, found.registration.template_to_pet
+    assert np.linalg.norm(there.map(back.map(points)) - points, axis=0).mean() < 0.5

@@ -4,32 +4,33 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+from nibabel.affines import from_matvec
+from scipy.interpolate import CubicSpline
 
 from petsubspace.anatomy import tissues as grid
 from petsubspace.anatomy.labelling import locate_in_image, nearest_regions
 from petsubspace.anatomy.registration import Registration, register_to_template
-from petsubspace.anatomy.t1w.classification import REACH_MM, classify
-from petsubspace.anatomy.template import Template
-from petsubspace.anatomy.tissues import Tissue, Tissues, tissues_of
+from petsubspace.anatomy.t1w.classification import NUCLEI, REACH_MM, brain_alone, classify
+from petsubspace.anatomy.template import OUTPUT_AFFINE, OUTPUT_SHAPE, Template
+from petsubspace.anatomy.tissues import Tissue, Tissues, tissue_of, tissues_of
 from petsubspace.anatomy.warp import Warp
 from petsubspace.arrays import Bools, Floats, Ints
 from petsubspace.errors import NoResultError
 from petsubspace.imaging.interpolation import grid_points, interleave, move_points
-from petsubspace.imaging.lattice import Lattice
 from petsubspace.imaging.rigid import voxel_sizes
-from petsubspace.imaging.smoothing import blur
+from petsubspace.imaging.smoothing import blur, gaussian_matrix, transform_axes
 from petsubspace.kinetics.quality import limits
 from petsubspace.kinetics.timing import FrameTiming
 
-FINEST_MM = 1.0  # smaller voxels are averaged
-# The registration expects a PET image, so it gets voxels of this size, blurred by this SD.
+VOXEL_MM, NEAR_ENOUGH = 1.0, 0.2  # other voxels are resampled to this size, in mm
+# The first, rough registration is that of a PET image. It gets these voxels, blurred by this SD.
 PET_VOXEL_MM, PET_BLUR_MM = 2.0, 2.2
 # The mask is where the brain, blurred by this SD and by a voxel, exceeds this share. That closes
 # the sulci, and takes in the cortex's blurred rim.
 MASK_BLUR_MM, MASK_SHARE = 3.0, 0.25
 DESCRIPTION = (
     "The T1-weighted image was registered to the MNI152NLin2009cAsym template (Fonov et al., 2011) "
-    "by an affine transform and an invertible elastic deformation."
+    "by symmetric diffeomorphic normalisation (Avants et al., 2008) in DIPY."
 )
 
 
@@ -41,11 +42,19 @@ class Segmentation:
         labels: (x, y, z), the indices of the template's names, on a box around the brain.
         affine: That box's voxel-to-RAS matrix, in mm.
         registration: Its warps lead to and from the T1w.
+        faults: By a nucleus's index, why its label cannot be right.
     """
 
     labels: Ints
     affine: Floats
     registration: Registration
+    faults: dict[int, str]
+
+    @property
+    def volumes(self) -> Floats:
+        """Each region's mm3, at the place of its index."""
+        counts = np.bincount(self.labels.ravel(), minlength=len(self.registration.deficits))
+        return counts * abs(np.linalg.det(self.affine))
 
     @property
     def mask(self) -> Bools:
@@ -61,11 +70,9 @@ class Segmentation:
             shape: Of the PET's grid.
             affine: Its voxel-to-RAS matrix, in mm.
         """
-        forward = self.registration.pet_to_template
-        points = grid_points(forward.displacements.shape[:3], forward.affine)
-        forward = Warp(
-            interleave(move_points(to_pet, forward.map(points)) - points), forward.affine
-        )
+        points = grid_points(OUTPUT_SHAPE, OUTPUT_AFFINE)
+        in_pet = move_points(to_pet, self.registration.pet_to_template.map(points))
+        forward = Warp(interleave(in_pet - points), OUTPUT_AFFINE)
         back = self.registration.template_to_pet.followed_by(to_pet, shape, affine)
         return replace(self.registration, pet_to_template=forward, template_to_pet=back)
 
@@ -81,31 +88,71 @@ def segment_t1w(t1w: Floats, affine: Floats, template: Template) -> Segmentation
     Raises:
         NoResultError: If the image is not that of a whole brain with a T1w's contrast.
     """
+    from petsubspace.anatomy.t1w.diffeomorphic import register_brain  # dipy is slow to import
+
     t1w, tissues = np.nan_to_num(np.asarray(t1w, np.float32)), tissues_of(template)
-    as_pet, pet_affine = _coarsened(t1w, affine, PET_VOXEL_MM, PET_BLUR_MM)
-    one_frame = FrameTiming.from_durations([1])
-    found = register_to_template(as_pet[..., None], pet_affine, one_frame, template)
-    t1w, affine = _around_brain(t1w, affine, found.pet_to_template, tissues)
-    if voxel_sizes(affine).min() < 0.85 * FINEST_MM:
-        t1w, affine = _coarsened(t1w, affine, FINEST_MM, 0.4 * FINEST_MM)
-    kinds, places = classify(t1w, affine, found.template_to_pet, tissues)
+    as_pet, pet_affine = _resampled(t1w, affine, PET_VOXEL_MM)
+    as_pet = blur(as_pet, PET_BLUR_MM / voxel_sizes(pet_affine))[..., None]
+    rough = register_to_template(as_pet, pet_affine, FrameTiming.from_durations([1]), template)
+    t1w, affine = _resampled(*_around_brain(t1w, affine, rough.pet_to_template, tissues), VOXEL_MM)
+    brain = brain_alone(t1w, affine, rough.template_to_pet, template)
+    there, back = register_brain(brain, affine, rough.pet_to_template, template)
+    kinds, places = classify(t1w, affine, back, template)
+    labels = _named(kinds, places, tissues)
+    found = replace(rough, pet_to_template=there, template_to_pet=back, description=DESCRIPTION)
+    return Segmentation(labels, affine, found, nucleus_faults(labels, affine, there, tissues))
+
+
+def nucleus_faults(
+    labels: Ints, affine: Floats, to_template: Warp, tissues: Tissues
+) -> dict[int, str]:
+    """By index, the nuclei that lie in fluid or whose volume no brain has, each with that fault.
+
+    Args:
+        labels: The segmentation, (x, y, z).
+        affine: Its voxel-to-RAS matrix, in mm.
+        to_template: The warp that takes it to the template.
+        tissues: The template's.
+    """
+    atlas, is_fluid, faults = tissues.labels, tissue_of(labels) >= Tissue.VENTRICLE, {}
+    scale = (~is_fluid).sum() / (tissue_of(atlas) < Tissue.VENTRICLE).sum()
+    for index in np.unique(atlas[np.isin(tissue_of(atlas), NUCLEI)]).tolist():
+        voxels, inside = locate_in_image(atlas == index, to_template, labels.shape, affine)
+        fluid = is_fluid[*voxels[inside].T].sum() / len(voxels)
+        size = (labels == index).sum() / (scale * len(voxels))
+        if fluid > limits.MOST_NUCLEUS_FLUID:
+            faults[index] = f"was placed in fluid, with {fluid:.0%} of its volume"
+        elif not limits.NUCLEUS_VOLUMES[0] <= size <= limits.NUCLEUS_VOLUMES[1]:
+            faults[index] = f"came out at {size:.0%} of the usual volume"
+    return faults
+
+
+def _named(kinds: Ints, places: Floats, tissues: Tissues) -> Ints:
+    """Give each voxel the name of the atlas's nearest region of its tissue."""
+    brain = kinds != Tissue.FLUID
+    kinds, places = kinds[brain], places[:, brain]
     # Only voxels that differ in tissue or in their cell of the atlas need a search of their own.
-    cells = kinds[kinds != Tissue.FLUID], *np.rint(places).astype(int)
+    cells = kinds, *np.rint(places).astype(int)
     codes = np.ravel_multi_index(cells, (len(Tissue), *grid.SHAPE), mode="clip")
     _, first, copies = np.unique(codes, return_index=True, return_inverse=True)
-    names = nearest_regions(cells[0][first], places[:, first], tissues.labels)
-    labels = np.zeros(kinds.shape, np.int16)
-    labels[kinds != Tissue.FLUID] = names[copies]
-    return Segmentation(labels, affine, replace(found, description=DESCRIPTION))
+    labels = np.zeros(brain.shape, np.int16)
+    labels[brain] = nearest_regions(kinds[first], places[:, first], tissues.labels)[copies]
+    return labels
 
 
-def _coarsened(image: Floats, affine: Floats, size: float, sigma: float) -> tuple[Floats, Floats]:
-    """Gaussian means with an SD of ``sigma``, on voxels of at least ``size``. Both are in mm."""
-    spacing = voxel_sizes(affine)
-    steps = np.maximum(size / spacing, 1)
-    counts = np.ceil((np.array(image.shape) - 0.5) / steps).astype(int)
-    lattice = Lattice(np.zeros(3), steps, tuple(counts))
-    return lattice.gaussian_means(image, sigma / spacing), affine @ lattice.to_voxels
+def _resampled(image: Floats, affine: Floats, size: float) -> tuple[Floats, Floats]:
+    """On voxels of about ``size`` mm: by Gaussian means of smaller, and splines through larger."""
+    steps = size / voxel_sizes(affine)
+    steps[abs(1 / steps - 1) <= NEAR_ENOUGH] = 1
+    first, matrices = np.minimum(steps - 1, 0) / 2, []
+    for count, start, step in zip(image.shape, first, steps, strict=True):
+        places = np.arange(start, count - 0.5, step)
+        if step > 1:
+            matrices.append(gaussian_matrix(count, 0.4 * step, places))
+        else:
+            weights = CubicSpline(np.arange(count), np.eye(count), bc_type="clamped")(places)
+            matrices.append(weights.round(5).astype(np.float32))  # denormal numbers are slow
+    return transform_axes(image, matrices), affine @ from_matvec(np.diag(steps), first)
 
 
 def _around_brain(

@@ -1,8 +1,9 @@
 """Which space a derivative's image is in, and the image through which it reaches the PET."""
 
+from collections.abc import Iterable
 from pathlib import Path
 
-from petsubspace.dataset import derivatives
+from petsubspace.dataset import derivatives, names
 from petsubspace.dataset.derivatives import Found, prefer
 from petsubspace.dataset.discovery import accepts
 from petsubspace.dataset.images import Grid, check_head_size, read_grid
@@ -12,6 +13,22 @@ from petsubspace.settings import Settings
 
 PET_SPACES = (None, "petref", "pet", "orig")
 T1W_SPACES = ("T1w", "anat")
+_T1W_SUFFIXES = ("T1w", "UNIT1")  # the second is MP2RAGE's
+
+
+def is_t1w(path: Path) -> bool:
+    return names.suffix(path) in _T1W_SUFFIXES
+
+
+def t1w_images(roots: Iterable[Path], subject: str) -> list[Found]:
+    """A subject's T1-weighted magnitude images, in the subject's own space."""
+    return [
+        file
+        for root in roots
+        for suffix in _T1W_SUFFIXES
+        for file in derivatives.subject_files([root], subject, suffix, *IMAGE_EXTENSIONS)
+        if space_of(file) == "T1w" and file.entities.get("part", "mag") == "mag"
+    ]
 
 
 def space_of(file: Found) -> str | None:
@@ -51,11 +68,8 @@ def _find_t1w(labels: Found, scan: ScanName, settings: Settings) -> Path:
     """The T1w that the labels were drawn on: their own dataset's, or else the raw one."""
     found = [
         file
-        for file in derivatives.subject_files(
-            [labels.root, settings.bids_dir], scan.subject, "T1w", *IMAGE_EXTENSIONS
-        )
-        if space_of(file) == "T1w"
-        and file.entities.get("ses") in (None, labels.entities.get("ses", file.entities.get("ses")))
+        for file in t1w_images([labels.root, settings.bids_dir], scan.subject)
+        if file.entities.get("ses") in (None, labels.entities.get("ses", file.entities.get("ses")))
         and (
             file.root == labels.root
             or accepts(settings.selection.t1w, file.entities, ANATOMY_ENTITIES)
@@ -72,6 +86,7 @@ def _find_t1w(labels: Found, scan: ScanName, settings: Settings) -> Path:
         lambda file: file.entities.get("desc") == "preproc",
         lambda file: all(file.entities.get(key) == label for key, label in stated.items()),
         lambda file: read_grid(file.path).matches(read_grid(labels.path)),
+        lambda file: names.suffix(file.path) == "T1w",
     )
     mend = 'Say which one the labels were drawn on, under "t1w" in --bids-filter-file.'
     return derivatives.the_one(found, mend).path

@@ -1,58 +1,71 @@
 """Choosing the T1w that gives a scan its anatomy."""
 
+import math
 from pathlib import Path
 
-from petsubspace.dataset import derivatives, names
-from petsubspace.dataset.derivatives import Found, prefer
+import pandas as pd
+
+from petsubspace.dataset.derivatives import Found
 from petsubspace.dataset.discovery import accepts
-from petsubspace.dataset.images import Grid
-from petsubspace.dataset.labels.label_files import Labels
-from petsubspace.dataset.labels.spaces import require_sides, series_space, space_of
-from petsubspace.dataset.names import ANATOMY_ENTITIES, IMAGE_EXTENSIONS, ScanName
-from petsubspace.errors import MissingInputError
+from petsubspace.dataset.images import Grid, read_grid
+from petsubspace.dataset.labels.spaces import require_sides, t1w_images
+from petsubspace.dataset.names import ANATOMY_ENTITIES, ScanName
+from petsubspace.dataset.participants import read_keyed_table
+from petsubspace.dataset.text import read_metadata
+from petsubspace.errors import BadInputError
+from petsubspace.kinetics.quality import limits
 from petsubspace.settings import Settings
 
 
 def find_t1w(
-    scan: ScanName, series: Found, grid: Grid, labels: Labels | None, settings: Settings
-) -> tuple[Path | None, tuple[str, ...]]:
-    """The T1w, if ``--anatomy`` allows one and there is one, and what was assumed in choosing it.
+    scan: ScanName, grid: Grid, settings: Settings
+) -> tuple[list[Path], list[BadInputError]]:
+    """The subject's T1w images from the best on, and the faults of those that cannot be used.
 
-    Raises BadInputError if it cannot be used, or if ``--anatomy t1w`` finds none.
+    A whole head comes before a slab, and fine voxels before thick slices. Next comes an image
+    without contrast agent, in which vessels and dura would pass for brain, and then the nearest
+    in time, since brains shrink.
     """
-    anatomy = settings.analysis.anatomy
-    # A series in a standard space no longer has the shape of the person's head.
-    if anatomy == "pet" or series_space(series) not in (None, "T1w"):
-        return None, ()
-    if labels and labels.anchor and names.suffix(labels.anchor) == "T1w":
-        return labels.anchor, ()
-    roots = settings.datasets.values()
-    found = [
-        file
-        for file in derivatives.subject_files(roots, scan.subject, "T1w", *IMAGE_EXTENSIONS)
-        if space_of(file) == "T1w"
-        and file.entities.get("part", "mag") == "mag"
-        and accepts(settings.selection.t1w, file.entities, ANATOMY_ENTITIES)
-    ]
-    if not found and anatomy == "t1w":
-        raise MissingInputError(series.path, "has no T1w, which --anatomy t1w needs.")
-    if not found:
-        return None, ()
-    session = scan.entities.get("ses")
-    chosen = prefer(
-        found,
-        lambda file: "ce" not in file.entities,  # enhanced vessels and dura would pass for brain
-        lambda file: file.entities.get("ses") == session,
-        lambda file: "ses" not in file.entities,
-        lambda file: file.root == settings.bids_dir,
-    )[0]
-    require_sides(chosen.path, grid, None)
-    notes = []
-    if chosen.entities.get("ses", session) != session:
-        notes.append(f"{chosen.path.name} comes from another session.")
-    if len(found) > 1:
-        notes.append(
-            f"The anatomy is from {chosen.path.name}, one of {len(found)} T1w images. To use "
-            'another, select it under "t1w" in --bids-filter-file.'
+    ranks, faults = {}, []
+    for file in t1w_images(settings.datasets.values(), scan.subject):
+        if not accepts(settings.selection.t1w, file.entities, ANATOMY_ENTITIES):
+            continue
+        try:
+            require_sides(file.path, grid, None)
+        except BadInputError as error:
+            faults.append(error)
+            continue
+        own = read_grid(file.path)
+        ranks[file.path] = (
+            (own.voxel_size * own.shape).min() < limits.WHOLE_HEAD_T1W_MM,
+            max(own.voxel_size.max().round(1), limits.COARSEST_T1W_MM),
+            _is_enhanced(file),
+            _days_apart(scan, file.entities.get("ses"), settings.bids_dir),
+            file.root != settings.bids_dir,
+            own.voxel_size.prod().round(1),
         )
-    return chosen.path, tuple(notes)
+    return sorted(ranks, key=ranks.__getitem__), faults
+
+
+def _is_enhanced(file: Found) -> bool:
+    try:
+        stated = read_metadata(file.sidecars).get("ContrastBolusIngredient")
+    except BadInputError:  # nothing else is needed from the sidecar
+        stated = None
+    return str(stated or file.entities.get("ce")).casefold() != "none"
+
+
+def _days_apart(scan: ScanName, session: str | None, root: Path) -> float:
+    """By ``acq_time`` in the sessions' table. An image outside all sessions stands for any."""
+    own = scan.entities.get("ses")
+    if session == own:
+        return -1
+    if session is None:
+        return 0
+    path = root / scan.subject / f"{scan.subject}_sessions.tsv"
+    try:
+        cells = read_keyed_table(path, "session_id", "ses-").set_index("session_id")["acq_time"]
+        dates = pd.to_datetime(cells, errors="coerce", format="ISO8601", utc=True)
+        return abs(int((dates[f"ses-{session}"] - dates[f"ses-{own}"]).days))
+    except (BadInputError, KeyError, ValueError):  # one of the two has no date
+        return math.inf

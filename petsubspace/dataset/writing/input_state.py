@@ -25,6 +25,7 @@ _BLOOD = ("blood", "inputfunction", "bloodproc")
 _COMPARED = {
     "ListedWeight": "the body weight",
     "Runs": "the runs",
+    "T1w": "the choice of T1w",
     "Datasets": "the --derivatives",
     "Settings": "the options",
     "Version": "the version of petsubspace",
