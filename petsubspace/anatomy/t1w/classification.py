@@ -177,7 +177,8 @@ def _prior(template: Template, error: float) -> Floats:
     fractions = np.moveaxis(tissues_of(template).fractions, -1, 0)
     prior = np.concatenate([fractions[:OUTSIDE], fractions[OUTSIDE:].sum(0)[None]])
     # The atlas's striatum reaches into the capsules, which are bright in the template.
-    t1w = IDENTITY.resampler(template.affine, grid.SHAPE, grid.AFFINE).labels(template.t1w)
+    to_grid = IDENTITY.resampler(template.affine, grid.SHAPE, grid.AFFINE)
+    t1w = np.nan_to_num(to_grid.volume(template.t1w))
     for kind in (Tissue.CAUDATE, Tissue.PUTAMEN, Tissue.ACCUMBENS):
         level = np.median(t1w[prior[kind] > 0.5])
         white = prior[kind] * np.clip((t1w - level) / (T1W_WHITE - level), 0, 1)

@@ -1,7 +1,6 @@
 """Diffeomorphic registration of a T1w's brain to the template's, on the detail that both show."""
 
 import numpy as np
-from dipy.align import VerbosityLevels
 from dipy.align.imwarp import SymmetricDiffeomorphicRegistration
 from dipy.align.metrics import CCMetric
 
@@ -22,7 +21,7 @@ STEP_BLUR, RADIUS = 1.5, 2
 OPTIMISER = {
     "level_iters": [40, 30, 4],  # on voxels of 8, 4 and 2 mm
     "step_length": 0.35,
-    "opt_tol": -np.inf,  # a fixed number of steps, so that a small change of the image has a small effect
+    "opt_tol": -np.inf,  # every step is taken, so that noise cannot end a level early
     "inv_iter": 5,
 }
 NOISE = 0.03  # as a share of an image's range
@@ -62,7 +61,7 @@ def register_brain(
     moving = _on_grid(brain, np.linalg.inv(to_t1w) @ affine)
     metric = _Correlation(3, sigma_diff=STEP_BLUR, radius=RADIUS)
     optimiser = SymmetricDiffeomorphicRegistration(metric, **OPTIMISER)
-    optimiser.verbosity = VerbosityLevels.NONE
+    optimiser.verbosity = 0
     found = optimiser.optimize(fixed, moving, static_grid2world=AFFINE, moving_grid2world=AFFINE)
     there, back = Warp(found.get_forward_field(), AFFINE), Warp(found.get_backward_field(), AFFINE)
     points = grid_points(SHAPE, AFFINE)

@@ -99,7 +99,8 @@ def segment_t1w(t1w: Floats, affine: Floats, template: Template) -> Segmentation
     there, back = register_brain(brain, affine, rough.pet_to_template, template)
     kinds, places = classify(t1w, affine, back, template)
     labels = _named(kinds, places, tissues)
-    found = replace(rough, pet_to_template=there, template_to_pet=back, description=DESCRIPTION)
+    figures = rough.quality, np.zeros_like(rough.deficits), rough.settings
+    found = Registration(there, back, *figures, description=DESCRIPTION)
     return Segmentation(labels, affine, found, nucleus_faults(labels, affine, there, tissues))
 
 
