@@ -26,8 +26,9 @@ from petsubspace.reports.plotting import BLUE, GREEN, GREY, ORANGE, RED, SKY
 
 _LABEL_COLOURS = 10
 _LABEL_SHADES = Shades("tab10", -0.5, _LABEL_COLOURS - 0.5)
-# A T1w's edges are drawn at this share of the brain's brightness within a window of this width.
-_EDGE_LEVEL, _LOCAL_MM = 0.7, 50.0
+# A T1w's edges are drawn at this share of the brain's local brightness. The two widths are of the
+# window for that, and of the smoothing of the edges.
+_EDGE_LEVEL, _LOCAL_MM, _EDGE_MM = 0.7, 50.0, 3.0
 
 
 def mask(petref: Floats, grid: Grid, brain: Bools) -> str:
@@ -57,10 +58,11 @@ def t1w(
         ndimage.affine_transform(voxels, np.linalg.solve(affine, box.affine), 0, box.shape, order=1)
         for voxels, affine in ((petref, grid.affine), image)
     )
+    anatomy = np.nan_to_num(anatomy)
     planes, shades = Planes.through_head(inside, box), greys(anatomy, inside)
-    tissue = smooth(np.nan_to_num(anatomy) * inside, _LOCAL_MM, box.voxel_size)
-    tissue /= smooth(inside, _LOCAL_MM, box.voxel_size) + 1e-3
-    edges = [(anatomy / (2 * _EDGE_LEVEL * tissue + 1e-3 * shades.high), ORANGE)]
+    tissue = smooth(anatomy * inside, _LOCAL_MM, box.voxel_size)
+    level = _EDGE_LEVEL * tissue / (smooth(inside, _LOCAL_MM, box.voxel_size) + 1e-3)
+    edges = [(smooth(anatomy, _EDGE_MM, box.voxel_size) / (2 * level + 1e-3 * shades.high), ORANGE)]
     above = row("The mean PET image under the T1w's edges", planes, pet, greys(pet, inside), edges)
     below = row("The regions on the T1w", planes, anatomy, shades)
     for picture, regions in zip(below.pictures, planes.cut(_cycled(drawn[0])), strict=True):
