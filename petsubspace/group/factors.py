@@ -274,10 +274,8 @@ class Factor:
             terms = table.groupby(rows[SUBJECT]).mean().loc[subjects].to_numpy(float)
             count = max(terms.shape[1], len(self.covariates))
             if np.linalg.matrix_rank(np.c_[terms, np.ones(len(terms))]) <= count < len(terms) - 1:
-                self.remark(
-                    f"In some tests of {self.name}, a covariate is constant or follows from the "
-                    "others, and so adjusts for nothing."
-                )
+                why = "is constant or follows from the others, and so adjusts for nothing"
+                self.remark(f"in some tests of {self.name} a covariate {why}.", scans)
         own = scans.groupby(SUBJECT, sort=False)
         if test == "paired":
             design = Design.paired(terms)

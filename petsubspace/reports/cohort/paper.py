@@ -32,7 +32,7 @@ def paper_tables(contents: Contents) -> list[tuple[View, pd.DataFrame]]:
                 same = columns.get(heading, cells).equals(cells)
                 columns[heading if same else f"{heading}, for {each.asks}"] = cells
         for each in own:
-            columns |= _effects(each, f", {each.asks}" if len(own) > 1 or not each.levels else "")
+            columns |= _effects(each, f", {each.asks}" if len(own) > 1 else "")
         for cell, rows in () if own else view.cells.items():
             columns |= _mean_and_sd(rows, cell or "All")
         tables[view.keys["analysis"]] = view, pd.DataFrame(columns, view.rows["region"].unique())
@@ -68,7 +68,8 @@ def _mean_and_sd(rows: pd.DataFrame, title: str, ending: str = "") -> dict[str, 
 
 def _effects(view: View, ending: str) -> dict[str, pd.Series]:
     rows, columns = view.rows.set_index("region"), {}
-    effects = {name.title(): [name, "ci_low", "ci_high"] for name in ("slope", "difference")}
+    title = f"Slope on {view.keys['factor']}" if view.table == "slopes" else "Difference"
+    effects = {title: ["slope" if "slope" in rows else "difference", "ci_low", "ci_high"]}
     if view.in_percent:
         effects["Change in %"] = ["percent_change", "percent_low", "percent_high"]
     for title, own in effects.items():
