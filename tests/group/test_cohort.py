@@ -180,6 +180,9 @@ def test_occupancy_is_pooled_over_the_regions_that_were_named(cohort, study):
     assert list(found) == pytest.approx([0.6, *interval])
     assert set(cohort["occupancy_regions"]["region"]) == {"a", "b", "white"}
     assert study.run(*options, "nowhere", level="group") == 18
+    cohort.add("sub-3_ses-base", base, BINDING, names=names)
+    cohort.add("sub-3_ses-drug", [1, np.nan, np.nan, 4], BINDING, names=names)
+    assert "It leaves out sub-3, for whom no line" in cohort.run(*options, "white").page
 
 
 def test_the_page_leads_with_the_outcome_that_most_scans_have_or_the_one_asked_for(cohort):
