@@ -32,12 +32,12 @@ DRIFTING, DRIFT_MM, DRIFT_RIDGE = (Tissue.VENTRICLE, Tissue.PUTAMEN), 7.0, 0.015
 # In a single image a dim caudate passes for a larger ventricle, so it may drift by this share. With
 # more, large ventricles would not be reached. In a series, any drift made the caudate worse.
 CAUDATE_DRIFT = 0.2
-# A scan that lacks this share of the template's detail, below a blur of this SD in mm, does not
-# show its own folds. Following it closely would only hide disease.
-BLURRED_AWAY, FOLD_MM = 0.1, 4.0
+# Between these shares of the template's detail lost, below a blur of this SD in mm, a scan ceases
+# to show its own folds. Following it closely would then only hide disease.
+BLURRED_AWAY, FOLD_MM = (0.03, 0.08), 4.0
 # A thin sulcus shows a small part of its contrast, so a surplus is raised by this factor. Tissues
 # that differ by only this many SDs of the residuals get half of it.
-SHARPENING, FAINT_CONTRAST = 7.0, 3.0
+SHARPENING, FAINT_CONTRAST = 6.0, 3.0
 DETAIL_MM = 8.0  # SD of the blur that the high-pass filter subtracts
 # This volume is added to each region's when its deficit is judged. It grows where the region's
 # level is under so many SDs of the residuals.
@@ -62,6 +62,7 @@ LOG_GAINS = STEP * np.arange(-6.5, 7, dtype=np.float32)
 # A large ventricle is a thick dark patch too, and must be reached by the warp. So where ventricles
 # fill this share of a window with this SD, the gain is that of the nearest cortex.
 VENTRICLE_SHARE, VENTRICLE_MM = 0.05, 7.0
+PUTAMEN_REACH = 10.0  # the putamen keeps its own gain, as far as it fills one part in so many
 # Anatomy alone gives the log gain up to this SD over a brain. Any more is noise, and a patch must
 # stand out by this many times as much, or the gain would explain away the edges of a noisy brain.
 ANATOMICAL_SPREAD, NOISE_DEVIATIONS = 0.1, 5.0
@@ -159,15 +160,15 @@ class Appearance:
         return float(np.corrcoef((pair * np.sqrt(weights)).reshape(2, -1))[0, 1])
 
     def sharpness(self) -> float:
-        """Rate how well the scan shows the template's finest detail, from 0 to 1.
+        """Rate how well the scan shows the folds of the template's cortex, from 0 to 1.
 
         It is 1 where the scan resolves about 4 mm or less, and 0 from about 6 mm.
         """
         fitted = self.images - self.residuals
         detail = fitted - blur(fitted, FOLD_MM / self.view.basis.spacing)
-        weighted = detail * self.weights * self.fractions[BRAIN].sum(0)
+        weighted = detail * self.weights * self.fractions[Tissue.CORTEX]
         lacking = -np.vdot(weighted, self.residuals) / (np.vdot(weighted, detail) + 1e-9)
-        return float(np.clip(1 - lacking / BLURRED_AWAY, 0, 1) ** 2)
+        return float(np.interp(lacking, BLURRED_AWAY, (1, 0)))
 
     def surplus(self) -> Floats:
         """Estimate how much more of each tissue the scan shows than the template, as `fractions`.
@@ -259,7 +260,8 @@ def _focal_gain(
     log_gain *= np.maximum(1 - chance**2 / (log_gain**2 + 1e-9), 0)
     cortex = weights * fractions[Tissue.CORTEX]
     total, held = blur(np.array([log_gain * cortex, cortex]), 2 * window)
-    log_gain = clear * log_gain + (1 - clear) * total / (held + 1e-3)
+    own = np.maximum(clear, np.minimum(PUTAMEN_REACH * fractions[Tissue.PUTAMEN], 1))
+    log_gain = own * log_gain + (1 - own) * total / (held + 1e-3)
     size, mean, square = blur(brain * np.array([log_gain**n for n in range(3)]), 0.8 * window)
     variance = square / (size + 1e-3) - (mean / (size + 1e-3)) ** 2
     return np.exp(log_gain), np.exp(-np.abs(log_gain)) / (1 + (variance / EDGE_SPREAD**2) ** 2)
