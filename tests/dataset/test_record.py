@@ -78,3 +78,9 @@ def test_a_record_from_a_later_release_is_refused(tmp_path):
     files.write_json(tmp_path / "record.json", {"FormatVersion": record.FORMAT_VERSION + 1})
     with pytest.raises(BadInputError, match="Upgrade"):
         record.read_record(tmp_path / "record.json")
+
+
+def test_an_outlier_that_an_earlier_release_left_out_is_no_warning():
+    sentence = "blood.tsv: the plasma of line 11 does not fit the other samples, and was left out."
+    found = record.findings_of({"Warnings": [sentence, "The brain's activity jumps."]})
+    assert [each.kind for each in found] == ["withheld", "warning"]

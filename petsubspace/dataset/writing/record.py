@@ -55,7 +55,7 @@ def findings_of(record: Mapping[str, Any]) -> list[Finding]:
     for key, kind in _SENTENCES_BEFORE_FORMAT_4.items():
         for sentence in record.get(key, ()):
             scope = "blood" if sentence.startswith("No blood-based") else "scan"
-            if sentence.startswith("Outliers of"):  # a mended fault, which is no warning today
+            if sentence.endswith("other samples, and was left out."):  # mended, so no warning
                 found.append(Finding("withheld", "blood", sentence))
                 continue
             model, asked, _ = sentence.partition(" was fitted as asked.")
