@@ -39,8 +39,7 @@ def summarise(estimate: MethodResult, rough: RoughStart, method: str) -> Motion:
     """
     found, residuals, description, settings = estimate
     timing, run_of = rough.source.timing, rough.source.run_of
-    errors = np.linalg.norm(found.errors, axis=1)
-    kept = np.flatnonzero(~(errors > limits.LARGEST_POSE_ERROR))
+    kept = np.flatnonzero(~(found.noise > limits.LARGEST_POSE_ERROR))
     nearest = kept[_nearest_in_run(rough.source, rough.indices[kept])]
     estimated = rough.indices[nearest] == np.arange(len(timing))
     transforms = found.transforms[nearest]
@@ -59,7 +58,7 @@ def summarise(estimate: MethodResult, rough: RoughStart, method: str) -> Motion:
         parameters=rigid.to_parameters(transforms, grid.centre),
         displacement=rigid.mean_distance(transforms, origins, grid.points),
         step=rigid.mean_distance(transforms, transforms[previous], grid.points),
-        standard_error=for_all_frames(errors),
+        standard_error=for_all_frames(found.errors),
         residual_before=for_all_frames(residuals[0]),
         residual_after=for_all_frames(residuals[1]),
         converged=estimated & found.converged[nearest],

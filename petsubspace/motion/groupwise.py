@@ -32,18 +32,20 @@ _UNSETTLED = 3.0  # a frame whose step is so many times a negligible one has not
 
 @dataclass(frozen=True, eq=False)
 class Alignment:
-    """The frames' transforms, and the uncertainty of their six scaled parameters.
+    """The frames' transforms, and their uncertainty.
 
-    A method without a model has NaN for ``errors``.
+    A method without a model has NaN for ``noise`` and ``errors``.
 
     Attributes:
         transforms: From the reference space to each frame, (frames, 4, 4).
-        errors: Each frame's standard errors in mm, from noise, misfit and lag, (frames, 6).
+        noise: A frame's standard error in mm, were the other frames exact, (frames,).
+        errors: The same with the model's misfit and the lag of parts of the head, (frames,).
         converged: Whether each pose had stopped changing, (frames,).
         rounds: How often the model was fitted.
     """
 
     transforms: Floats
+    noise: Floats
     errors: Floats
     converged: Bools
     rounds: int
@@ -91,7 +93,8 @@ def align_to_model(
         steps = steps - np.average(steps, axis=0, weights=1 / (errors**2).sum(1))
         transforms = grid.compose(transforms, steps)
         share = _SETTLED_SHARE * np.sqrt(len(frames))
-        negligible = np.maximum(_SETTLED, share * np.linalg.norm(errors, axis=1))
+        noise = np.linalg.norm(errors, axis=1)
+        negligible = np.maximum(_SETTLED, share * noise)
         sizes = np.linalg.norm(steps, axis=1) / negligible
         converged = sizes < _UNSETTLED
         progress(f"round {rounds}: {converged.sum()} of {len(frames)} frames have settled")
@@ -99,7 +102,7 @@ def align_to_model(
             break
     # Where the parts of the head disagree on how far it went, the whole is in doubt by as much.
     variance = errors**2 + np.diag(misfit)[:, None] + np.mean(lags**2) * path**2
-    return Alignment(transforms, np.sqrt(variance), converged, rounds)
+    return Alignment(transforms, noise, np.sqrt(variance.sum(1)), converged, rounds)
 
 
 def relative_residuals(

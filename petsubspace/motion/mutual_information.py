@@ -57,7 +57,8 @@ def align_to_brightest(rough: RoughStart, progress: Callable[[str], None]) -> Al
     converged = (
         rigid.mean_distance(transforms, rough.transforms, rough.grid().points) < _LARGEST_MOVE
     )
-    return Alignment(transforms, np.full((len(frames), 6), np.nan), converged, rounds=1)
+    unknown = np.full(len(frames), np.nan)
+    return Alignment(transforms, unknown, unknown, converged, rounds=1)
 
 
 def _register(fixed: Floats, moving: Floats, mask: Bools, affine: Floats) -> Floats:
