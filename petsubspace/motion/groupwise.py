@@ -19,9 +19,10 @@ from petsubspace.motion.sample_grid import SampleGrid
 
 MOST_ROUNDS = 20
 
-# The rough start is about four times less precise than the model's poses. So the first round takes
-# their variance as this many times larger, and each further round halves their error.
-_FIRST_DOUBT = 16.0
+# The rough start is far less precise than the model's poses, so the first rounds add these many
+# times a frame's variance. It is added to each frame alone, which doubts a brief excursion more
+# than a move that lasts.
+_DOUBTS = {1: 120.0, 2: 15.0}
 _TOLERATED_LAG = 0.06  # a block with this lag counts by half
 _SETTLED = 0.02  # mm; a shorter step is negligible
 # So is a step below this share of the frame's standard error, times the root of the number of
@@ -71,6 +72,7 @@ def align_to_model(
     """
     places = np.array([grid.points[block].mean(0) for block in grid.blocks])
     weights: Floats = np.ones(len(places))
+    last_steps = np.zeros((len(frames), 6))
     for rounds in range(1, MOST_ROUNDS + 1):
         values, seen = frames.sample_all(transforms, grid)
         model = predictor.predict(values, seen, grid)
@@ -84,21 +86,22 @@ def align_to_model(
             weights = 1 / (1 + (lags / _TOLERATED_LAG) ** 2)
             solution = equations.solve(weights)
         steps, errors, covariance, misfit, _ = solution
-        doubt = max(_FIRST_DOUBT / 4 ** (rounds - 1), 1)
         if times is not None:
+            doubt = _DOUBTS.get(rounds, 0) * np.diag((errors**2).mean(1))
             poses = grid.parameters(grid.compose(transforms, steps))
-            pooled = smooth_poses(poses, doubt * covariance + misfit, times, frames.runs)
+            pooled = smooth_poses(poses, covariance + misfit + doubt, times, frames.runs)
             steps = grid.parameters(np.linalg.inv(transforms) @ grid.compose(np.eye(4), pooled))
         # What all frames share would only move the reference space.
         steps = steps - np.average(steps, axis=0, weights=1 / (errors**2).sum(1))
-        transforms = grid.compose(transforms, steps)
-        share = _SETTLED_SHARE * np.sqrt(len(frames))
+        # A frame that mostly predicts itself overshoots, and would swing ever wider.
+        steps[(steps * last_steps).sum(1) < 0] /= 2
+        transforms, last_steps = grid.compose(transforms, steps), steps
         noise = np.linalg.norm(errors, axis=1)
-        negligible = np.maximum(_SETTLED, share * noise)
+        negligible = np.maximum(_SETTLED, _SETTLED_SHARE * np.sqrt(len(frames)) * noise)
         sizes = np.linalg.norm(steps, axis=1) / negligible
         converged = sizes < _UNSETTLED
         progress(f"round {rounds}: {converged.sum()} of {len(frames)} frames have settled")
-        if doubt == 1 and np.mean(sizes**2) < 1:
+        if rounds not in _DOUBTS and np.mean(sizes**2) < 1:
             break
     # Where the parts of the head disagree on how far it went, the whole is in doubt by as much.
     variance = errors**2 + np.diag(misfit)[:, None] + np.mean(lags**2) * path**2

@@ -89,7 +89,7 @@ def test_a_change_of_contrast_is_not_read_as_motion(displacement_time):
 def test_a_faint_first_pass_stays_with_its_neighbours(method):
     timing = FrameTiming.from_durations([20, 20, 20, 60, 120, 300, 600, 900, 1200, 1200], 1221.8)
     scan = simulate_scan(timing, seed=3, subject=7)
-    assert estimate(scan, method=method, pool=False).step[1] > 1.5
+    assert estimate(scan, method=method, pool=False).step[1] > 1
     motion = estimate(scan, method=method)
     assert motion.estimated[0]
     assert motion.step[1] < 0.5 < motion.standard_error[0]
