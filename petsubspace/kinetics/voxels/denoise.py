@@ -166,7 +166,9 @@ class Denoised:
         errors = (self.lattice.windows(where) @ self.errors).reshape(-1, count, count)
         pattern = self.gap_pattern[rows]
         errors[pattern >= 0] += self.gap_errors[pattern[pattern >= 0]]
-        return np.maximum(np.vecdot(np.einsum("nij,nj->ni", errors, gradient), gradient), 0)
+        pulled = np.einsum("nij,nj->ni", errors, gradient)
+        # In single precision, the variance of a curve without washout overflows.
+        return np.maximum(np.vecdot(pulled, gradient, dtype=float), 0)
 
 
 def denoise(series: Floats, mask: Bools, voxel_size: Floats, timing: FrameTiming) -> Denoised:
