@@ -83,7 +83,7 @@ class ExtractCurves(Stage):
         regions, masks = _add_reference_regions(self, writer, regions, labels, in_view, means)
         if "deficit" in table:
             is_off = numbers(table, "deficit", morph) > limits.MOST_REGION_DEFICIT
-            why = "that are much darker than the atlas expects, and may lie in fluid"
+            why = "whose labels do not fit the image, and may lie in fluid"
             _withhold(writer, regions, is_off, why)
         found, least = regions.parcellation, limits.LEAST_REGION_COVERAGE
         is_cut = (np.asarray(found.coverage) < least) & (found.sizes > 0)

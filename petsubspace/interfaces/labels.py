@@ -12,6 +12,7 @@ from petsubspace.arrays import Floats
 from petsubspace.dataset.images import Grid, read_grid, read_volume
 from petsubspace.dataset.labels.label_images import Pull, place_labels, place_mask, rigid_pull
 from petsubspace.dataset.labels.spaces import is_t1w
+from petsubspace.dataset.labels.t1w_files import read_t1w
 from petsubspace.dataset.writing.region_outputs import write_labels, write_mask
 from petsubspace.dataset.writing.warp_outputs import read_warp
 from petsubspace.dataset.writing.writer import Writer
@@ -45,8 +46,7 @@ class Coregister(Stage):
 
         petref, anchor = Path(self.inputs.petref), Path(self.inputs.anchor)
         try:
-            images = [(read_volume(path), read_grid(path).affine) for path in (petref, anchor)]
-            found = coregister(*images[0], *images[1])
+            found = coregister(read_volume(petref), read_grid(petref).affine, *read_t1w(anchor))
         except (BadInputError, NoResultError) as error:
             writer.withhold(f"No transform to {anchor.name}.", error)
             return {}

@@ -17,6 +17,7 @@ from petsubspace.dataset import files
 from petsubspace.dataset.images import Grid, read_grid, read_volume
 from petsubspace.dataset.labels.atlas import load_template
 from petsubspace.dataset.labels.label_images import rigid_pull
+from petsubspace.dataset.labels.t1w_files import read_t1w
 from petsubspace.dataset.writing.input_state import checksum
 from petsubspace.dataset.writing.writer import Writer
 from petsubspace.errors import BadInputError, NoResultError
@@ -90,15 +91,15 @@ class RegisterThroughT1w(RegisterToTemplate):
 
         found, outputs = _segmented(path, self.path("shared")), {}
         petref, grid = read_volume(Path(self.inputs.petref)), self.grid()
-        t1w, t1w_grid = read_volume(path), read_grid(path)
+        t1w, affine = read_t1w(path)
         if transform is None:
-            rigid = coregister(petref, grid.affine, t1w, t1w_grid.affine)
+            rigid = coregister(petref, grid.affine, t1w, affine)
             transform = outputs["t1w_transform"] = write_rigid(writer, rigid, path, "T1w")
         to_pet = read_rigid(transform)
         pull = rigid_pull(grid, to_pet)
         labels = pull(found.labels, found.affine)
         writer.choices["Anatomy"] = "T1w"
-        placed = (t1w, to_pet @ t1w_grid.affine), (found.labels, to_pet @ found.affine)
+        placed = (t1w, to_pet @ affine), (found.labels, to_pet @ found.affine)
         writer.figure("t1w", image_figures.t1w(petref, grid, *placed))
         deficits = np.zeros(len(found.volumes))
         for index, fault in found.faults.items():
@@ -116,13 +117,13 @@ class RegisterThroughT1w(RegisterToTemplate):
             volumes=found.volumes,
             deficits=deficits if found.faults else None,
         )
-        return outputs | {"t1w_labels": _write_labels(writer, found, t1w_grid)}
+        return outputs | {"t1w_labels": _write_labels(writer, found, read_grid(path))}
 
 
 def _segmented(path: Path, shared: Path | None) -> Segmentation:
     """Segment a T1w, unless another scan has left that image's result in the ``shared`` folder."""
     if shared is None:
-        return segment_t1w(read_volume(path), read_grid(path).affine, load_template())
+        return segment_t1w(*read_t1w(path), load_template())
     kept = shared / f"{checksum(path)}_{__version__}.pkl"
     shared.mkdir(parents=True, exist_ok=True)
     with kept.with_suffix(".lock").open("ab") as lock:

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from petsubspace.dataset.labels.t1w_files import read_t1w
 from petsubspace.dataset.voxel_data import memory_needed
 from petsubspace.errors import BadInputError
 from studies import save
@@ -59,6 +60,16 @@ def test_a_unit1_is_a_t1w(study):
     unit1 = add(study, "m54", "UNIT1")
     assert prepared(study, "--anatomy", "t1w").t1w == [unit1]
     assert prepared(study, "--anatomy", "pet").t1w == []
+
+
+def test_the_bright_noise_around_an_mp2rage_is_removed_and_other_images_stay(tmp_path):
+    radius = np.linalg.norm(np.indices((60, 60, 60)) - 30, axis=0)
+    plain = np.where(radius < 20, 3000 - 50 * radius, 0).astype(np.float32)
+    noisy = np.where(radius < 20, plain, np.random.default_rng(0).uniform(0, 4095, plain.shape))
+    assert (read_t1w(save(tmp_path / "plain.nii", plain, np.eye(4)))[0] == plain).all()
+    found = read_t1w(save(tmp_path / "noisy.nii", noisy, np.eye(4)))[0]
+    np.testing.assert_allclose(found[radius < 17], plain[radius < 17], atol=10)
+    assert (found[radius > 23] == 0).mean() > 0.99
 
 
 def test_a_damaged_t1w_gives_way_to_the_next_or_to_the_pet_unless_it_was_asked_for(study):

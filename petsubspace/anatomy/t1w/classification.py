@@ -42,7 +42,7 @@ BRIGHTEST = 1.2  # on the scale from fluid, 0, to white matter, 1; fat and vesse
 # A border lies this share of the way from the darker tissue's brightness to the brighter one's.
 # The cortex's mean is raised by the white matter that shares its voxels. A nucleus's value suffers
 # from a rim of fluid that is taken in, and not from one of its own that is left out.
-FLUID_BORDER, WHITE_BORDER, NUCLEUS_BORDER = 0.45, 0.45, 0.6
+FLUID_BORDER, WHITE_BORDER, NUCLEUS_BORDER = 0.45, 0.38, 0.57
 PRIOR_PULL = 0.1  # how far the prior can move the cortex's two borders on that scale
 CORTEX_PRIOR = 0.05  # with less, a dark voxel in white matter is a lesion, and no cortex
 
@@ -60,9 +60,9 @@ class _Mixture:
     def fit(cls, values: Floats, shares: Floats, purity: Floats) -> Self:
         """``shares`` is (classes, n), and ``purity`` (n,) is low where a voxel lies on an edge."""
         means = shares[:OUTSIDE] @ values / (shares[:OUTSIDE].sum(1) + 1e-9)
-        # Mixed voxels would pull the brightest and the darkest tissue towards the middle.
-        ends = [*WHITES, Tissue.VENTRICLE, Tissue.FLUID]
-        means[ends] = shares[ends] @ (values * purity) / (shares[ends] @ purity + 1e-9)
+        # Mixed voxels would blur the levels. The cortex is too thin to have any others.
+        thick = [*WHITES, *NUCLEI, Tissue.VENTRICLE, Tissue.FLUID]
+        means[thick] = shares[thick] @ (values * purity) / (shares[thick] @ purity + 1e-9)
         # Left free, a shrunken hippocampus would learn the brightness of the fluid around it.
         means[BRAIN] = np.clip(means[BRAIN], means[Tissue.CORTEX], means[Tissue.WHITE])
         means[FLUIDS] = means[FLUIDS].min()
@@ -87,7 +87,8 @@ def brain_alone(t1w: Floats, affine: Floats, rough: Warp, template: Template) ->
     """
     scaled, _, brain = _fit(t1w, affine, rough, template, ROUGH_MM)
     brain = ndimage.binary_dilation(ndimage.binary_fill_holes(_main_body(brain)))
-    return T1W_FLUID + (T1W_WHITE - T1W_FLUID) * scaled.clip(0, BRIGHTEST) * _finer(brain, t1w)
+    brain = brain[np.ix_(*(np.arange(size) // STRIDE for size in t1w.shape))]
+    return T1W_FLUID + (T1W_WHITE - T1W_FLUID) * scaled.clip(0, BRIGHTEST) * brain
 
 
 def classify(
@@ -114,9 +115,11 @@ def classify(
     values, prior = scaled[near], sample(_prior(template, 0), places[:, near])
 
     borders = levels * np.where(np.isin(range(OUTSIDE), NUCLEI), NUCLEUS_BORDER, FLUID_BORDER)
-    solid, cerebrum = prior[BRAIN].sum(0), prior[Tissue.CORTEX] + prior[Tissue.WHITE]
-    cortex, ventricle = prior[Tissue.CORTEX] / (cerebrum + 1e-6), prior[Tissue.VENTRICLE].copy()
-    prior[Tissue.CORTEX], prior[Tissue.WHITE] = cerebrum, 0
+    solid, ventricle = prior[BRAIN].sum(0), prior[Tissue.VENTRICLE]
+    cortex = prior[Tissue.CORTEX] + prior[OUTSIDE]  # the brain's rim is cortex
+    cortex /= cortex + prior[Tissue.WHITE] + 1e-6
+    prior[Tissue.CORTEX] += prior[Tissue.WHITE]  # brightness parts these two below
+    prior[Tissue.WHITE] = 0
     # Smoothing on the person's grid removes the slivers that the warp draws along wide ventricles.
     volume = np.zeros(t1w.shape, np.float32)
     for shares, border in zip(prior[BRAIN], borders, strict=False):
@@ -185,10 +188,6 @@ def _prior(template: Template, error: float) -> Floats:
         prior[kind] -= white
         prior[Tissue.WHITE] += white
     return interleave(blur(prior, error / grid.SPACING))
-
-
-def _finer(coarse: Bools, t1w: Floats) -> Bools:
-    return coarse[np.ix_(*(np.arange(size) // STRIDE for size in t1w.shape))]
 
 
 def _main_body(brain: Bools) -> Bools:

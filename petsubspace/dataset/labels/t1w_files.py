@@ -1,20 +1,38 @@
-"""Choosing the T1w that gives a scan its anatomy."""
+"""Choosing and reading the T1w that gives a scan its anatomy."""
 
 import math
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
+from petsubspace.arrays import Floats
 from petsubspace.dataset.derivatives import Found
 from petsubspace.dataset.discovery import accepts
-from petsubspace.dataset.images import Grid, read_grid
+from petsubspace.dataset.images import Grid, read_grid, read_volume
 from petsubspace.dataset.labels.spaces import require_sides, t1w_images
 from petsubspace.dataset.names import ANATOMY_ENTITIES, ScanName
 from petsubspace.dataset.participants import read_keyed_table
 from petsubspace.dataset.text import read_metadata
 from petsubspace.errors import BadInputError
+from petsubspace.imaging.smoothing import smooth
 from petsubspace.kinetics.quality import limits
 from petsubspace.settings import Settings
+
+# In an MP2RAGE's air, neighbouring voxels differ by over this share of the image's range, and such
+# steps make up over this share of the image. They are averaged over this width in mm.
+_NOISE_STEP, _NOISY_SHARE, _NOISE_MM = 0.18, 0.2, 8.0
+
+
+def read_t1w(path: Path) -> tuple[Floats, Floats]:
+    """The voxels and their matrix. Air that is as bright as the head is set to zero."""
+    t1w, grid = read_volume(path), read_grid(path)
+    lines = np.nan_to_num(t1w[::4, ::4])
+    step = _NOISE_STEP * np.ptp(lines)
+    if np.mean(np.abs(np.diff(lines)) > step) > _NOISY_SHARE:
+        steps = np.nan_to_num(np.abs(np.diff(t1w, prepend=0)))
+        t1w = np.where(smooth(steps, _NOISE_MM, grid.voxel_size) > step, 0, t1w - lines.min())
+    return t1w, grid.affine
 
 
 def find_t1w(
