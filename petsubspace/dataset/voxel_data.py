@@ -16,7 +16,7 @@ _TABLE_BYTES, _FIXED_BYTES = 0.5e9, 0.7e9
 _FRAME_BYTES = 3e6  # the coarse copies that motion is estimated on
 _SERIES_COPIES = 1.2
 _WORKING_VOLUMES = 12
-_T1W_COPIES = 3
+_T1W_BYTES, _T1W_COPIES = 0.35e9, 3  # the first is for its segmentation, on voxels of 1 mm
 _WELL_COUNTED = 120.0  # seconds after injection; before it, zeros may be true
 
 
@@ -26,8 +26,8 @@ def memory_needed(grid: Grid | None, frames: int, runs: int = 1, t1w: Iterable[P
         return _TABLE_BYTES
     volumes = (_SERIES_COPIES + (runs > 1)) * frames + _WORKING_VOLUMES
     series = _FRAME_BYTES * frames + 4 * volumes * np.prod(grid.shape, dtype=float)
-    anatomy = (4 * _T1W_COPIES * np.prod(read_grid(path).shape) for path in t1w if path.exists())
-    return _FIXED_BYTES + max([series, *anatomy])
+    voxels = [np.prod(read_grid(path).shape, dtype=float) for path in t1w if path.exists()]
+    return _FIXED_BYTES + max([series, *(_T1W_BYTES + 4 * _T1W_COPIES * n for n in voxels)])
 
 
 def require_memory(source: Path, needed: float, available: float) -> None:
