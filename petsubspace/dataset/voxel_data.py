@@ -16,7 +16,7 @@ _TABLE_BYTES, _FIXED_BYTES = 0.5e9, 0.7e9
 _FRAME_BYTES = 3e6  # the coarse copies that motion is estimated on
 _SERIES_COPIES = 1.2
 _WORKING_VOLUMES = 12
-_T1W_BYTES, _T1W_COPIES = 0.35e9, 3  # the first is for its segmentation, on voxels of 1 mm
+_T1W_BYTES, _T1W_COPIES = 0.35e9, 5  # the first is for its segmentation, on voxels of 1 mm
 _WELL_COUNTED = 120.0  # seconds after injection; before it, zeros may be true
 
 
