@@ -91,7 +91,7 @@ def voxels(name: str, subjects: int, noise: Noise, studies: int, seed: int) -> I
     rng = np.random.default_rng(seed)
     for study in range(studies):
         values, design = simulate(name, subjects, noise, VOXELS, SHARED, rng)
-        if noise.outlier and name in ("interaction", "three groups"):  # as the app does
+        if noise.outlier and name != "slope":  # as the app does
             design = replace(design, rescaled=True)
         yield permutation_test(values, design, PERMUTATIONS, study).p.min()
 

@@ -283,8 +283,7 @@ class Factor:
             design = Design.slope(own["quantity"].mean().to_numpy(), terms)
         else:
             design = Design.unpaired(pd.factorize(own["level"].first())[0], terms)
-        # Plain contrasts of two sessions or groups keep the corrected p of earlier releases.
-        if self.covariates and ("level_a" not in names or "session_a" in names):
+        if self.covariates:
             design = replace(design, rescaled=True)
         how = {"test": test, "covariates": ", ".join(self.covariates)}
         return Comparison({"factor": self.name} | names | how, scans, baseline, subjects, design)

@@ -7,7 +7,7 @@ ONE_TISSUE_MODELS = ("MRTM2", "SRTM2")  # reference models whose assumption the 
 _CAVEATS = {
     "absolute": "",
     "reference": "A change that the reference region shares cannot show in this measure.",
-    "dose": "This measure assumes that the input per dose and weight is alike at both levels.",
+    "dose": "This measure assumes that the input per dose and weight is alike in all scans.",
     "brain": "A relative measure cannot show a change that is common to the whole brain, and a "
     "large change in some regions shows as the opposite change in the others.",
 }

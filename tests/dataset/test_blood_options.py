@@ -234,4 +234,6 @@ def test_the_group_level_flags_a_free_fraction_that_differs(study, percent, flag
         edit_json(table.with_suffix(".json"), PlasmaFreeFraction=stated)
     assert study.run(*study.from_curves) == 0
     assert study.run("--occupancy-sessions", "base", "drug", level="group") == 0
-    assert (f"5% in base, {percent}% in drug" in (study.out / "group.html").read_text()) == flagged
+    page = (study.out / "group.html").read_text()
+    assert (f"5% in base, {percent}% in drug" in page) == flagged
+    assert page.count("Occupancy from") >= 2  # from V_T, and from V_T over the free fraction

@@ -163,7 +163,8 @@ class Contents:
 
         These are the best outcome for each question, before and after partial volume correction.
         If scans were fitted in several ways, each way counts that has more than a few scans.
-        The test-retest of the outcome that leads the page is shown too.
+        The test-retest of the outcome that leads the page is shown too. So is the occupancy from
+        V_T over the free fraction, since a drug may change that fraction.
         """
         best, chosen = dict[tuple[str, ...], View](), []
         leading = [view.keys["analysis"] for view in self.leaders()] if name == "retest" else []
@@ -171,7 +172,12 @@ class Contents:
             first = best.setdefault((*view.question, view.keys["own_pvc"]), view)
             alike = (view.kind, view.merged) == (first.kind, first.merged)
             sizeable = alike and view.size >= _FEWEST_FEATURED_SCANS
-            if view is first or sizeable or view.keys["analysis"] in leading:
+            per_free = (name, view.kind, view.merged) == (
+                "occupancy",
+                (first.kind[0], "VTfP"),
+                first.merged,
+            )
+            if view is first or sizeable or per_free or view.keys["analysis"] in leading:
                 chosen.append(view)
         return sorted(chosen[:_MOST_FEATURED], key=lambda v: v.levels == (self.retest or None))
 
