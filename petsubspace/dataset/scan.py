@@ -19,8 +19,9 @@ from petsubspace.dataset.labels.label_files import (
     NoLabelsError,
     find_labels,
     find_mask,
+    is_t1w,
+    series_space,
 )
-from petsubspace.dataset.labels.spaces import is_t1w, series_space
 from petsubspace.dataset.labels.t1w_files import find_t1w
 from petsubspace.dataset.names import ANATOMY_ENTITIES, ScanName
 from petsubspace.dataset.participants import listed_weight

@@ -33,7 +33,7 @@ from petsubspace.interfaces.base import (
 )
 from petsubspace.kinetics.quality import limits
 from petsubspace.kinetics.quality.limits import LEAST_SEEN_OF_BRAIN
-from petsubspace.kinetics.voxels.label_means import MIN_SEEN_FRAMES, region_curves
+from petsubspace.kinetics.voxels.brain_voxels import MIN_SEEN_FRAMES, region_curves
 from petsubspace.settings import TEMPLATE
 
 

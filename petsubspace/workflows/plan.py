@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from petsubspace.dataset import files
+from petsubspace.dataset.labels.label_files import is_t1w
 from petsubspace.dataset.names import ScanName
 from petsubspace.dataset.scan import Scan, prepare_scan
 from petsubspace.dataset.sidecar.acquisition import Acquisition
@@ -158,5 +159,15 @@ def _still_needed(steps: list[Step], unfinished: set[str]) -> list[Step]:
         if step.name in needed:
             needed |= helpers & {link.step for link in step.links.values()}
             for path in (path for paths in step.files.values() for path in paths):
-                require_file(path)
+                _require(path)
     return [step for step in steps if step.name in needed]
+
+
+def _require(path: Path) -> None:
+    try:
+        require_file(path)
+    except MissingInputError as error:
+        if not is_t1w(path):
+            raise
+        mend = "To replace the earlier results by those of the PET alone, give --anatomy pet."
+        raise MissingInputError(path, error.cause, mend) from error

@@ -10,8 +10,7 @@ from typing import Any, NamedTuple
 
 from petsubspace.anatomy.composites import DRAWN_IN, structure_of
 from petsubspace.dataset.labels.atlas import atlas_names
-from petsubspace.dataset.labels.label_files import Mask
-from petsubspace.dataset.labels.spaces import is_t1w
+from petsubspace.dataset.labels.label_files import Mask, is_t1w
 from petsubspace.dataset.scan import Scan
 from petsubspace.interfaces.base import Stage
 from petsubspace.interfaces.blood import ReadBlood

@@ -1,5 +1,6 @@
 """Two subjects whose first T1w is noise. The one with two scans also has a sound T1w."""
 
+import re
 import shutil
 
 import nibabel as nb
@@ -126,6 +127,6 @@ def test_a_lost_t1w_replaces_nothing_unless_that_is_asked_for(done, tmp_path, ca
     assert study.run(*options, "--suv-window", "50min", "60min") == 0
     assert suvr(study, "sub-01")[1]["Choices"]["Anatomy"] == "T1w"
     assert study.run(*options, "--hmc-method", "none") == 66
-    assert t1w.name in capsys.readouterr().err
+    assert re.search(f"{t1w.name}.*--anatomy pet", capsys.readouterr().err)
     assert study.run(*options, "--anatomy", "pet") == 0
     assert "Choices" not in suvr(study, "sub-01")[1]

@@ -10,7 +10,7 @@ from petsubspace.arrays import Floats
 from petsubspace.dataset.derivatives import Found
 from petsubspace.dataset.discovery import accepts
 from petsubspace.dataset.images import Grid, read_grid, read_volume
-from petsubspace.dataset.labels.spaces import require_sides, t1w_images
+from petsubspace.dataset.labels.label_files import require_sides, t1w_images
 from petsubspace.dataset.names import ANATOMY_ENTITIES, ScanName
 from petsubspace.dataset.participants import read_keyed_table
 from petsubspace.dataset.text import read_metadata

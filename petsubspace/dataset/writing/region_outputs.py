@@ -38,7 +38,10 @@ def write_labels(
     table, fields = _morph(regions), {"Description": description, **_VOLUME_FIELD}
     if deficits is not None:
         table["deficit"] = deficits.round(3)
-        fields["deficit"] = column("The share of the fitted template's activity that is lacking")
+        fields["deficit"] = column(
+            "The share of the fitted template's activity that is lacking. From a T1w, 1 marks a "
+            "nucleus that lies in fluid or has an impossible volume."
+        )
     labels = writer.image(
         f"seg-{regions.seg}_desc-resampled_dseg", voxels, grid, fields, ["labels"]
     )
