@@ -29,7 +29,7 @@ def write_participant_page(output: Path, subject: str, leading: str | None = Non
     context = {"subject": subject, "scans": scans, "leading": leading, "findings": findings}
     page = output / f"{subject}.html"
     files.remove_partials(page)
-    files.update_text(page, render("html", context))
+    files.update_text(page, render("participant.html", context))
     return page
 
 

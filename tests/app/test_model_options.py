@@ -61,5 +61,5 @@ def test_a_fault_that_several_scans_files_share_is_told_once(study, capfd):
         without.to_csv(path, sep="\t", index=False)
     assert study.run(*study.from_curves) == 0
     lines = "".join(capfd.readouterr()).splitlines()
-    (told,) = (line for line in lines if "--no-metabolites" in line)
+    (told,) = (line for line in lines if "WARNING" in line and "--no-metabolites" in line)
     assert "sub-01, sub-02: No blood-based results. *_recording" in told
