@@ -110,7 +110,8 @@ class FitModels(Stage):
         options = self.chosen
         fitted = describe_fit(model, source, evidence, self.acquisition(), options["random_seed"])
         fitted.fields["Requested"] = model.name in options["models"]
-        of_blood = self.choices_of("blood") if "blood" in source.uses else {}
+        # An estimate that samples calibrate is made alike, with or without a whole line.
+        of_blood = self.choices_of("blood") if "blood" in model.needs else {}
         if found := {**source.choices, **choices(model.options), **of_blood}:
             fitted.fields["Choices"] = found
         if "reference" in source.uses:

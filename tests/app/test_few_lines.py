@@ -28,6 +28,11 @@ def test_a_model_from_three_lines_calibrates_a_fourth_scan_and_no_other_tracer(s
     for scan, seen in (("sub-01", True), ("sub-04", False)):
         sidecar = read_json(study.result(scan, "model-subspace_inputintegral.json"))
         assert sidecar["SeenByInputModel"] == seen
+    assert study.run(level="group") == 0
+    pooled = read_tsv(study.out / "group/regions.tsv").query(
+        "model == 'subspace' & measure == 'VT'"
+    )
+    assert (pooled["scan"].nunique(), pooled["analysis"].nunique()) == (4, 1)
 
     before = contents(study.out)
     edit_json(study.path("sub-04", "pet.json"), TracerName="Another")
