@@ -9,6 +9,7 @@ from pathlib import Path
 from petsubspace.cli import environment
 from petsubspace.cli.main import main as run_app
 from petsubspace.errors import AppError, OutputError
+from petsubspace.settings import Execution
 
 _MARKER = "demo.json"
 
@@ -23,8 +24,11 @@ def main(argv: Sequence[str] | None = None) -> int:
         parser = Parser(prog="petsubspace-demo", description=__doc__)
         parser.add_argument("output_dir", type=Path, help="a new folder for the study and results")
         parser.add_argument("--data-only", action="store_true", help="simulate it, and stop")
+        nprocs = Execution.declared()["nprocs"]
+        parser.add_argument(nprocs.flag, help=nprocs.help, **nprocs.kind.parsing)
         try:
             arguments = parser.parse_args(argv)
+            threads = nprocs.read(arguments.nprocs)
             root = arguments.output_dir.resolve()
             _claim(root)
         except AppError as error:
@@ -37,6 +41,8 @@ def main(argv: Sequence[str] | None = None) -> int:
             return 0
         folders = [str(root / "bids"), str(root / "petsubspace")]
         options = ["--work-dir", work, "--session-label", "test", "retest"]
+        if threads:
+            options += [nprocs.flag, str(threads)]
         cohort = ["--group-by", "group", "--smooth-fwhm", "6"]
         cohort += ["--retest-sessions", "test", "retest"]
         return run_app([*folders, "participant", *options]) or run_app(

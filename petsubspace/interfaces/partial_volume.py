@@ -67,6 +67,7 @@ class CorrectPartialVolume(Stage):
     def _check(self, writer: Writer) -> None:
         if self.chosen["psf"] is None:
             raise UsageError("The correction needs the scanner's resolution as psf.")
+        self.acquisition().require_resolution(self.chosen["psf"])
         if self.inputs.corrected:
             raise NoResultError("The series has been corrected already.")
         if not self.given("regions"):

@@ -45,6 +45,11 @@ class FindVessels(Stage):
             writer.assume("No blood curve from the image, since there is no brain mask.")
             return {}
         try:
+            acquisition.require_resolution(self.chosen["psf"])
+        except NoResultError as error:
+            writer.withhold("No blood curve from the image.", error)
+            return {}
+        try:
             found = blood_from_image(
                 self.series(), grid.voxel_size, mask, brain, self.chosen["psf"]
             )

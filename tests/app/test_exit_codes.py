@@ -6,6 +6,7 @@ import pytest
 
 from petsubspace.cli.demo import main as demo
 from petsubspace.cli.main import main
+from petsubspace.cli.parser import build_parser
 from petsubspace.simulate.curves import Tissue
 from studies import COMMAND, TIMING, contents, edit_json, read_json, read_tsv, small_scan
 
@@ -152,3 +153,14 @@ def test_three_frames_are_corrected_though_they_give_no_estimate(study):
         read_json(study.result("sub-01", "model-subspace_inputintegral.json"))["Verdict"]
         == "failed"
     )
+
+
+def test_the_demo_checks_its_nprocs_and_gives_it_to_both_levels(tmp_path, monkeypatch):
+    assert demo([str(tmp_path / "demo"), "--nprocs", "0"]) == 64
+    assert not (tmp_path / "demo").exists()
+    runs = []
+    monkeypatch.setattr("petsubspace.cli.demo.run_app", runs.append)
+    for name in ("write_study", "write_trapped_study"):
+        monkeypatch.setattr(f"petsubspace.simulate.demo_study.{name}", lambda *_: None)
+    demo([str(tmp_path / "demo"), "--nprocs", "3"])
+    assert [build_parser().parse_args(run).nprocs for run in runs] == ["3", "3"]

@@ -1,5 +1,7 @@
 """Options and files reach the stages that need them, as known truth shows."""
 
+from pathlib import Path
+
 import nibabel as nb
 import numpy as np
 import pandas as pd
@@ -35,7 +37,8 @@ def test_the_dispersion_that_is_given_is_undone(study):
     assert blood["whole_blood"].max() == pytest.approx(true.max(), rel=0.04)
 
 
-def test_the_given_resolution_restores_a_small_regions_activity(tmp_path):
+def correct_a_ball(tmp_path, **fields):
+    """The stage's outputs for a core of 10 in a shell of 2, blurred by 8 mm."""
     fwhm, affine = 8.0, nb.affines.from_matvec(2 * np.eye(3), [-47] * 3)
     radius = np.linalg.norm(apply_affine(affine, np.stack(np.indices((48,) * 3), -1)), axis=-1)
     labels = np.select([radius < 9, radius < 32], [1, 2]).astype(np.int16)
@@ -44,14 +47,40 @@ def test_the_given_resolution_restores_a_small_regions_activity(tmp_path):
     means = {name: [blurred[labels == n].mean()] for n, name in enumerate(("core", "shell"), 1)}
     files.write_table(table, {"frame_start": [3000], "frame_end": [4200], **means})
     stage = CorrectPartialVolume(
-        metadata={"FrameTimesStart": [3000], "FrameDuration": [1200], "ImageDecayCorrected": True},
+        metadata={"FrameTimesStart": [3000], "FrameDuration": [1200], "ImageDecayCorrected": True}
+        | fields,
         series=save(tmp_path / "pet.nii.gz", blurred.astype(np.float32), affine),
         image=save(tmp_path / "dseg.nii.gz", labels, affine),
         regions=table,
         psf=fwhm,
     )
-    corrected = read_tsv(run_stage(stage, tmp_path).regions).iloc[0]
     assert means["core"][0] < 7.5
+    return run_stage(stage, tmp_path)
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [{"ReconFilterSize": 9}, {"ReconFilterSize": [2, "n/a", 9]}, {"ReconFilterSize": "9 mm"}],
+)
+def test_a_filter_that_is_wider_than_the_given_resolution_contradicts_it(tmp_path, fields):
+    outputs = correct_a_ball(tmp_path, **fields)
+    (finding,) = read_json(Path(outputs.manifest))["Findings"]
+    assert (finding["kind"], finding["scope"]) == ("withheld", "pvc")
+    assert "ReconFilterSize is 9 mm" in finding["sentence"]
+    assert not outputs.regions
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"ReconFilterSize": "n/a"},
+        {"ReconFilterSize": [8, 2]},
+        {"ReconFilterSize": 9, "ReconFilterType": "None"},
+    ],
+)
+def test_the_given_resolution_restores_a_small_regions_activity(tmp_path, fields):
+    outputs = correct_a_ball(tmp_path, **fields)
+    corrected = read_tsv(outputs.regions).iloc[0]
     assert list(corrected[["core", "shell"]]) == pytest.approx([10, 2], rel=0.04)
 
 

@@ -201,6 +201,7 @@ def test_a_converters_late_scan_gives_suv_everywhere(study):
     ] == pytest.approx(2)
     sidecar = read_json(study.result("sub-01", "seg-rois_tacs.json"))
     assert sidecar["BodyWeight"] == sidecar["body_weight"] == 80
+    assert sidecar["BodyWeightUnits"] == "kg"
     clock = read_json(study.out / "sub-01/log/sub-01_record.json")["Clock"]
     assert clock["Dose measured"].startswith("200 MBq at -5000 s, the injection")
 

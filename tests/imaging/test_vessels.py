@@ -130,6 +130,8 @@ def test_the_stage_writes_every_frame_and_sets_it_against_arterial_blood(tmp_pat
     }
     inputs = {"series": "pet.nii", "mask": "mask.nii", "metadata": metadata}
     frames = ChooseFrames(**inputs).run().outputs.frames
+    filtered = inputs | {"metadata": metadata | {"ReconFilterSize": 7}}
+    assert not FindVessels(**filtered, frames=frames, psf=6.0).run().outputs.image_blood
     path = (
         FindVessels(**inputs, frames=frames, blood="blood.tsv", psf=6.0).run().outputs.image_blood
     )

@@ -63,6 +63,8 @@ def test_corrected_results_stand_beside_the_others_with_more_contrast(done):
         "PartialVolumeCorrection": "gtm",
         "PointSpreadFWHM": 6,
     }
+    assert [own[key] for key in ("PVCMethod", "FWHM_x", "FWHM_y", "FWHM_z")] == ["GTM", 6, 6, 6]
+    assert sidecar.keys().isdisjoint({"PVCMethod", "FWHM_x"})
     assert plain["Pons"] == corrected["Pons"] == pytest.approx(1)
     assert corrected["Putamen"] > 1.1 * plain["Putamen"]
 

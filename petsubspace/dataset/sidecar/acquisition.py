@@ -15,7 +15,7 @@ from petsubspace.dataset.sidecar.frame_times import (
     moment,
     require_relative,
 )
-from petsubspace.dataset.text import column_unit, unwrap
+from petsubspace.dataset.text import column_unit, quantity, unwrap
 from petsubspace.errors import BadInputError, NoResultError
 from petsubspace.kinetics.quality import limits
 from petsubspace.kinetics.timing import ROUNDING, FrameTiming
@@ -29,7 +29,8 @@ _FAULT_FIELD = "AbsoluteScaleProblem"
 _CARRIED_FIELDS = (
     *("TracerName", "TracerRadionuclide", "Units", "ModeOfAdministration", "TaskName"),
     *("InjectedRadioactivity", "InjectedRadioactivityUnits", "TimeZero", "ScanStart"),
-    *("RadionuclideTotalDose", "ConversionSoftware", DOSE_TIME, WEIGHT),
+    *("RadionuclideTotalDose", "ConversionSoftware", DOSE_TIME),
+    *("ReconFilterType", "ReconFilterSize"),
 )
 _HALF_LIFE = "RadionuclideHalfLife"
 _FRAME_FIELDS = ("FrameTimesStart", "FrameDuration")
@@ -79,6 +80,24 @@ class Acquisition:
                 break
             data[..., index] = 0
 
+    def require_resolution(self, psf: float | None) -> None:
+        """Raise NoResultError if ``psf`` (mm) is sharper than the reconstruction's own filter.
+
+        The sidecar may list several widths, one for each filter or for each axis.
+        """
+        if not psf or str(unwrap(self.metadata.get("ReconFilterType"))).lower() == "none":
+            return
+        stated = map(quantity, np.array(self.metadata.get("ReconFilterSize"), object).ravel())
+        widest = max(
+            (size for size, unit in filter(None, stated) if unit in (None, "mm")), default=0
+        )
+        if widest > psf:
+            raise NoResultError(
+                f"The PET sidecar's ReconFilterSize is {widest:g} mm, so the image cannot be as "
+                f"sharp as the {psf:g} mm of --psf.",
+                "Give the resolution of the filtered image as --psf, or correct the sidecar.",
+            )
+
     def frame_columns(self, timing: FrameTiming) -> dict[str, Floats]:
         return {
             "frame_start": timing.start + self.injection,
@@ -98,10 +117,10 @@ class Acquisition:
         fields |= {
             "Units": self.unit,
             "InjectionStart": self.injection,
-            "BodyWeight": fields[WEIGHT],
             "ImageDecayCorrected": corrected,
             _FAULT_FIELD: self.fault,
         }
+        fields |= weight_fields(unwrap(self.metadata.get(WEIGHT)))
         if self.timed:
             fields["FrameTimesStart"] = (self.timing.start + self.injection).tolist()
             fields["FrameDuration"] = self.timing.duration.tolist()
@@ -141,6 +160,13 @@ def read_acquisition(
         return _interpret(metadata, frame_count)
     except NoResultError as error:
         raise BadInputError(sidecar, error.sentence, error.mend) from error
+
+
+def weight_fields(kilograms: float | None) -> dict[str, Any]:
+    """The body weight under PETFit's name and under that of BIDS, if it is known."""
+    if not kilograms:
+        return {}
+    return {WEIGHT: kilograms, "BodyWeight": kilograms, "BodyWeightUnits": "kg"}
 
 
 def with_derivative(raw: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:

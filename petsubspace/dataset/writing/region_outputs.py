@@ -13,7 +13,7 @@ import pandas as pd
 from petsubspace.anatomy.parcellation import Parcellation
 from petsubspace.arrays import Bools, Floats, Ints
 from petsubspace.dataset.images import Grid
-from petsubspace.dataset.sidecar.acquisition import WEIGHT, Acquisition
+from petsubspace.dataset.sidecar.acquisition import Acquisition, weight_fields
 from petsubspace.dataset.writing.writer import FRAME_COLUMNS, Writer, column
 from petsubspace.kinetics.curves import Curves
 
@@ -75,7 +75,7 @@ def write_curves(
         acquisition.frame_columns(acquisition.timing)
         | dict(zip(regions.names, curves, strict=True)),
         acquisition.sidecar_fields()
-        | ({WEIGHT: kilograms, "BodyWeight": kilograms} if kilograms else {})
+        | weight_fields(kilograms)
         | FRAME_COLUMNS
         | {"radioactivity": about}
         | region_fields(regions)

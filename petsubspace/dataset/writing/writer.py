@@ -13,6 +13,7 @@ from petsubspace.dataset.images import Grid, write_image
 from petsubspace.dataset.names import ScanName
 from petsubspace.errors import BadInputError, NoResultError
 from petsubspace.findings import Finding
+from petsubspace.settings import OPTIONS
 
 _SUBJECT_SPACES = ("T1w", "anat")  # BIDS asks which image defines a space that is no template
 
@@ -123,6 +124,10 @@ class Writer:
         sources = [uri for role in ("pet", *uses) for uri in self.sources.get(role, ())]
         if choices := self.choices | fields.get("Choices", {}):
             fields = {**fields, "Choices": choices}
+        if (pvc := self.variant.get("pvc", "nopvc")) != "nopvc":
+            fields = {**fields, "PVCMethod": pvc.upper()}
+        if psf := choices.get(OPTIONS["psf"].keeps_apart):
+            fields = {**fields, **{f"FWHM_{axis}": psf for axis in "xyz"}}
         provenance = {
             "Sources": list(dict.fromkeys(sources)),
             "SoftwareName": "petsubspace",
