@@ -85,13 +85,11 @@ class Acquisition:
 
         The sidecar may list several widths, one for each filter or for each axis.
         """
-        if not psf or str(unwrap(self.metadata.get("ReconFilterType"))).lower() == "none":
+        if not psf or str(unwrap(self.metadata.get("ReconFilterType", ""))).lower() == "none":
             return
         stated = map(quantity, np.array(self.metadata.get("ReconFilterSize"), object).ravel())
-        widest = max(
-            (size for size, unit in filter(None, stated) if unit in (None, "mm")), default=0
-        )
-        if widest > psf:
+        widths = [size for size, unit in filter(None, stated) if unit in (None, "mm")]
+        if (widest := max(widths, default=0)) > psf:
             raise NoResultError(
                 f"The PET sidecar's ReconFilterSize is {widest:g} mm, so the image cannot be as "
                 f"sharp as the {psf:g} mm of --psf.",
