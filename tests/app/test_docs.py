@@ -2,7 +2,10 @@
 
 import json
 import re
+import shlex
+import signal
 from importlib import import_module
+from itertools import chain
 from pathlib import Path
 
 import pytest
@@ -11,32 +14,83 @@ import yaml
 import petsubspace
 from petsubspace.cli.parser import build_parser, descriptor_text
 from petsubspace.errors import EXIT_CODES
+from petsubspace.kinetics.models.registry import MODELS
+from petsubspace.settings import Analysis, Execution, Group
 from studies import TISSUES, Study
 
 ROOT = Path(__file__).parents[2]
 FLAGS = [action for action in build_parser()._actions if action.option_strings]
+KNOWN_FLAGS = {flag for action in FLAGS for flag in action.option_strings}
+DECLARED = Analysis.declared() | Group.declared() | Execution.declared()
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
-def test_every_flag_choice_and_exit_code_is_in_the_manual():
-    usage = (ROOT / "docs/usage.md").read_text()
-    for action in FLAGS:
-        for word in (
-            next(f for f in action.option_strings if f[1] == "-"),
-            *(action.choices or ()),
-        ):
-            assert re.search(rf"(?<![\w-]){re.escape(word)}(?![\w-])", usage), word
-    assert all(f"| {code} |" in usage for code in EXIT_CODES)
+def table_rows(page, heading):
+    """The cells of each row of those tables of a page whose first column has this heading."""
+    text = (ROOT / "docs" / page).read_text()
+    tables = re.findall(rf"(?m)^\| {heading} \|.*\n.*\n((?:\|.*\n)+)", text)
+    lines = "".join(tables).splitlines()
+    return [[cell.strip() for cell in line.split("|")[1:-1]] for line in lines]
 
 
-def test_the_usage_page_names_no_flag_that_is_gone():
-    known = {flag for action in FLAGS for flag in action.option_strings}
-    assert set(re.findall(r"`(--[\w-]+)", (ROOT / "docs/usage.md").read_text())) <= known
+def documented_options():
+    """For each flag in the tables of options, its row's choices and the words of its default."""
+    found = {}
+    for names, default, _ in table_rows("usage.md", "Option"):
+        choices = re.search(r"\{(.*)\}", names)
+        for flag in re.findall(r"`(-[\w-]+)", names):
+            assert flag not in found, f"{flag} has two rows"
+            found[flag] = choices and choices[1].split(","), default.strip("`").split()
+    return found
 
 
-def test_links_between_pages_lead_somewhere():
-    for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
-        for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text()):
-            assert (page.parent / target).exists(), f"{page.name}: {target}"
+def test_the_tables_of_options_have_every_flag_and_no_other():
+    documented = documented_options()
+    assert set(documented) <= KNOWN_FLAGS
+    # A spelling that differs only in _ for - needs no entry of its own.
+    assert {flag.replace("_", "-") for flag in KNOWN_FLAGS} == {
+        flag.replace("_", "-") for flag in documented
+    }
+
+
+@pytest.mark.parametrize("option", DECLARED.values(), ids=list(DECLARED))
+def test_an_options_row_has_its_declared_choices_and_default(option):
+    choices, default = documented_options()[option.flag]
+    declared = option.kind.parsing.get("choices")
+    assert choices == (None if declared == list(MODELS) else declared)  # models have their own page
+    if default:
+        assert option.read(default if len(default) > 1 else default[0]) == option.default
+    else:
+        assert option.default is None or option.default is False or option.default == ()
+
+
+def test_the_table_of_models_has_every_model():
+    names = [re.findall(r"`(\w+)`", row[0]) for row in table_rows("models.md", "Model")]
+    assert sorted(chain(*names)) == sorted(MODELS)
+
+
+def test_the_table_of_exit_codes_has_every_code():
+    codes = {int(row[0]) for row in table_rows("usage.md", "Code")}
+    assert codes == {0, *EXIT_CODES, 128 + signal.SIGINT}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_a_pages_commands_are_accepted_and_it_names_no_flag_that_is_gone(page):
+    text = page.read_text()
+    for command in re.findall(r"(?m)^ *petsubspace (\S+ \S+ (?:participant|group)\b.*)", text):
+        build_parser().parse_args(shlex.split(command, comments=True))
+    if page.name != "validation.md":  # it names the benchmarks' flags too
+        assert set(re.findall(r"`(--[\w-]+)", text)) <= KNOWN_FLAGS | {"--data-only"}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_a_pages_links_lead_to_a_file_and_a_heading(page):
+    for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / name if name else page
+        assert target.exists(), name
+        if anchor:
+            headings = re.findall(r"(?m)^#+ (.*)", target.read_text().lower())
+            assert anchor in {re.sub(r"[^\w -]", "", each).replace(" ", "-") for each in headings}
 
 
 @pytest.mark.parametrize(
