@@ -10,7 +10,7 @@ from petsubspace.arrays import Bools, Floats
 from petsubspace.errors import NoResultError
 from petsubspace.kinetics.blind.agreement import pm
 from petsubspace.kinetics.blind.input_estimate import InputEstimate
-from petsubspace.kinetics.graphical import fit_ma1, fit_mrtm2, reference_washout
+from petsubspace.kinetics.graphical import fit_logan, fit_ma1, fit_mrtm2, reference_washout
 from petsubspace.kinetics.input import estimate_input
 from petsubspace.kinetics.plasma import Plasma
 from petsubspace.kinetics.regional import fit_volumes
@@ -70,7 +70,12 @@ def compare(scan: Scan) -> list[dict[str, object]]:
     root = scan.timing.integrate(scan.curves[scan.scored].mean(0))[first:] ** 0.5
     rows.append({"method": "Root", **_input_errors(scan, root)})
     truth = scan.unit_volumes(scan.true_integral(first))
-    for name, values in (("Late SUVR", _late_uptake(scan)), ("MRTM2", _mrtm2(scan, truth))):
+    baselines = {
+        "Reference Logan": _logan_against_brain(scan, first),
+        "Late SUVR": _late_uptake(scan),
+        "MRTM2": _mrtm2(scan, truth),
+    }
+    for name, values in baselines.items():
         rows.append({"method": name, "scale_free": _scale_free(values, truth)})
     return rows
 
@@ -122,6 +127,13 @@ def _scale_free(found: Floats, truth: Floats) -> float:
     if np.isnan(found / truth).all():
         return np.nan
     return 100 * pm(found / np.nanmedian(found / truth), truth)
+
+
+def _logan_against_brain(scan: Scan, first: int) -> Floats:
+    """The slope of Logan's plot with the whole brain as its reference, and without a k2' term."""
+    brain = np.average(scan.curves, axis=0, weights=scan.volumes)
+    area = scan.timing.integrate(brain)[first:]
+    return fit_logan(scan.curves[scan.scored], scan.timing, area, first).value
 
 
 def _late_uptake(scan: Scan) -> Floats:
