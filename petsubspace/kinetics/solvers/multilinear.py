@@ -17,7 +17,7 @@ VOXEL_ERROR = 0.015
 # The second is that blur mixes a slow tissue with its faster neighbours, and one washout time
 # then underestimates V_T. It is this much for each multiple by which that time passes the brain's.
 MIXING_ERROR = 0.04
-# A value less than two standard errors from zero comes from a curve with no washout to fit.
+# A value less than two standard errors from zero says too little of the curve's washout.
 MAX_RELATIVE_SE = 0.5
 
 NO_WASHOUT = "The curve shows too little washout to fit."
@@ -68,13 +68,18 @@ def fit(curves: Curves, integral: Floats, window: Bools, weights: Floats) -> Fit
     activity, area = _activity_and_area(curves, window)
     root = np.sqrt(weights)
     uptake, washout = _solve(activity * root, area * root, integral * root)
+    if variance := curves.noise.variance:
+        pull = influence(area * root, integral * root) * root
+        washout = _safe_divisor(washout, variance(_gradient(curves, window, pull, washout)))
+        uptake = (
+            (activity + washout[:, None] * area) @ (weights * integral) / (weights @ integral**2)
+        )
     washout = np.where(washout == 0, np.nan, washout)
     result = Fit(curves, window, weights, np.outer(uptake, integral) - washout[:, None] * area, 2)
 
     # Only the part of the integral that the fitted curve lacks informs V_T.
     pull = influence(integral * root, result.fitted * root) * root
-    gradient = pull @ curves.timing.integration_matrix[window]
-    gradient[:, window] += pull / washout[:, None]
+    gradient = _gradient(curves, window, pull, washout) / washout[:, None]
     volume, se = uptake / washout, result.error(gradient)
     se = np.hypot(se, volume * unseen_error(curves.values, curves.timing))
     failures = {UNPHYSICAL: ~np.isfinite(volume + se)}
@@ -83,8 +88,26 @@ def fit(curves: Curves, integral: Floats, window: Bools, weights: Floats) -> Fit
         slowness = _solve(brain[0] * root, brain[1] * root, integral * root)[1] / washout
         unseen = np.hypot(VOXEL_ERROR, MIXING_ERROR * np.fmax(slowness - 1, 0))
         se = np.hypot(se, unseen * volume)
-        failures[NO_WASHOUT] = ~((washout > 0) & (se < MAX_RELATIVE_SE * np.abs(volume)))
+        # Noise alone fails no voxel. The highest values have the largest errors, so to drop
+        # them would bias every mean over the map.
+        failures[NO_WASHOUT] = ~((washout > 0) & (unseen < MAX_RELATIVE_SE))
     return result.giving({"VT": Measure(volume, se)}, failures)
+
+
+def _safe_divisor(estimate: Floats, variance: Floats) -> Floats:
+    """Raise a noisy ``estimate`` of a positive number just so far that its inverse is unbiased.
+
+    On average, the inverse of an estimate is too large by the square of its relative error, and
+    it has no bound near zero. The result is larger by that same share, and is never negative.
+    """
+    return (estimate + np.sqrt(estimate**2 + 4 * variance)) / 2
+
+
+def _gradient(curves: Curves, window: Bools, pull: Floats, washout: Floats) -> Floats:
+    """The derivative of ``pull @ (activity + washout * area)`` by each frame, as (n, frames)."""
+    gradient = washout[:, None] * (pull @ curves.timing.integration_matrix[window])
+    gradient[:, window] += pull
+    return gradient
 
 
 def logan(curves: Curves, integral: Floats, window: Bools, weights: Floats) -> Fit:

@@ -144,10 +144,9 @@ def binding(fit: Fit, ratio: Measure, tissue: ReferenceInput) -> Fit:
     low, high = multilinear.volumes(fit.curves, tissue.area_bounds, fit.window, fit.weights)
     se = np.hypot(ratio.se, (high - low) / 2)
     ratio = Measure(ratio.value, np.hypot(se, _one_tissue_bias(fit, ratio.value, tissue)))
-    failures = {
-        UNPHYSICAL: ~(ratio.value > 0),
-        UNDETERMINED: ~(ratio.se < multilinear.MAX_RELATIVE_SE * ratio.value),
-    }
+    failures = {UNPHYSICAL: ~(ratio.value > 0)}
+    if not fit.curves.noise.variance:  # as in `multilinear.fit`, noise fails no denoised voxel
+        failures[UNDETERMINED] = ~(ratio.se < multilinear.MAX_RELATIVE_SE * ratio.value)
     fit = fit.giving({"BPND": ratio}, failures)
     exact = exact_for_reference(fit.measures["BPND"], fit.curves, tissue.reference)
     return fit.adding({"BPND": exact.plus(-1)})
