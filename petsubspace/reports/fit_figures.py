@@ -53,10 +53,7 @@ def draw(fits: Sequence[Fitted], evidence: Evidence, unit: str | None) -> dict[s
 
 @plotting.as_svg
 def _every_region(fits: Sequence[Fitted]) -> Figure:
-    """A small panel for each region, with its curve, the fits and their residuals.
-
-    They are drawn in one Axes, in pixels, since two Axes for each of 100 regions take seconds.
-    """
+    """A small panel for each region, with its curve, the fits and their residuals."""
     names, curves = fits[0].regions.names, fits[0].fit.curves
     rows = np.flatnonzero(np.nan_to_num(curves.values).max(1) > 0)
     count, rows = len(rows), rows[:: 1 + (len(rows) - 1) // _MOST_REGIONS]
@@ -65,10 +62,7 @@ def _every_region(fits: Sequence[Fitted]) -> Figure:
     pitch = _NAME + _CURVE + _STRIP + 4
     left, floor = 4 + across * _PITCH, 22 + _NAME + _CURVE + down * pitch
     level = floor + 4 + _STRIP / 2
-    height = float(level.max()) + _STRIP / 2 + 2
-    figure = Figure((1000 / plotting.DPI, height / plotting.DPI), plotting.DPI)
-    axes = figure.add_axes((0, 0, 1, 1), xlim=(0, 1000), ylim=(height, 0))
-    axes.set_axis_off()
+    figure, axes = plotting.sheet(1000, float(level.max()) + _STRIP / 2 + 2)
 
     def lines(x: np.ndarray, y: np.ndarray, **style: Any) -> None:
         """One line through all panels, which is lifted between them."""
@@ -105,7 +99,7 @@ def _every_region(fits: Sequence[Fitted]) -> Figure:
         lines(x[:, window], misfit[:, window], **style)
 
     for row, start, base in zip(rows, left.flat, (floor - _CURVE - 6).flat, strict=True):
-        axes.text(start, base, plotting.shortened(names[row], 25), size=11, in_layout=False)
+        axes.text(start, base, plotting.shortened(names[row], 25), size=11)
     scales = (
         f"Each panel spans 0 to {end / 60:.0f} min, and zero to its curve's peak. "
         f"The grey strip spans residuals of ±{reach}%."

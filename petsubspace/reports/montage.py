@@ -2,15 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import nibabel as nb
 import numpy as np
+from contourpy import contour_generator
 from matplotlib import colormaps
 from matplotlib.axes import Axes
-from matplotlib.cm import ScalarMappable
-from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
 
 from petsubspace.arrays import Floats
 from petsubspace.dataset.images import Grid
@@ -73,6 +73,7 @@ class Planes:
 
 
 _WIDTH, _TITLE, _CAPTION, _BAR, _TALLEST = 1000, 26, 16, 78, 230  # pixels
+_CENTRED: dict[str, Any] = {"ha": "center", "rotation_mode": "anchor"}
 _NO_VALUE = 0.25  # grey
 
 
@@ -155,40 +156,53 @@ def row(
 
 @plotting.as_svg
 def montage(rows: Sequence[Row]) -> Figure:
-    """The rows one below the other, all on one scale. Each is an Axes in millimetres."""
+    """The rows one below the other, all on one scale."""
     sizes = [np.array([picture.size for picture in row.pictures]) for row in rows]
     width, heights = max(size[:, 0].sum() for size in sizes), [size[:, 1].max() for size in sizes]
-    room = _WIDTH - _BAR if any(row.bar for row in rows) else _WIDTH
-    zoom = min(room / width, _TALLEST / max(heights))
+    bar = _BAR if any(row.bar for row in rows) else 0
+    zoom = min((_WIDTH - bar) / width, _TALLEST / max(heights))
     gap = _TITLE + _CAPTION if rows[0].pictures[0].caption else _TITLE
-    total = zoom * sum(heights) + gap * (len(rows) - 1)
-    figure = Figure(np.divide([zoom * width, total], plotting.DPI).tolist(), plotting.DPI)
-    spacing = gap / (zoom * np.mean(heights))
-    grid = figure.add_gridspec(
-        len(rows), left=0, right=1, bottom=0, top=1, hspace=spacing, height_ratios=heights
-    )
-    for index, (title, pictures, bar) in enumerate(rows):
-        axes, edges = figure.add_subplot(grid[index]), np.r_[0, sizes[index][:, 0].cumsum()]
-        for picture, left in zip(pictures, edges, strict=False):
-            _draw(axes, picture, left, heights[index] / 2)
-        axes.vlines(edges[1:-1], -heights[index], heights[index], "white", linewidth=3)
-        axes.set(title=title, xticks=[], yticks=[], facecolor="black", anchor="W")
-        axes.set(xlim=(0, edges[-1]), ylim=(-heights[index] / 2, heights[index] / 2))
-        if bar:
-            colours = ScalarMappable(Normalize(bar.low, bar.high), bar.name)
-            figure.colorbar(colours, axes.inset_axes((1.01, 0.04, 0.012, 0.92)), label=bar.unit)
+    ends = np.cumsum(zoom * np.array(heights) + gap) - gap
+    figure, axes = plotting.sheet(zoom * width + bar, ends[-1])
+    for row, size, bottom in zip(rows, sizes, ends, strict=True):
+        top, edges = bottom - zoom * size[:, 1].max(), zoom * np.r_[0, size[:, 0].cumsum()]
+        axes.text(0, top - 6, row.title, weight="bold")
+        axes.fill_between(edges[[0, -1]], top, bottom, color="black", linewidth=0, zorder=0)
+        for picture, left in zip(row.pictures, edges, strict=False):
+            _draw(axes, picture, zoom, left, top, bottom)
+        axes.vlines(edges[1:-1], top, bottom, "white", linewidth=3, zorder=2.5)
+        if row.bar:
+            _colour_bar(axes, row.bar, edges[-1] + 10, top + 6, bottom - 6)
     return figure
 
 
-def _draw(axes: Axes, picture: Picture, left: float, top: float) -> None:
-    width, height = picture.size
-    extent = left, left + width, -height / 2, height / 2
-    pixels = np.uint8(255 * np.rot90(picture.colours) + 0.5)
-    axes.imshow(pixels, extent=extent, interpolation="none")
+def _draw(axes: Axes, picture: Picture, zoom: float, left: float, top: float, end: float) -> None:
+    """Draw a picture midway between the ``top`` and the ``end`` of its row."""
+    width, height = zoom * picture.size
+    bottom = (top + end + height) / 2
+    _image(axes, picture.colours, (left, left + width, bottom, bottom - height))
     for mask, colour in picture.outlines:
-        if min(mask.shape) > 1:
-            axes.contour(mask.T, [0.5], colors=colour, linewidths=1, origin="lower", extent=extent)
+        if min(mask.shape) > 1:  # Matplotlib's contour takes five times as long as its library's
+            lines = contour_generator(z=mask.T, line_type="ChunkCombinedNan").lines(0.5)[0][0]
+            if lines is not None:
+                across, up = ((lines + 0.5) / mask.shape * [width, height]).T
+                axes.plot(left + across, bottom - up, color=colour, linewidth=1)
     for share, letter in zip((0.04, 0.96), picture.sides, strict=False):
-        axes.text(left + share * width, 0.95 * top, letter, color="white", ha="center", va="top")
+        axes.text(left + share * width, top + 15, letter, color="white", ha="center")
     if picture.caption:
-        axes.text(left, -1.03 * top, picture.caption, size=11, va="top")
+        axes.text(left, end + 13, picture.caption, size=11)
+
+
+def _colour_bar(axes: Axes, shades: Shades, left: float, top: float, bottom: float) -> None:
+    span = shades.low, shades.high
+    _image(axes, shades(np.linspace(*span, 128)[None]), (left, left + 11, bottom, top))
+    for value in MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(*span):
+        if shades.low <= value <= shades.high:
+            place = np.interp(value, span, (bottom, top))
+            axes.text(left + 15, place, f"{value:zg}", va="center")
+    axes.text(left + _BAR - 14, (top + bottom) / 2, shades.unit or "", rotation=90, **_CENTRED)
+
+
+def _image(axes: Axes, colours: Floats, extent: tuple[float, float, float, float]) -> None:
+    pixels = np.uint8(255 * np.rot90(colours) + 0.5)
+    axes.imshow(pixels, extent=extent, interpolation="none", aspect="auto")

@@ -1,15 +1,21 @@
-"""Matplotlib figures in one style, saved as SVG whose text stays text. Sizes are in pixels."""
+"""Matplotlib figures in one style, saved as SVG whose text stays text. Sizes are in pixels.
+
+The reader's browser chooses the font, so the size of a text can only be estimated. The margins are
+set from that estimate. Matplotlib's own layout measures every text three times over, which took
+half of a figure's time, and a quarter of a run on a table of curves.
+"""
 
 import functools
 import io
 import math
 import re
-import warnings
 from collections.abc import Callable
 from typing import Any, ParamSpec
 
 import matplotlib.style
+import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.backends.backend_svg import RendererSVG
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator
 
@@ -23,24 +29,26 @@ CYCLE = (BLUE, ORANGE, GREEN, PINK, SKY, RED, BLACK)
 MINUTES = "Minutes since injection"
 RULE: dict[str, Any] = {"color": GREY, "linestyle": "--", "linewidth": 1}  # for axhline and axvline
 
-DPI = 72  # so that a point is a pixel
-_LETTER = 6.8  # about the width of one, since the reader's browser chooses the font
+_DPI = 72  # so that a point is a pixel
+_FONT, _LINE, _TICK = 12, 18, 8  # the letters' size, a line of text, and a tick with its gap
+_HEADROOM = 1000  # above a figure, for its legend. What stays empty is cut off.
 _STYLE = {
     "svg.fonttype": "none",
     "svg.hashsalt": "petsubspace",  # an id then follows from what it names, on every run
     "text.parse_math": False,
     "path.simplify": False,
-    "font.family": "DejaVu Sans",  # Matplotlib's own, and wider than the browser's
-    "font.size": 12,
+    "font.family": "DejaVu Sans",  # Matplotlib's own, so that it looks for no other
+    "font.size": _FONT,
     "text.color": BLACK,
     "axes.prop_cycle": f"cycler(color={list(CYCLE)})",
     "axes.spines.top": False,
     "axes.spines.right": False,
-    "axes.titlesize": 12,
+    "axes.titlesize": _FONT,
     "axes.titleweight": "bold",
     "axes.titlelocation": "left",
     "axes.titley": 1.0,
     "axes.formatter.useoffset": False,
+    "axes.formatter.limits": (-7, 9),
     "lines.markersize": 4,
     "legend.frameon": False,
     "legend.columnspacing": 1.2,
@@ -61,17 +69,11 @@ def as_svg(draw: Callable[_P, Figure]) -> Callable[_P, str]:
 
     @functools.wraps(draw)
     def drawn(*args: _P.args, **kwargs: _P.kwargs) -> str:
-        with matplotlib.style.context(_STYLE, after_reset=True), warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Glyph .* missing")  # the browser has more fonts
-            figure, file = draw(*args, **kwargs), io.StringIO()
-            if layout := figure.get_layout_engine():  # once, since savefig would draw twice for it
-                layout.execute(figure)
-                figure.set_layout_engine(None)
+        with matplotlib.style.context(_STYLE, after_reset=True):
+            figure = draw(*args, **kwargs)
+            _set_margins(figure)
             _add_legend(figure)
-            whole = figure.get_tightbbox().padded(2 / DPI)
-            metadata = dict.fromkeys(("Creator", "Date", "Format", "Type"))
-            figure.savefig(file, format="svg", bbox_inches=whole, metadata=metadata)
-        return _for_browsers(file.getvalue())
+            return _Renderer(figure).svg()
 
     return drawn
 
@@ -95,12 +97,23 @@ def panels(
     """
     columns = columns or count
     rows = math.ceil(count / columns)
-    figure = Figure((width / DPI, rows * height / DPI), DPI, layout="tight")
-    for place in range(1, count + 1):
+    figure = Figure((width / _DPI, rows * height / _DPI), _DPI, frameon=False)
+    grid = figure.add_gridspec(rows, columns, left=0, right=1, bottom=0, top=1, wspace=0, hspace=0)
+    for place in range(count):
         first = figure.axes[0] if shared and figure.axes else None
-        axes = figure.add_subplot(rows, columns, place, sharex=first, sharey=first)
-        axes.locator_params(nbins=5)
+        figure.add_subplot(grid[place], sharex=first, sharey=first).locator_params(nbins=5)
     return figure, figure.axes
+
+
+def sheet(width: float, height: float) -> tuple[Figure, Axes]:
+    """A figure to draw on in pixels, from its top left corner.
+
+    Many small pictures belong on one sheet, since an Axes for each would take seconds.
+    """
+    figure = Figure((width / _DPI, height / _DPI), _DPI, frameon=False)
+    axes = figure.add_axes((0, 0, 1, 1), xlim=(0, width), ylim=(height, 0))
+    axes.set_axis_off()
+    return figure, axes
 
 
 def log_scale(axes: Axes) -> None:
@@ -121,6 +134,29 @@ def activity(unit: str | None) -> str:
     return f"Activity ({unit or 'as stored'})"
 
 
+def _text_width(text: str, size: float = _FONT) -> float:
+    """Capitals are wider than other letters, and those of East Asian scripts are square."""
+    return size * sum(1 if c > "\u2e80" else 0.72 if c.isupper() else 0.56 for c in text)
+
+
+def _set_margins(figure: Figure) -> None:
+    """Shrink each of the `panels` within its cell, to make room for its ticks, labels and title."""
+    panels = [axes for axes in figure.axes if axes.axison]
+    numbers = [
+        max((_text_width(label.get_text()) for label in axes.get_yticklabels()), default=0)
+        for axes in panels
+    ]
+    cells = np.array([axes.bbox.bounds for axes in panels])
+    labelled = any(axes.get_ylabel() for axes in panels)
+    for axes, (x, y, width, height) in zip(panels, cells, strict=True):
+        beside = _TICK + np.max(numbers, where=cells[:, 0] == x, initial=0)  # alike in a column
+        left, below = beside + _TICK + (_LINE if labelled else 0), _TICK + _LINE
+        box = np.array([x + left, y + below + _LINE, width - left - _LINE, height - 4 * _LINE])
+        axes.set_position(tuple(box / np.tile(figure.bbox.size, 2)))
+        axes.yaxis.set_label_coords(-(beside + 4) / box[2], 0.5)
+        axes.xaxis.set_label_coords(0.5, -below / box[3])
+
+
 def _add_legend(figure: Figure) -> None:
     keys = {
         shortened(label, 72): handle
@@ -129,14 +165,46 @@ def _add_legend(figure: Figure) -> None:
         for handle, label in zip(*axes.get_legend_handles_labels(), strict=True)
     }
     if keys:
-        room, widths = figure.bbox.width, [_LETTER * len(label) + 38 for label in keys]
+        room, widths = figure.bbox.width, [_text_width(label) + 38 for label in keys]
         columns = len(keys) if sum(widths) < room else max(int(room / max(widths)), 1)
         figure.legend(keys.values(), keys, loc="lower left", bbox_to_anchor=(0, 1), ncols=columns)
 
 
+class _Renderer(RendererSVG):
+    """Draws a figure once, and notes how far its texts reach so that none is cut off."""
+
+    def __init__(self, figure: Figure) -> None:
+        self.figure, self.file, (width, height) = figure, io.StringIO(), figure.bbox.size
+        self.corners = [(0.0, float(_HEADROOM)), (width, height + _HEADROOM)]
+        unsigned = dict.fromkeys(("Creator", "Date", "Format", "Type"))
+        super().__init__(width, height + _HEADROOM, self.file, metadata=unsigned)
+
+    def get_text_width_height_descent(self, s: str, prop: Any, ismath: Any) -> Any:
+        size = prop.get_size_in_points()
+        return _text_width(s, size), size, size / 4
+
+    def draw_text(self, gc: Any, x: float, y: float, s: str, *args: Any, **kwargs: Any) -> None:
+        super().draw_text(gc, x, y, s, *args, **kwargs)
+        font, upright = args[:2]
+        length = _text_width(s, font.get_size_in_points())
+        far = (x - _FONT, y - length) if upright else (x + length, y - _FONT)
+        self.corners += [(x, y + _FONT / 4), far]
+
+    def svg(self) -> str:
+        """The text of the figure's file."""
+        self.figure.draw(self)
+        self.finalize()
+        left, top = np.floor(np.min(self.corners, 0)) - 2
+        width, height = np.ceil(np.ptp(self.corners, 0)) + 5
+        size = f'width="{width:g}" height="{height:g}" style="background: white"'
+        view = f'viewBox="{left:g} {top:g} {width:g} {height:g}"'
+        svg = self.file.getvalue()
+        svg = re.sub(r'width=.*?viewBox=".*?"', f"{size} {view}", svg[svg.index("<svg") :], count=1)
+        return _for_browsers(svg)
+
+
 def _for_browsers(svg: str) -> str:
-    svg = re.sub(r"[\x00-\x08\x0b-\x1f]", "", svg[svg.index("<svg") :])  # XML cannot hold them
-    svg = re.sub(r'(width|height)="([\d.]+)pt"', r'\1="\2"', svg, count=2)
+    svg = re.sub(r"[\x00-\x08\x0b-\x1f]", "", svg)  # XML cannot hold them
     svg = re.sub(r"font-family: [^;\"]*", "font-family: Helvetica, Arial, sans-serif", svg)
     svg = re.sub(r' d="[^"]*"', lambda path: _HUNDREDTHS.sub("", path[0]), svg)
     return SYMBOL.sub(r'\1<tspan baseline-shift="-20%" font-size="75%">\2</tspan>', svg)

@@ -29,5 +29,5 @@ def test_the_heads_left_and_its_outline_are_on_the_pictures_left_however_it_is_s
         (axes,) = montage.__wrapped__([shown]).axes
         axial, (start, end) = axes.images[-1].get_array(), axes.images[-1].get_extent()[:2]
         assert (axial[0, 0, 0], axial[0, -1, 0]) == (255, 0)
-        outline = axes.collections[-2].get_paths()[0].vertices
+        outline = axes.lines[-1].get_xydata()
         np.testing.assert_allclose(outline[:, 0], start + (end - start) / 4)

@@ -36,6 +36,11 @@ def test_a_logarithmic_axis_has_plain_numbers():
     assert {"10", "100", "1000"} <= set(_texts(_figure("a")))
 
 
+def test_a_title_that_is_wider_than_the_figure_is_not_cut_off():
+    svg = ElementTree.fromstring(_figure("w" * 300))
+    assert float(svg.get("width")) == float(svg.get("viewBox").split()[2]) > 300 * 6
+
+
 def test_the_bytes_are_the_same_whatever_the_callers_style_which_is_left_alone():
     first = _figure("a")
     with matplotlib.rc_context({"lines.linewidth": 9, "font.size": 30}):
