@@ -1,5 +1,6 @@
 """What libraries read from the environment as they are imported, and the job's allocation."""
 
+import gc
 import os
 import resource
 import shutil
@@ -13,17 +14,21 @@ from threadpoolctl import threadpool_limits
 import petsubspace
 
 _THREAD_POOLS = ("OMP", "OPENBLAS", "MKL", "NUMBA")
+# At Python's own 700, a sixth of the time of the imports goes into looking for garbage among them.
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
 
 @contextmanager
 def bounded() -> Iterator[None]:
     """Keep libraries in bounds, even those that a caller has loaded, and then undo that."""
-    before = dict(os.environ)
+    before, thresholds = dict(os.environ), gc.get_threshold()
     keep_libraries_in_bounds()
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     try:
         with threadpool_limits(1):
             yield
     finally:
+        gc.set_threshold(*thresholds)
         for name in os.environ.keys() - before.keys():
             del os.environ[name]
         os.environ.update(before)

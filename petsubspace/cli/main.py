@@ -1,5 +1,7 @@
 """The ``petsubspace`` command."""
 
+import atexit
+import gc
 import logging
 import signal
 import tempfile
@@ -22,6 +24,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     Args:
         argv: The command's arguments, without its name. The default is ``sys.argv[1:]``.
     """
+    if argv is None:  # the program ends with us, and need not first take its libraries apart
+        atexit.register(gc.freeze)
     verbose = False
     with environment.bounded(), _interruptible(), ExitStack() as output:
         # Imports wait until the environment is set, and so that --help is quick.

@@ -40,7 +40,7 @@ def run_validator(dataset: Path, scratch: Path) -> list[Finding]:
     # The validator's own launcher lets it use the network, which it would for HED schemas.
     script = resources.files("bids_validator_deno") / "bids-validator.js"
     permissions = ["--allow-read", "--allow-env", "--no-prompt", "--no-remote", "--no-config"]
-    options = [*permissions, "--v8-flags=--single-threaded"]
+    options = [*permissions, "--no-code-cache", "--v8-flags=--single-threaded"]
     quiet = {"DENO_NO_UPDATE_CHECK": "1", "DENO_DIR": str(scratch / "deno"), "NO_COLOR": "1"}
     try:
         run = subprocess.run(

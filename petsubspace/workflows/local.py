@@ -23,7 +23,7 @@ from petsubspace.workflows.plan import Job
 from petsubspace.workflows.scan_workflow import announce, configure, init_job_wf
 
 _MOST_USEFUL_THREADS = 8
-_POLL_SECONDS = 0.05
+_POLL_SECONDS = 0.25  # between looks for the workers' log lines
 logger = logging.getLogger("petsubspace")
 
 
