@@ -66,7 +66,7 @@ def _run(settings: Settings) -> int:
             if settings.level == "group":
                 from petsubspace.workflows.group import run_group
 
-                print(run_group(settings, work_dir, log_dir))
+                print(run_group(settings, work_dir))
                 return 0
             from petsubspace.workflows.participant import run_participant
 

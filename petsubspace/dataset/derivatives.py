@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path
 
 from petsubspace.dataset import names
-from petsubspace.dataset.names import PET_ENTITIES, ScanName
+from petsubspace.dataset.names import PET_ENTITIES, PET_SPACES, T1W_SPACES, ScanName
 from petsubspace.errors import BadInputError
 from petsubspace.settings import TEMPLATE
 
@@ -28,6 +28,7 @@ class Found:
 
     @property
     def space(self) -> str | None:
+        """As its name gives it."""
         return self.entities.get("space", self.entities.get("tpl"))
 
     @property
@@ -135,7 +136,7 @@ def unused_datasets(datasets: Mapping[str, Path], used: Iterable[Path]) -> list[
 
 def _why_unused(root: Path) -> str:
     spaces = {Found(path, root).space for path in root.rglob("*_dseg.nii*")}
-    if spaces and spaces.isdisjoint({None, "T1w", "anat", "petref", TEMPLATE}):
+    if spaces and spaces.isdisjoint({*PET_SPACES, *T1W_SPACES, TEMPLATE}):
         return (
             f"Its labels are in {', '.join(sorted(map(str, spaces)))}, and the only template that "
             f"scans are registered to is {TEMPLATE}. Give the labels in that space."

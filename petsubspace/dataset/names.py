@@ -23,6 +23,9 @@ ANATOMY_ENTITIES = {"acquisition": "acq", "ceagent": "ce"} | {
     name: key for name, key in PET_ENTITIES.items() if name != "tracer"
 }
 IMAGE_EXTENSIONS = (".nii.gz", ".nii")
+# What tools call the PET's own space, and that of the subject's T1w. Any other is a template.
+PET_SPACES = (None, "petref", "pet", "orig")
+T1W_SPACES = ("T1w", "anat")
 TIME_COLUMNS = ("frame_start", "frame_end")
 
 

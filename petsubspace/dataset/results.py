@@ -16,7 +16,7 @@ import pandas as pd
 from petsubspace.arrays import Floats
 from petsubspace.dataset import names
 from petsubspace.dataset.names import ScanName
-from petsubspace.dataset.text import numbers, read_json, read_table
+from petsubspace.dataset.text import numbers, read_json, read_sidecar, read_table
 from petsubspace.dataset.writing import input_state, record
 from petsubspace.findings import Finding
 from petsubspace.kinetics.timing import ROUNDING
@@ -150,11 +150,11 @@ class Result:
 
     def _parameters(self, path: Path) -> Parameters:
         table, entities = read_table(path, ("name",)), names.entities(path)
-        values = {name: numbers(table, name, path) for name in table.columns.drop("name")}
-        sidecar = read_json(own) if (own := names.sidecar_of(path)).exists() else {}
-        frame = _upgrade_values(pd.DataFrame(values, table["name"].to_numpy()))
-        window = self.window(sidecar)
-        return Parameters(entities["seg"], entities["model"], frame, sidecar, window, path)
+        columns = table.columns.drop("name")
+        values = pd.DataFrame(numbers(table, columns, path), table["name"].to_numpy(), columns)
+        sidecar = read_sidecar(path)
+        values, window = _upgrade_values(values), self.window(sidecar)
+        return Parameters(entities["seg"], entities["model"], values, sidecar, window, path)
 
     def motion_summary(self) -> dict[str, float]:
         """Figures that sum up the confounds table; none if motion was not corrected here."""

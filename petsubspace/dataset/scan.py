@@ -28,7 +28,7 @@ from petsubspace.dataset.participants import listed_weight
 from petsubspace.dataset.sidecar.acquisition import Acquisition
 from petsubspace.dataset.sidecar.dose import Dose, read_dose
 from petsubspace.dataset.starting_data import Source, find_source, group_runs
-from petsubspace.dataset.text import read_metadata
+from petsubspace.dataset.text import read_sidecar
 from petsubspace.dataset.user_tables import UserTables, composites_for, read_user_tables
 from petsubspace.dataset.writing.input_state import located_inputs, lost_inputs
 from petsubspace.errors import (
@@ -241,8 +241,7 @@ def _add_t1w(
 def _spare_t1w(earlier: Mapping[str, Any], settings: Settings) -> list[Path]:
     """The T1w images that earlier results had on offer, and that they or this run do without."""
     labels = earlier.get("Stages", {}).get("template", {}).get("Outputs", {}).get("t1w_labels", "")
-    sidecars = [names.sidecar_of(settings.output_dir / labels)] if labels else []
-    used = read_metadata(filter(Path.exists, sidecars)).get("SpatialReference")
+    used = read_sidecar(settings.output_dir / labels).get("SpatialReference") if labels else None
     had = located_inputs(earlier, settings.datasets)
     return [
         had[uri]

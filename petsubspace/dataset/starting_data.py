@@ -14,8 +14,7 @@ from petsubspace.dataset.curves.curve_files import CurveTable, find_curve_table,
 from petsubspace.dataset.curves.curve_tables import read_columns
 from petsubspace.dataset.derivatives import Found, prefer
 from petsubspace.dataset.images import Grid, check_head_size, read_grid
-from petsubspace.dataset.labels.label_files import PET_SPACES
-from petsubspace.dataset.names import IMAGE_EXTENSIONS, ScanName
+from petsubspace.dataset.names import IMAGE_EXTENSIONS, PET_SPACES, ScanName
 from petsubspace.dataset.sidecar import units
 from petsubspace.dataset.sidecar.acquisition import Acquisition, read_acquisition, with_derivative
 from petsubspace.dataset.sidecar.joined_runs import join_acquisitions, joined_table_factors

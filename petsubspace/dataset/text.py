@@ -15,6 +15,7 @@ import pandas as pd
 
 from petsubspace.arrays import Bools, Floats
 from petsubspace.dataset.files import FORMULA
+from petsubspace.dataset.names import sidecar_of
 from petsubspace.errors import BadInputError, MissingInputError
 
 _MOST_MEGABYTES = 64
@@ -57,6 +58,12 @@ def read_json(path: Path) -> dict[str, Any]:
     if not isinstance(content, dict):
         raise BadInputError(path, "must hold one JSON object, in braces.")
     return content
+
+
+def read_sidecar(path: Path) -> dict[str, Any]:
+    """The JSON file that has the name of this file. It is empty if there is none."""
+    sidecar = sidecar_of(path)
+    return read_json(sidecar) if sidecar.exists() else {}
 
 
 def read_metadata(sidecars: Iterable[Path]) -> dict[str, Any]:

@@ -22,10 +22,10 @@ from petsubspace.anatomy.composites import Composites
 from petsubspace.arrays import Bools, Floats
 from petsubspace.dataset import files
 from petsubspace.dataset.images import Grid, read_grid, read_volume
-from petsubspace.dataset.names import ScanName, sidecar_of
+from petsubspace.dataset.names import ScanName
 from petsubspace.dataset.sidecar.acquisition import Acquisition, read_acquisition
 from petsubspace.dataset.sidecar.dose import Dose, read_dose
-from petsubspace.dataset.text import read_json
+from petsubspace.dataset.text import read_sidecar
 from petsubspace.dataset.voxel_data import read_source
 from petsubspace.dataset.writing.blood_outputs import read_plasma
 from petsubspace.dataset.writing.region_outputs import read_frames
@@ -83,7 +83,7 @@ class _OptionTrait(traits.TraitType):
     info_text = "as the option of that name"
 
     def validate(self, _spec: Any, name: str, value: Any) -> Any:
-        return OPTIONS[name].read(value) if isdefined(value) else value
+        return OPTIONS[name].read(value if isdefined(value) else None)
 
 
 class Stage(SimpleInterface):
@@ -108,7 +108,10 @@ class Stage(SimpleInterface):
     output_spec: ClassVar[type[StageOutputs]]
 
     def __init_subclass__(cls) -> None:
-        inputs = {name: _OptionTrait(desc=OPTIONS[name].help) for name in cls.options}
+        inputs = {
+            name: _OptionTrait(OPTIONS[name].default, usedefault=True, desc=OPTIONS[name].help)
+            for name in cls.options
+        }
         home = {"__module__": cls.__module__, "__qualname__": f"{cls.__name__}.input_spec"}
         cls.input_spec = type("Inputs", (cls.input_spec,), inputs | home)  # pickle needs the home
 
@@ -134,7 +137,7 @@ class Stage(SimpleInterface):
     @property
     def chosen(self) -> dict[str, Any]:
         """The value of each of its `options`."""
-        return {name: OPTIONS[name].read(self.given(name)) for name in self.options}
+        return {name: getattr(self.inputs, name) for name in self.options}
 
     def given(self, name: str) -> Any:
         """An input's value, or None if it was not set."""
@@ -147,10 +150,13 @@ class Stage(SimpleInterface):
     def paths(self, name: str) -> list[Path]:
         return [Path(value) for value in self.given(name) or ()]
 
+    def sidecar(self, name: str) -> dict[str, Any]:
+        """That of an input file. It is empty if either is missing."""
+        return read_sidecar(path) if (path := self.path(name)) else {}
+
     def choices_of(self, *inputs: str) -> dict[str, Any]:
         """The ``Choices`` with which earlier stages made these input files."""
-        sidecars = (sidecar_of(path) for name in inputs if (path := self.path(name)))
-        found = (read_json(sidecar).get("Choices", {}) for sidecar in sidecars if sidecar.exists())
+        found = (self.sidecar(name).get("Choices", {}) for name in inputs)
         return {key: value for choices in found for key, value in choices.items()}
 
     # Each of the following reads the input of its name, in a stage that has it.
@@ -189,4 +195,4 @@ class Stage(SimpleInterface):
         """Parent plasma and whole blood, on the brain's clock as far as ``blood_delay`` sets it."""
         if (path := self.path(name)) is None:
             return None, None
-        return read_plasma(path, self.acquisition(), self.chosen["blood_delay"] or 0.0)
+        return read_plasma(path, self.acquisition(), self.inputs.blood_delay or 0.0)

@@ -7,6 +7,8 @@ from typing import Any
 
 from nipype.interfaces.base import File
 
+from petsubspace.arrays import Bools
+from petsubspace.dataset.blood.measured import FREE_FRACTION
 from petsubspace.dataset.stored_input_model import (
     Protocol,
     choose_input_model,
@@ -37,6 +39,8 @@ from petsubspace.reports import curve_figures
 
 
 class _Inputs(KineticInputs):
+    samples = File(exists=True, desc="late parent plasma from ReadBlood, which sets the scale")
+    venous = File(exists=True, desc="the same from a vein, which needs an input model")
     image_blood = File(exists=True, desc="from FindVessels")
 
 
@@ -60,17 +64,18 @@ class EstimateInput(Stage):
     input_spec, output_spec = _Inputs, _Outputs
 
     def compute(self, writer: Writer) -> dict[str, Any]:
-        acquisition, scan = self.acquisition(), load(self)
-        evidence = scan.evidence()
+        acquisition, scan = self.acquisition(), load(self, "samples", "venous")
+        evidence, image = scan.evidence(), self._image_blood(scan.mean.usable)
         curves = "kinetic clusters" if scan.clusters else "brain regions"
         pvc = writer.variant.get("pvc", "nopvc")
         protocol = protocol_of(acquisition, curves if pvc == "nopvc" else f"{curves}, pvc-{pvc}")
-        estimate, used = self._estimate(evidence, protocol, writer), evidence.used
+        estimate, used = self._estimate(evidence, image, protocol, writer), evidence.used
         settings = {"Calibration": estimate.calibration, "RandomSeed": self.chosen["random_seed"]}
         facts = {
             "Source": self.chosen["source"],
             "Dynamic": evidence.dynamic,
             "Faults": evidence.screening.scan_faults,
+            FREE_FRACTION: scan.blood.settings.get(FREE_FRACTION),
         }
         outputs = write_estimate(writer, estimate, scan.mean, acquisition, settings | facts)
         try:
@@ -80,7 +85,7 @@ class EstimateInput(Stage):
         if blood:
             settings |= estimate_fields(estimate, acquisition) | {"PMOver": curves}
             if evidence.dynamic and not evidence.screening.area_faults:
-                settings["MeasuredInput"] = self._measured(evidence, protocol, writer)
+                settings["MeasuredInput"] = self._measured(evidence, image, protocol, writer)
             if estimate.seen_by_model:
                 blood = replace(blood, pm=math.nan)
             outputs["agreement"] = write_agreement(writer, blood, acquisition, settings)
@@ -93,12 +98,12 @@ class EstimateInput(Stage):
         return outputs
 
     def _measured(
-        self, evidence: Evidence, protocol: Protocol, writer: Writer
+        self, evidence: Evidence, image: ImageBlood | None, protocol: Protocol, writer: Writer
     ) -> dict[str, Any] | None:
         """What the group level learns an input model from. No model or sample changes it."""
-        plasma = self.blood()[0]
-        assert plasma is not None
-        used, dose, image = evidence.used, evidence.dose_per_weight, self._image_blood()
+        assert evidence.plasma is not None
+        plasma = evidence.plasma.delayed(evidence.blood_delay or 0.0)
+        used, dose = evidence.used, evidence.dose_per_weight
         covariates = ScanSigns.of(
             used.values, used.timing, evidence.sizes, dose_per_weight=dose, image=image
         )
@@ -110,18 +115,20 @@ class EstimateInput(Stage):
         mark = scan_mark(self.inputs.scan, self.acquisition())
         return {**protocol.to_fields(), "ScanChecksum": mark, **line.to_fields()}
 
-    def _image_blood(self) -> ImageBlood | None:
-        """The curve of the image's vessels, over the usable frames."""
+    def _image_blood(self, used: Bools) -> ImageBlood | None:
+        """The curve of the image's vessels, over the ``used`` frames."""
         if (path := self.path("image_blood")) is None:
             return None
-        blood, used = read_image_blood(path), self.frames().usable
+        blood = read_image_blood(path)
         own, shared = blood.standard_error[used], blood.spill_in[used]
         return ImageBlood(blood.activity[used], own, blood.scale_error, shared)
 
-    def _estimate(self, evidence: Evidence, protocol: Protocol, writer: Writer) -> InputEstimate:
+    def _estimate(
+        self, evidence: Evidence, image: ImageBlood | None, protocol: Protocol, writer: Writer
+    ) -> InputEstimate:
         """With the input model, or else the plasma ratio, if one was given and is not refused."""
         samples, venous, options = self.blood("samples")[0], self.blood("venous")[0], self.chosen
-        image = self._image_blood() if self.chosen["calibrate"] == "image" else None
+        image = image if options["calibrate"] == "image" else None
         if evidence.volume_faults and not evidence.trapped:
             return self._fit(evidence)
 
@@ -149,7 +156,7 @@ class EstimateInput(Stage):
             writer.withhold("No plasma samples to calibrate with.", error)
             estimate = self._fit(evidence, model=model, image=image)
 
-        if self.chosen["calibrate"] == "image" and "image" not in estimate.scaled_by:
+        if options["calibrate"] == "image" and "image" not in estimate.scaled_by:
             cause = "The input model's lines had" if image else "The scan has"
             writer.withhold(f"No scale from the image. {cause} no blood curve from it.")
         elif samples and evidence.trapped and not model:
@@ -176,7 +183,7 @@ class EstimateInput(Stage):
     def _fit(self, evidence: Evidence, **options: Any) -> InputEstimate:
         estimator = self.chosen["estimator"]
         if estimator == "published" and (mask := self.mask("cluster_labels")) is not None:
-            options["voxels"] = self.series()[thin_out(mask, MAX_VOXELS)][:, self.frames().usable]
+            options["voxels"] = self.series()[thin_out(mask, MAX_VOXELS)][:, evidence.brain.usable]
         return estimate_from(
             evidence, estimator=estimator, seed=self.chosen["random_seed"], **options
         )

@@ -71,7 +71,7 @@ class FitModels(Stage):
     with_figures = True  # and the stability that they show
 
     def compute(self, writer: Writer) -> dict[str, Any]:
-        scan, requested = load(self), self.chosen["models"]
+        scan, requested = load(self, "estimate"), self.chosen["models"]
         labels = scan.table
         merged = labels.merged(scan.composites) if labels and scan.composites else None
         writer.choices.update(self.choices_of("regions", "mask"))
@@ -121,8 +121,7 @@ class FitModels(Stage):
     def _maps(self, models: Iterable[Described], voxels: Voxels, writer: Writer) -> list[Path]:
         grid, paths, rows = self.grid(), [], {}
         # A series that another tool put in a standard space stays there.
-        standard = writer.variant.get("space") not in (None, "T1w", "anat")
-        spaces = ("petref",) if standard else self.chosen["output_spaces"]
+        spaces = ("petref",) if writer.in_standard_space else self.chosen["output_spaces"]
         resample = self._resampler() if TEMPLATE in spaces else None
         in_place = "petref" in spaces or resample is None
         for each in (each for each in models if each.model.maps):

@@ -78,7 +78,7 @@ class CorrectPartialVolume(Stage):
             )
         if self.inputs.in_template:
             raise NoResultError("Labels in a template lack the person's borders.", _MEND)
-        if writer.variant.get("space") not in (None, "T1w", "anat"):
+        if writer.in_standard_space:
             raise NoResultError("A series in a standard space has no single resolution.")
 
     def _corrected(self, regions: Regions) -> Floats:

@@ -28,7 +28,7 @@ from petsubspace.settings import Group, Settings
 logger = logging.getLogger(__name__)
 
 
-def run_group(settings: Settings, work_dir: Path, log_dir: Path) -> Path:
+def run_group(settings: Settings, work_dir: Path) -> Path:
     """Run the group level, and tell its main results. Returns the path of the page."""
     output = settings.output_dir
     if settings.execution.reports_only:

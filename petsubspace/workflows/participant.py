@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from contextlib import closing
 from pathlib import Path
 
-from petsubspace.dataset import derivatives, files, validator
+from petsubspace.dataset import derivatives, validator
 from petsubspace.dataset.discovery import Discovery, discover
 from petsubspace.dataset.names import ScanName
 from petsubspace.dataset.starting_data import group_runs
@@ -58,8 +58,7 @@ def _process(found: Discovery, settings: Settings, work_dir: Path, log_dir: Path
     crashed: dict[ScanName, AppError] = {}
     stopped = settings.execution.stop_on_first_crash and _failures(found, problems)
     if plan.pending and not stopped:
-        files.write_json(log_dir / "inputs.json", {str(j.name): j.header for j in plan.pending})
-        _validate(plan.pending, settings, work_dir, log_dir)
+        _validate(plan.pending, settings, work_dir)
         done, crashed = _run_scans(plan.pending, settings, work_dir, log_dir)
         _record_problems(crashed, settings)
     pages = _write_pages(found.scans, output, settings.execution.outcome)
@@ -74,11 +73,15 @@ def _process(found: Discovery, settings: Settings, work_dir: Path, log_dir: Path
 def _run_scans(
     jobs: list[Job], settings: Settings, work_dir: Path, log_dir: Path
 ) -> tuple[list[Job], dict[ScanName, AppError]]:
-    """Run the scans here or on a cluster, and return those that are done and those that failed."""
+    """Run the scans here or on a cluster, and return those that are done and those that failed.
+
+    The work folder keeps only what an unfinished scan can use again.
+    """
     local, graph_dir = settings.execution.plugin is None, work_dir / "petsubspace_wf"
     run = run_locally if local else run_on_cluster
     done: list[Job] = []
     failed: dict[ScanName, AppError] = {}
+    unfinished = Counter(job.name.subject for job in jobs)
     logger.debug("Running %d scan(s)", len(jobs), extra={"progress": (0, len(jobs))})
     with closing(run(jobs, settings, graph_dir)) as outcomes:
         for job, crash in outcomes:
@@ -92,8 +95,13 @@ def _run_scans(
                 continue
             done.append(job)
             logger.info("%s: done (%d of %d)", job.name, *progress["progress"], extra=progress)
-            for folder in graph_dir.glob(f"{work_name(job, settings.output_dir)}_*"):
+            for folder in graph_dir.glob(f"{work_name(job.name.stem, settings.output_dir)}_*"):
                 shutil.rmtree(folder, ignore_errors=True)
+            unfinished[subject := job.name.subject] -= 1
+            if not unfinished[subject]:
+                shutil.rmtree(
+                    graph_dir / work_name(subject, settings.output_dir), ignore_errors=True
+                )
     return done, failed
 
 
@@ -152,7 +160,7 @@ def _record_problems(problems: dict[ScanName, AppError], settings: Settings) -> 
             )
 
 
-def _validate(jobs: list[Job], settings: Settings, work_dir: Path, log_dir: Path) -> None:
+def _validate(jobs: list[Job], settings: Settings, work_dir: Path) -> None:
     """A change of options alone gives the validator nothing new to look at."""
     output = settings.output_dir
     subjects = {
@@ -164,7 +172,6 @@ def _validate(jobs: list[Job], settings: Settings, work_dir: Path, log_dir: Path
     if settings.execution.skip_bids_validation or not subjects:
         return
     findings = validator.validate(settings.bids_dir, subjects, work_dir)
-    files.write_json(log_dir / "validator.json", {"Findings": findings})
     for subject in subjects:
         validator.save_findings(output, subject, findings)
     errors = Counter(finding["code"] for finding in findings if finding["severity"] == "error")

@@ -85,10 +85,11 @@ def _add(
             _require_memory(scan, settings)
     except MissingInputError as error:
         used, missing = list(input_state.located_inputs(earlier, settings.datasets).values()), error
-    state = input_state.asked_state(list(map(ScanName.of, runs)), used, settings, earlier)
-    if scan and len(scan.t1w) > 1:  # their order rests on dates and sidecars, which are no inputs
-        state["T1w"] = list(scan.inputs["t1w"])
-    whole = earlier.get("Status") == "complete" and not record.lost_files(path.parents[2], earlier)
+    t1w = scan.t1w if scan else []
+    state = input_state.asked_state(list(map(ScanName.of, runs)), used, settings, earlier, t1w)
+    whole = earlier.get("Status") == "complete" and not record.lost_files(
+        settings.output_dir, earlier
+    )
     if whole and not input_state.changes(earlier, state):
         if not state.items() <= earlier.items():  # or files that were copied are read on every run
             files.write_json(path, earlier | state)

@@ -72,7 +72,7 @@ def init_job_wf(job: Job, output_dir: Path, work_dir: Path, threads: int = 1) ->
     """The stages that are left to run, and a last node that publishes their files together.
 
     A stage that is already finished has no node: its files are read from the output folder.
-    What scans share lies beside their graphs in ``work_dir``.
+    What a subject's scans share lies beside their graphs in ``work_dir``.
     """
 
     def located(names: str | list[str]) -> Any:
@@ -84,11 +84,12 @@ def init_job_wf(job: Job, output_dir: Path, work_dir: Path, threads: int = 1) ->
     }
     # Nipype's cache knows a file only by its size and time, so the name tells of their content.
     content = digest({key: job.header[key] for key in ("Version", "Inputs", "OptionFiles")})
-    name = f"{work_name(job, output_dir)}_{content[:8]}"
+    name = f"{work_name(job.name.stem, output_dir)}_{content[:8]}"
     workflow = _connect(job.steps, name, finished, threads, job.memory)
     for step in job.steps:
         if "shared" in step.stage.input_spec.class_editable_traits():
-            workflow.get_node(step.name).inputs.shared = work_dir / "shared"
+            shared = work_dir / work_name(job.name.subject, output_dir)
+            workflow.get_node(step.name).inputs.shared = shared
     publish = Publish(
         scan=job.name.stem,
         output_dir=output_dir,
@@ -104,10 +105,10 @@ def init_job_wf(job: Job, output_dir: Path, work_dir: Path, threads: int = 1) ->
     return workflow
 
 
-def work_name(job: Job, output_dir: Path) -> str:
-    """How a job's folders begin. Jobs for other output folders may share the work folder."""
-    owner = digest({"results": output_dir / job.name.stem})
-    return f"{re.sub(r'[^A-Za-z0-9-]', '_', job.name.stem)}_{owner[:8]}"
+def work_name(name: str, output_dir: Path) -> str:
+    """How a scan's or a subject's folders begin. Other output folders may share the work folder."""
+    owner = digest({"results": output_dir / name})
+    return f"{re.sub(r'[^A-Za-z0-9-]', '_', name)}_{owner[:8]}"
 
 
 def configure(workflow: Workflow, work_dir: Path, verbosity: int) -> None:

@@ -11,6 +11,7 @@ from petsubspace.dataset.writing.input_state import changes
 from petsubspace.dataset.writing.warp_outputs import read_warp
 from petsubspace.errors import UsageError
 from petsubspace.imaging import rigid
+from petsubspace.interfaces import t1w as t1w_stage
 from petsubspace.simulate.phantom import simulate_scan
 from petsubspace.workflows.plan import make_plan
 from studies import Study, read_json, read_tsv, save
@@ -30,7 +31,17 @@ def done(tmp_path_factory):
         save(study.path(name, "pet.nii.gz"), scan.series[..., -4:].mean(-1), scan.affine)
     for name, t1w in (("sub-01_acq-a", noise), ("sub-01_acq-b", scan.t1w), ("sub-02", noise)):
         save(study.bids / f"{name[:6]}/anat/{name}_T1w.nii.gz", t1w, POSE @ scan.affine)
-    assert study.run(*PVC, *OPTIONS, "--work-dir", str(study.root / "kept")) == 0
+    segment = t1w_stage.segment_t1w
+
+    def counting(*arguments):
+        found = segment(*arguments)
+        with (study.root / "segmented.txt").open("a") as tally:  # the workers are other processes
+            tally.write("once\n")
+        return found
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(t1w_stage, "segment_t1w", counting)
+        assert study.run(*PVC, *OPTIONS, "--work-dir", str(study.root / "kept")) == 0
     return study
 
 
@@ -85,7 +96,8 @@ def test_the_next_t1w_is_tried_and_named_and_segmented_once(done):
     assert "The anatomy is from sub-01_acq-b_T1w.nii.gz" in page
     (first, sidecar), (second, _) = suvr(done, "sub-01"), suvr(done, "sub-01_rec-b")
     assert first.equals(second)
-    assert len(list(done.root.glob("kept/*/shared/*.pkl"))) == 1
+    assert (done.root / "segmented.txt").read_text() == "once\n"
+    assert not list(done.root.glob("kept/petsubspace_wf/*"))
     sidecar = read_json(done.result("sub-01", "from-petref_to-T1w_mode-image_xfm.json"))
     assert [uri[-16:] for uri in sidecar["Sources"] if "T1w" in uri] == ["acq-b_T1w.nii.gz"]
 

@@ -5,6 +5,7 @@ import pytest
 
 from petsubspace.dataset.labels.t1w_files import read_t1w
 from petsubspace.dataset.voxel_data import memory_needed
+from petsubspace.dataset.writing.input_state import asked_state, changed_inputs
 from petsubspace.errors import BadInputError
 from studies import save
 
@@ -42,6 +43,18 @@ def test_the_nearest_in_time_comes_first(study):
     assert prepared(study).t1w == [near, old, undated]
     own = add(study, "m54")
     assert prepared(study).t1w[0] == own
+
+
+def test_new_dates_that_change_the_order_make_the_results_stale_at_the_group_level(study):
+    early, _ = add(study, "m00"), add(study, "m60")
+    scan, settings = prepared(study), study.settings()
+    state = asked_state([scan.name], scan.files.values(), settings, {}, scan.t1w)
+    assert changed_inputs(state, settings.datasets, study.out) == []
+    dates = "ses-m00\t2015-01-10\nses-m54\t2019-07-10\nses-m60\t2020-01-10\n"
+    (study.bids / "sub-01/sub-01_sessions.tsv").write_text(f"session_id\tacq_time\n{dates}")
+    assert changed_inputs(state, settings.datasets, study.out) == ["the choice of T1w"]
+    early.unlink()  # dropped to save space
+    assert changed_inputs(state, settings.datasets, study.out) == []
 
 
 def test_contrast_agent_is_known_by_the_name_or_the_sidecar(study):

@@ -66,7 +66,8 @@ class MeasuredBlood:
     @property
     def free_fraction(self) -> float | None:
         """The share of the parent in plasma that no protein binds, from 0 to 1, if it is known."""
-        return self.settings[FREE_FRACTION] / 100 if FREE_FRACTION in self.settings else None
+        percent = self.settings.get(FREE_FRACTION)
+        return percent / 100 if percent else None
 
     @property
     def late_only(self) -> bool:
@@ -105,9 +106,6 @@ def read_blood(
         blood_delay: Seconds that are added to the blood's times before it is fitted and judged.
         trust_blood: Use implausible blood all the same, with a warning.
     """
-    if not tables:
-        error = NoResultError("The scan has no blood table.")
-        return MeasuredBlood(refusal=str(error), samples_error=error)
     if brain:  # the blood need not outlast the fits
         last = np.flatnonzero(brain.usable)[-1]
         acquisition = replace(acquisition, timing=acquisition.timing[: last + 1])

@@ -4,7 +4,6 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,7 +14,7 @@ from petsubspace.dataset import names
 from petsubspace.dataset.curves.regional_curves import Regions
 from petsubspace.dataset.names import TIME_COLUMNS
 from petsubspace.dataset.sidecar.acquisition import Acquisition
-from petsubspace.dataset.text import numbers, parse_numbers, read_metadata, read_table
+from petsubspace.dataset.text import numbers, parse_numbers, read_sidecar, read_table
 from petsubspace.errors import BadInputError
 from petsubspace.findings import Finding
 from petsubspace.kinetics.timing import ROUNDING
@@ -84,7 +83,7 @@ def read_curve_table(
         (*columns.names, *added),
         (*indices, *range(max(indices) + 1, max(indices) + 1 + len(added))),
         None if np.isnan(volumes).all() else volumes,
-        repeated=(*added, *_sidecar(table).get("Overlapping", ())),
+        repeated=(*added, *(read_sidecar(table).get("Overlapping") or ())),
     )
     return Regions(parcellation, curves, findings)
 
@@ -92,11 +91,12 @@ def read_curve_table(
 def read_regions(table: Path, acquisition: Acquisition) -> Regions:
     """A stage's table of curves, with the volumes and the sidecar that stand beside it."""
     morph = table.with_name(f"{table.name.rpartition('_')[0]}_morph.tsv")
+    sidecar = read_sidecar(table)
     # The acquisition may describe the series, which another tool left uncorrected.
-    if _sidecar(table).get("ImageDecayCorrected"):
+    if sidecar.get("ImageDecayCorrected"):
         acquisition = replace(acquisition, decay_corrected=True)
     regions = read_curve_table(table, acquisition, morph if morph.exists() else None)
-    cut = _sidecar(table).get("CutComposites", {})
+    cut = sidecar.get("CutComposites", {})
     return replace(regions, cut_composites={name: np.array(cut[name], float) for name in cut})
 
 
@@ -133,10 +133,6 @@ def import_regions(
         ]
         curves = np.hstack(stored) * factors
     return Regions(replace(first, seg=seg), curves, [f for table in read for f in table.findings])
-
-
-def _sidecar(table: Path) -> dict[str, Any]:
-    return read_metadata(filter(Path.exists, [names.sidecar_of(table)]))
 
 
 def reference_name(path: Path) -> str:

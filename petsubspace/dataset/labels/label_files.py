@@ -9,12 +9,16 @@ from petsubspace.dataset.derivatives import Found, prefer
 from petsubspace.dataset.discovery import accepts
 from petsubspace.dataset.images import Grid, check_head_size, read_grid
 from petsubspace.dataset.labels.label_images import read_label_names
-from petsubspace.dataset.names import ANATOMY_ENTITIES, IMAGE_EXTENSIONS, ScanName
+from petsubspace.dataset.names import (
+    ANATOMY_ENTITIES,
+    IMAGE_EXTENSIONS,
+    PET_SPACES,
+    T1W_SPACES,
+    ScanName,
+)
 from petsubspace.errors import BadInputError, MissingInputError
 from petsubspace.settings import TEMPLATE, Settings
 
-PET_SPACES = (None, "petref", "pet", "orig")
-T1W_SPACES = ("T1w", "anat")
 _T1W_SUFFIXES = ("T1w", "UNIT1")  # the second is MP2RAGE's
 
 
@@ -135,7 +139,7 @@ def _route(file: Found, scan: ScanName, series: Found, grid: Grid, settings: Set
     own_grid = read_grid(file.path)
     if own_grid.frames != 1:
         raise BadInputError(file.path, "must be one volume of whole numbers.")
-    anchor, notes = find_anchor(file, scan, series, settings)
+    anchor, notes = _find_anchor(file, scan, series, settings)
     session = scan.entities.get("ses")
     if file.entities.get("ses", session) != session:
         notes.append(f"{file.path.name} comes from another session.")
@@ -203,18 +207,18 @@ def t1w_images(roots: Iterable[Path], subject: str) -> list[Found]:
 
 def space_of(file: Found) -> str | None:
     """The space of labels or a mask: "T1w", a template's name, or None for the PET's own."""
-    if file.space in T1W_SPACES or (file.space is None and file.path.parent.name != "pet"):
-        return "T1w"
-    return None if file.space in PET_SPACES else file.space
+    anatomical = file.space is None and file.path.parent.name != "pet"
+    return "T1w" if anatomical else series_space(file)
 
 
 def series_space(series: Found) -> str | None:
+    """As `space_of`, but a series that names no space is in its own wherever it lies."""
     if series.space in T1W_SPACES:
         return "T1w"
     return None if series.space in PET_SPACES else series.space
 
 
-def find_anchor(
+def _find_anchor(
     labels: Found, scan: ScanName, series: Found, settings: Settings
 ) -> tuple[Path | None, list[str]]:
     """The image that petref must be registered to, if there is one, and what was assumed."""

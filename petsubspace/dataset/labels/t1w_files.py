@@ -1,6 +1,7 @@
 """Choosing and reading the T1w that gives a scan its anatomy."""
 
 import math
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
@@ -38,31 +39,39 @@ def read_t1w(path: Path) -> tuple[Floats, Floats]:
 def find_t1w(
     scan: ScanName, grid: Grid, settings: Settings
 ) -> tuple[list[Path], list[BadInputError]]:
-    """The subject's T1w images from the best on, and the faults of those that cannot be used.
-
-    A whole head comes before a slab, and fine voxels before thick slices. Next comes an image
-    without contrast agent, in which vessels and dura would pass for brain, and then the nearest
-    in time, since brains shrink.
-    """
-    ranks, faults = {}, []
+    """The subject's T1w images from the best on, and the faults of those that cannot be used."""
+    usable, faults = [], []
     for file in t1w_images(settings.datasets.values(), scan.subject):
         if not accepts(settings.selection.t1w, file.entities, ANATOMY_ENTITIES):
             continue
         try:
             require_sides(file.path, grid, None)
+            usable.append(file)
         except BadInputError as error:
             faults.append(error)
-            continue
+    return [file.path for file in best_first(usable, scan, settings.bids_dir)], faults
+
+
+def best_first(images: Iterable[Found], scan: ScanName, raw_root: Path) -> list[Found]:
+    """T1w images in the order in which they are tried for a scan.
+
+    A whole head comes before a slab, and fine voxels before thick slices. Next comes an image
+    without contrast agent, in which vessels and dura would pass for brain, and then the nearest
+    in time, since brains shrink.
+    """
+
+    def rank(file: Found) -> tuple[float, ...]:
         own = read_grid(file.path)
-        ranks[file.path] = (
+        return (
             (own.voxel_size * own.shape).min() < limits.WHOLE_HEAD_T1W_MM,
             max(own.voxel_size.max().round(1), limits.COARSEST_T1W_MM),
             _is_enhanced(file),
-            _days_apart(scan, file.entities.get("ses"), settings.bids_dir),
-            file.root != settings.bids_dir,
+            _days_apart(scan, file.entities.get("ses"), raw_root),
+            file.root != raw_root,
             own.voxel_size.prod().round(1),
         )
-    return sorted(ranks, key=ranks.__getitem__), faults
+
+    return sorted(images, key=rank)
 
 
 def _is_enhanced(file: Found) -> bool:

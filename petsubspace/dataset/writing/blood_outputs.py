@@ -6,9 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from petsubspace.dataset.names import sidecar_of
 from petsubspace.dataset.sidecar.acquisition import Acquisition
-from petsubspace.dataset.text import read_json
+from petsubspace.dataset.text import read_sidecar
 from petsubspace.dataset.writing.region_outputs import read_columns
 from petsubspace.dataset.writing.writer import FRAME_COLUMNS, Writer, column
 from petsubspace.kinetics.blood.parent_curve import ERROR_MODES
@@ -50,9 +49,8 @@ def write_image_blood(
     writer: Writer, blood: ImageBlood, acquisition: Acquisition, fields: Mapping[str, Any]
 ) -> Path:
     values = blood.activity, blood.standard_error, blood.spill_in
-    table = acquisition.frame_columns(acquisition.timing) | dict(
-        zip(_IMAGE_MEANINGS, values, strict=True)
-    )
+    table = acquisition.frame_columns(acquisition.timing)
+    table |= zip(_IMAGE_MEANINGS, values, strict=True)
     sidecar = {
         "Description": "Whole blood from the image's sinuses and carotids. ScaleError is the "
         "relative SD of a factor that all frames share.",
@@ -67,7 +65,7 @@ def write_image_blood(
 def read_image_blood(path: Path) -> ImageBlood:
     """Read a table that `write_image_blood` wrote. It has a row for every frame."""
     activity, error, spill_in = read_columns(path, *_IMAGE_MEANINGS).values()
-    return ImageBlood(activity, error, read_json(sidecar_of(path))["ScaleError"], spill_in)
+    return ImageBlood(activity, error, read_sidecar(path)["ScaleError"], spill_in)
 
 
 def read_plasma(

@@ -48,7 +48,9 @@ def write_estimate(
     uses, outputs = ["blood"] if "samples" in estimate.scaled_by else [], {}
     if estimate.verdict != "failed" or estimate.plasma_logs is not None:
         about = "The estimate with its draws, as NumPy arrays, from which fits are made"
-        path = writer.data_file("model-subspace_inputdraws.npz", {"Description": about}, uses)
+        path = writer.data_file(
+            "model-subspace_inputdraws.npz", {"Description": about, **settings}, uses
+        )
         stated = {field.name: getattr(estimate, field.name) for field in fields(estimate)}
         del stated["doubts"]
         np.savez(path, **{name: value for name, value in stated.items() if value is not None})

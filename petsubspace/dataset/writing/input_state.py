@@ -7,13 +7,15 @@ Content alone decides. A file's stamp only spares reading one that nobody has to
 import hashlib
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import petsubspace
 from petsubspace.dataset import derivatives, files, names
+from petsubspace.dataset.derivatives import Found
+from petsubspace.dataset.labels.t1w_files import best_first
 from petsubspace.dataset.names import ScanName
 from petsubspace.dataset.participants import listed_weight
 from petsubspace.dataset.text import read_table
@@ -45,9 +47,13 @@ def changes(record: Mapping[str, Any], state: Mapping[str, Any]) -> list[str]:
 
 
 def asked_state(
-    runs: list[ScanName], used: Iterable[Path], settings: Settings, earlier: Mapping[str, Any]
+    runs: list[ScanName],
+    used: Iterable[Path],
+    settings: Settings,
+    earlier: Mapping[str, Any],
+    t1w: Sequence[Path] = (),
 ) -> dict[str, Any]:
-    """The state of a scan that this run makes from these files."""
+    """The state of a scan that this run makes from these files, trying the ``t1w`` in turn."""
     analysis, datasets = settings.analysis, settings.datasets
     inputs = names.bids_uris([*used, *_on_offer(runs, datasets)], datasets)
     # The stamps come first, in case a file is being edited.
@@ -64,6 +70,8 @@ def asked_state(
         "OptionFiles": _option_files(analysis.files, runs, settings.output_dir),
         "ListedWeight": _weight(runs[0], settings.bids_dir),
     }
+    if len(t1w) > 1:  # their order rests on dates and sidecars, which are no inputs
+        state["T1w"] = list(names.bids_uris(t1w, datasets))
     return files.plain(state)
 
 
@@ -82,6 +90,10 @@ def changed_inputs(
     # The participants' table is no input as a whole, since it gains columns for the group level.
     if "raw" in datasets and ("Datasets" in record or record.get("ListedWeight")):
         state["ListedWeight"] = _weight(runs[0], datasets["raw"])
+    if "raw" in datasets and "T1w" in record:
+        with suppress(BadInputError, KeyError):  # images that were dropped keep their order
+            found = {Found(inputs[uri], datasets[uri.split(":")[1]]): uri for uri in record["T1w"]}
+            state["T1w"] = [found[file] for file in best_first(found, runs[0], datasets["raw"])]
     return changes(record, state)
 
 

@@ -15,8 +15,6 @@ from petsubspace.errors import BadInputError, NoResultError
 from petsubspace.findings import Finding
 from petsubspace.settings import OPTIONS
 
-_SUBJECT_SPACES = ("T1w", "anat")  # BIDS asks which image defines a space that is no template
-
 
 @dataclass(frozen=True)
 class Writer:
@@ -35,6 +33,11 @@ class Writer:
     # What must be alike in scans that are pooled, such as a fixed blood volume.
     choices: dict[str, Any] = field(default_factory=dict)
 
+    @property
+    def in_standard_space(self) -> bool:
+        """Whether another tool has warped the source to a template."""
+        return self.variant.get("space") not in (None, *names.T1W_SPACES)
+
     def image(
         self,
         name: str,
@@ -45,7 +48,8 @@ class Writer:
         space: str | None = None,
     ) -> Path:
         """An image in the source's space, or in the standard ``space`` that it was brought to."""
-        if space is None and self.variant.get("space") in _SUBJECT_SPACES:
+        # BIDS asks which image defines a space that is no template.
+        if space is None and self.variant.get("space") in names.T1W_SPACES:
             fields = {**fields, "SpatialReference": next(iter(self.sources.get("pet", ())), None)}
         if name.endswith("_mimap"):
             fields = {"SkullStripped": True, **fields}
@@ -102,22 +106,18 @@ class Writer:
     def manifest(self, outputs: Mapping[str, Path | list[Path]]) -> dict[str, Any]:
         """All that a later run needs to stand in for this stage. Paths are from ``folder``."""
 
-        def relative(path: Path | list[Path]) -> Any:
-            if isinstance(path, list):
-                return list(map(relative, path))
-            return path.relative_to(self.folder).as_posix()
-
+        published: dict[str, str | list[str]] = {}
+        for name, output in outputs.items():
+            if isinstance(output, list):
+                published[name] = [str(path.relative_to(self.folder)) for path in output]
+            elif output.is_relative_to(self.folder):  # and so no `working_file`
+                published[name] = str(output.relative_to(self.folder))
         return {
-            "Outputs": {
-                name: relative(path) for name, path in outputs.items() if self._published(path)
-            },
+            "Outputs": published,
             "Files": list(files.listing(self.folder)),
             "Findings": list(map(asdict, self.findings)),
             "Methods": [sentence for sentence in self.methods if sentence],
         }
-
-    def _published(self, path: Path | list[Path]) -> bool:
-        return isinstance(path, list) or path.is_relative_to(self.folder)
 
     def _described(self, name: str, fields: Mapping[str, Any], uses: Iterable[str]) -> Path:
         path = self.folder / self.scan.folder / f"{self.scan}_{name}"
