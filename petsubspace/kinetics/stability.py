@@ -86,10 +86,10 @@ def _shorter(evidence: Evidence) -> Iterator[tuple[float, Evidence]]:
     """Yield each shorter scan length in seconds, with the evidence cut to that length."""
     ends, brain = evidence.used.timing.end, evidence.brain
     for length in _steps(limits.SHORTEST_FOR_VOLUME, ends[-1] - SLACK_SECONDS):
-        # A length at which no frame ends would be that of another.
-        if ((ends > length - STEP_SECONDS / 2) & (ends <= length + SLACK_SECONDS)).any():
-            cut = brain.without(brain.timing.end > length + SLACK_SECONDS)
-            yield length, replace(evidence, brain=cut)
+        last = length + SLACK_SECONDS
+        # A length that adds no frame would repeat the one before.
+        if ((ends > last - STEP_SECONDS) & (ends <= last)).any():
+            yield length, replace(evidence, brain=brain.without(brain.timing.end > last))
 
 
 def _as_calibrated(

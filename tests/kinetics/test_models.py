@@ -28,6 +28,7 @@ from petsubspace.kinetics.models.base import GOODNESS
 from petsubspace.kinetics.models.registry import MODELS, choose_models
 from petsubspace.kinetics.plasma import Plasma
 from petsubspace.kinetics.stability import t_star_stability, time_stability
+from petsubspace.kinetics.timing import FrameTiming
 from petsubspace.kinetics.voxels.brain_voxels import Voxels
 from petsubspace.simulate.curves import Tissue, add_noise
 
@@ -168,6 +169,14 @@ def test_each_shorter_length_equals_a_scan_that_ended_there():
             assert found[name, key][3600] == pytest.approx(expected)
     errors = [abs(values[2] - TWO_TISSUES[2].v_t) for values in found["MA1", "VT"].values()]
     assert errors == sorted(errors, reverse=True)
+
+
+def test_frames_that_end_between_the_lengths_give_shorter_scans_too():
+    timing = FrameTiming.from_durations([30] * 10 + [120] * 5 + [600] * 7)  # to 25, 35 ... 85 min
+    whole = evidence_of(curves_of(TWO_TISSUES, timing=timing), timing, plasma=PLASMA)
+    found = time_stability({MODELS["MA1"]: fit("MA1", whole)}, whole, estimate)["MA1", "VT"]
+    assert {3600, 4200, 4800, 5100} <= found.keys()
+    assert found[4800] == pytest.approx(found[5100], rel=0.02)
 
 
 def test_each_t_star_equals_a_fit_from_there():
