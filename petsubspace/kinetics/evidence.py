@@ -94,16 +94,25 @@ class Evidence:
     @property
     def reference_curve(self) -> Curves | None:
         """The reference over the usable frames, as one row."""
-        if self.reference is None:
-            return None
-        return Curves.of(self.reference[self.brain.usable], self.used.timing)
+        return None if self.reference is None else self.over_used(self.reference)
 
     @property
     def whole_brain_curve(self) -> Curves | None:
         """The whole brain's region over the usable frames, as one row, if all of them saw it."""
         if self.whole_brain is None or not np.isfinite(self.whole_brain[self.brain.usable]).all():
             return None
-        return Curves.of(self.whole_brain[self.brain.usable], self.used.timing)
+        return self.over_used(self.whole_brain)
+
+    def over_used(self, values: Floats) -> Curves:
+        """Other curves of this scan, (n, frames) or (frames,), over the usable frames."""
+        return Curves.of(values[..., self.brain.usable], self.used.timing)
+
+    @property
+    def used_regions(self) -> tuple[Curves, Floats]:
+        """The curves of ``regions``, or else of ``brain``, over the usable frames; and sizes."""
+        if self.regions is None or self.region_sizes is None:
+            return self.used, self.sizes
+        return self.over_used(self.regions.values), self.region_sizes
 
     @property
     def late_frames(self) -> FrameTiming:
@@ -157,9 +166,7 @@ class Evidence:
         """
         if self.kinetics != "auto" or self.whole or not self.reversible:
             return None
-        curves, sizes, clearing = self.used, self.sizes, self.screening.extremes[0]
-        if self.regions is not None and self.region_sizes is not None:
-            curves, sizes = self.regions.used(), self.region_sizes
+        (curves, sizes), clearing = self.used_regions, self.screening.extremes[0]
         share = np.average(trapping_rows(curves, clearing), weights=sizes)
         return clearing if share > limits.LEAST_TRAPPING_TISSUE else None
 

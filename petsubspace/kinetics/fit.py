@@ -106,9 +106,8 @@ class Fit:
     def goodness(self) -> dict[str, Floats]:
         """Columns (n,) that tell how well the model follows each curve; see `base.GOODNESS`."""
         count, shares = len(self.weights), self.weights / self.weights.sum()
-        misfit = np.where(
-            self.failed | (count <= self.parameters), np.nan, self.residual**2 @ shares
-        )
+        unknown = self.failed | (count <= self.parameters)
+        misfit = np.where(unknown, np.nan, self.residual**2 @ shares)
         with np.errstate(divide="ignore", invalid="ignore"):
             relative = misfit / (self.curves.values[:, self.window] @ shares) ** 2
             aic = count * np.log(np.maximum(relative, 1e-20)) + 2 * (self.parameters + 1)
@@ -137,9 +136,8 @@ class Fit:
         if self.curves.noise.variance:
             return np.sqrt(self.curves.noise.variance(gradient))
         count, size = len(self.weights), np.abs(self.curves.values)
-        noise = (
-            size + size.mean(1, keepdims=True) * BACKGROUND_COUNTS
-        ) / self.curves.timing.weights
+        background = BACKGROUND_COUNTS * size.mean(1, keepdims=True)
+        noise = (size + background) / self.curves.timing.weights
         spare = count - self.parameters if count > self.parameters else np.nan
         with np.errstate(divide="ignore", invalid="ignore"):
             level = self.residual**2 @ self.weights / (noise[:, self.window] @ self.weights)

@@ -11,6 +11,7 @@ import numpy as np
 
 from petsubspace.arrays import Floats
 from petsubspace.errors import NoResultError
+from petsubspace.findings import Finding
 from petsubspace.kinetics import tissues
 from petsubspace.kinetics.blind.input_estimate import InputEstimate, Shape
 from petsubspace.kinetics.blind.published import published_integral
@@ -95,27 +96,13 @@ def estimate_input(
         raise ValueError(f"There are {len(curves)} curves, but {volumes.size} volumes.")
     brain = Curves(curves, timing, np.ones(len(timing), bool))
     scan = Evidence(
-        brain,
-        volumes,
-        t_star=t_star,
-        infusion=infusion,
-        kinetics=kinetics,
-        dose_per_weight=dose_per_weight,
+        brain, volumes, t_star, infusion, kinetics=kinetics, dose_per_weight=dose_per_weight
     )
-    return estimate_from(
-        scan,
-        estimator=estimator,
-        samples=samples,
-        voxels=voxels,
-        model=model,
-        image=image,
-        seed=seed,
-    )
+    return estimate_from(scan, estimator, samples, voxels, model, image, seed)
 
 
 def estimate_from(
     scan: Evidence,
-    *,
     estimator: str = "robust",
     samples: Plasma | None = None,
     voxels: Floats | None = None,
@@ -167,16 +154,12 @@ def estimate_from(
             integrals[0] = published_integral(curves, timing, first, volumes, voxels)
             shape = "measured"
             doubts.append("The published estimator can err widely unseen. Use --estimator robust.")
+        found: list[Finding] = []
+        if not scan.whole:  # a refit for the time stability keeps only its values
+            found += find_doubts(curves, timing, volumes, integrals[0], scan.infusion)
+        scales = lengths if scaled_by else None
         estimate = judge(
-            curves,
-            timing,
-            volumes,
-            integrals,
-            lengths if scaled_by else None,
-            [*find_doubts(curves, timing, volumes, integrals[0], scan.infusion), *doubts],
-            estimator=estimator,
-            t_star=t_star,
-            shape=shape,
+            curves, timing, volumes, integrals, scales, [*found, *doubts], estimator, t_star, shape
         )
     sentences = [
         method,

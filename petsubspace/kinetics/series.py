@@ -12,7 +12,7 @@ from petsubspace.kinetics.blind.published import MAX_VOXELS
 from petsubspace.kinetics.curves import Curves
 from petsubspace.kinetics.evidence import Evidence
 from petsubspace.kinetics.fit import Measure
-from petsubspace.kinetics.input import estimate_input
+from petsubspace.kinetics.input import estimate_from
 from petsubspace.kinetics.models import subspace
 from petsubspace.kinetics.plasma import Plasma
 from petsubspace.kinetics.timing import FrameTiming
@@ -72,22 +72,14 @@ def analyse_series(
     elif mask is None:
         mask = rough_brain_mask(series, np.asarray(voxel_size, float), timing)
     found = segment(series, voxel_size, timing, mask, estimator=estimator, seed=seed)
-    estimate = estimate_input(
-        found.curves,
-        timing,
-        volumes=found.volumes,
-        voxels=None if found.denoised else series[thin_out(found.mask, MAX_VOXELS)],
-        estimator=estimator,
-        t_star=t_star,
-        samples=samples,
-        infusion=infusion,
-        seed=seed,
-    )
+    brain = Curves(found.curves, timing, np.ones(len(timing), bool))
+    scan = Evidence(brain, found.volumes, t_star, infusion)
+    some_voxels = None if found.denoised else series[thin_out(found.mask, MAX_VOXELS)]
+    estimate = estimate_from(scan, estimator, samples, some_voxels, seed=seed)
     if estimate.verdict == "failed":
         return SeriesAnalysis(found, estimate, None, np.nan, found.description)
 
     voxels = Voxels(series, found.mask, np.asarray(voxel_size), timing, denoised=found.denoised)
-    brain = Curves(found.curves, timing, np.ones(len(timing), bool))
     source = subspace.MODEL.check(Evidence(brain, found.volumes, estimate=estimate, voxels=voxels))
     relative = fit_voxels(subspace.MODEL, source, voxels).measures["VTrel"]
     sentences = [found.description, subspace.MODEL.describe(source)]

@@ -15,7 +15,7 @@ from petsubspace.kinetics.fit import Fit
 from petsubspace.kinetics.lines import tail
 from petsubspace.kinetics.models.base import Model
 from petsubspace.kinetics.quality import limits
-from petsubspace.kinetics.timing import MIN_FITTED_FRAMES, FrameTiming, auto_t_star, first_frame_at
+from petsubspace.kinetics.timing import MIN_FITTED_FRAMES, FrameTiming, first_frame_at
 
 STEP_SECONDS = 600.0
 # Scans start up to this long after the injection, and a frame that ends so much later still counts.
@@ -43,7 +43,7 @@ def time_stability(fits: Mapping[Model, Fit], evidence: Evidence, estimate: Esti
         result is left out, and so is a measure that no shorter scan gives.
     """
     end = evidence.used.timing.end[-1]
-    return _refits(fits, evidence, dict(_shorter(evidence)), end, estimate)
+    return _refits(fits, evidence, dict(_shorter(evidence)), dict.fromkeys(fits, end), estimate)
 
 
 def t_star_stability(
@@ -57,24 +57,19 @@ def t_star_stability(
         Values (n,) by rising t* in seconds, and last those of the fit's own.
     """
     timing = evidence.used.timing
-    late = {
-        model: fit
+    starts = {
+        model: fit.curves.timing.start[fit.window][0]
         for model, fit in fits.items()
         if not (model.static or fit.window[evidence.brain.usable].all())
     }
-    own = first_frame_at(evidence.t_star or auto_t_star(timing), timing)
     # Of the times that choose the same frames, the last is the nearest to their start.
     times = {first_frame_at(time, timing): time for time in _steps(STEP_SECONDS, timing.end[-1])}
     later = {
         time: replace(evidence, t_star=time)
         for first, time in times.items()
-        if first <= len(timing) - MIN_FITTED_FRAMES and first != own
+        if first <= len(timing) - MIN_FITTED_FRAMES and set(starts.values()) - {timing.start[first]}
     }
-    return (
-        _refits(late, evidence, later, timing.start[own], estimate)
-        if late and own < len(timing)
-        else {}
-    )
+    return _refits({model: fits[model] for model in starts}, evidence, later, starts, estimate)
 
 
 def _steps(first: float, end: float) -> list[float]:
@@ -114,14 +109,14 @@ def _refits(
     fits: Mapping[Model, Fit],
     evidence: Evidence,
     variants: Mapping[float, Evidence],
-    own: float,
+    own: Mapping[Model, float],
     estimate: Estimator,
 ) -> Stability:
     """Refit the models to each variant of the scan, which is keyed by its time in seconds.
 
     For speed, refits use no voxels, and estimate the input without blood or an input model. The
     full scan is refitted in that way too, and its difference from the reported value is added to
-    every variant. ``own`` is the time under which the reported values are listed.
+    every variant. ``own`` holds the time of each model's reported values.
     """
     if not (evidence.dynamic and variants):
         return {}
@@ -142,10 +137,10 @@ def _refits(
     found: Stability = {(model.name, name): {} for model, name in added}
     for time, variant in variants.items():
         for model, name, value in values(variant):
-            if (model, name) in added:
+            if (model, name) in added and time != own[model]:
                 found[model.name, name][time] = value + added[model, name]
     return {
-        (model.name, name): by_time | {float(own): fits[model].measures[name].value}
+        (model.name, name): by_time | {float(own[model]): fits[model].measures[name].value}
         for model, name in added
         if (by_time := found[model.name, name])
     }

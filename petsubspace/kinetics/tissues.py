@@ -86,5 +86,6 @@ def log_slope(curve: Floats, timing: FrameTiming, since: float, until: float = 1
 def _phase_means(curves: Floats, timing: FrameTiming) -> Floats:
     """Each curve's mean over the early, middle and late parts of the scan, as (n, 3)."""
     moments = timing.end[-1] * np.linspace(PHASES[:-1], PHASES[1:], 20, axis=1)
-    shares = [np.interp(moments, timing.mid, frame).mean(1) for frame in np.eye(len(timing))]
-    return curves @ np.array(shares)
+    position = np.interp(moments, timing.mid, np.arange(len(timing)))
+    shares = np.maximum(1 - np.abs(position - np.arange(len(timing))[:, None, None]), 0)
+    return curves @ shares.mean(-1)

@@ -11,7 +11,7 @@ from petsubspace.errors import NoResultError
 from petsubspace.findings import Finding
 from petsubspace.kinetics.curves import Curves
 from petsubspace.kinetics.quality.broken_frames import broken_frames, describe_broken, find_jump
-from petsubspace.kinetics.quality.screening import advice_to_end_at
+from petsubspace.kinetics.quality.screening import change_warning
 
 
 class FrameChoice(NamedTuple):
@@ -58,10 +58,5 @@ def choose_frames(
         raise NoResultError(f"No frame is left to fit. The first is left out since {reasons[0]}.")
     findings = [Finding("withheld", "scan", line) for line in describe_broken(broken, starts)]
     if jump := find_jump(brain):
-        sentence = (
-            f"The brain's activity jumps by a factor of {jump[2]:.2f} after frame {jump[0] + 1} "
-            "and stays there, as after a large movement."
-        )
-        mend = advice_to_end_at(timing.end[jump[0]])
-        findings.append(Finding("warning", "scan", sentence, mend))
+        findings.append(change_warning(timing.end[jump[0]]))
     return FrameChoice(brain, reasons, int(np.sum(named & ~late)) + len(broken), findings)

@@ -33,8 +33,8 @@ class InputEstimate:
     high: Floats
     draws: Floats  # (draws, fitted frames): equally likely integrals, each of unit length
     # Upper bounds, as fractions, on the mean error that the input causes in:
-    error_bound: float  # V_T against the unit-length integral (Qiu's PM),
-    relative_bound: float  # ratios of V_T, which the verdict is about,
+    error_bound: float = np.nan  # V_T against the unit-length integral (Qiu's PM),
+    relative_bound: float = np.nan  # ratios of V_T, which the verdict is about,
     absolute_bound: float | None = None  # and calibrated V_T.
     shape: Shape = "assumed"
     doubts: tuple[Finding, ...] = ()  # those of the reasons that are signs of a fault
@@ -63,16 +63,5 @@ class InputEstimate:
     @classmethod
     def failed(cls, estimator: str, reasons: Sequence[str]) -> Self:
         """What ``estimator`` returns when it gives no V_T, for these ``reasons``."""
-        return cls(
-            estimator=estimator,
-            verdict="failed",
-            reasons=tuple(reasons),
-            t_star=np.nan,
-            first_frame=0,
-            integral=np.empty(0),
-            low=np.empty(0),
-            high=np.empty(0),
-            draws=np.empty((0, 0)),
-            error_bound=np.nan,
-            relative_bound=np.nan,
-        )
+        none, no_draws = np.empty(0), np.empty((0, 0))
+        return cls(estimator, "failed", tuple(reasons), np.nan, 0, none, none, none, no_draws)

@@ -26,7 +26,8 @@ LATE = 0.4
 # The subspaces are compared from this share on. Later they hardly differ, and earlier the tracer
 # that tissue releases slowly has not yet shown, which makes the plasma seem to linger.
 COMPARED_FROM = 0.2
-# Regions share most of their noise and model error, so all count as this many residuals.
+# Regions share most of their noise and model error, so they are not independent evidence. The
+# likelihood treats their mean misfit as if it came from only this many independent measurements.
 RESIDUALS = 4
 # No tissue obeys MA1 more closely than this share of its activity.
 LEAST_MISFIT = 0.003

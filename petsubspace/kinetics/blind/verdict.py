@@ -17,7 +17,8 @@ from petsubspace.kinetics.curves import Curves
 from petsubspace.kinetics.fit import COVERAGE
 from petsubspace.kinetics.graphical import ma1_volumes
 from petsubspace.kinetics.quality import limits
-from petsubspace.kinetics.quality.screening import advice_to_end_at
+from petsubspace.kinetics.quality.broken_frames import find_jump
+from petsubspace.kinetics.quality.screening import change_warning
 from petsubspace.kinetics.solvers import multilinear
 from petsubspace.kinetics.timing import FrameTiming
 
@@ -39,7 +40,6 @@ def judge(
     integrals: Floats,
     scales: Floats | None,
     doubts: Sequence[Finding | str],
-    *,
     estimator: str,
     t_star: float,
     shape: Shape,
@@ -108,11 +108,7 @@ def judge(
 
 
 def _bound(ratios: Floats, weights: Floats, most: float, least: float) -> float:
-    """An upper bound on the weighted mean of ``
-
-    ratios - 1
-
-    ``, over the draws (draws, n).
+    """An upper bound, over draws, on the weighted mean distance of ``ratios`` (draws, n) from 1.
 
     Each curve's error is capped at ``most``, and ``least`` is added in quadrature.
     """
@@ -135,16 +131,7 @@ def find_doubts(
     extremes = tissues.extremes(curves, timing, volumes)
     brain = extremes[1]
     if (moment := _time_of_change(extremes, timing)) is not None:
-        mend = advice_to_end_at(moment)
-        if moment < limits.SHORTEST_FOR_VOLUME:
-            mend = "If the fits confirm it, leave this scan out."
-        yield Finding(
-            "warning",
-            "scan",
-            f"The curves leave their course near {moment / 60:.0f} min, as after a movement, a "
-            "drug or a fault in the reconstruction. The models assume that nothing changes.",
-            mend,
-        )
+        yield change_warning(moment)
     decay_slope = tissues.log_slope(np.exp(-timing.decay_rate * timing.mid), timing, 0.5)
     shows_decay = timing.end[-1] >= limits.HALF_LIVES_THAT_SHOW_DECAY * timing.half_life
     if shows_decay and tissues.log_slope(brain, timing, 0.5) <= 0.9 * decay_slope:
@@ -184,6 +171,8 @@ def _time_of_change(extremes: Floats, timing: FrameTiming) -> float | None:
     A step up, a step down and a displacement are tried at each frame, on the brain's mean curve and
     on the contrast between its slowest and fastest tissue.
     """
+    if jump := find_jump(Curves.of(extremes[1], timing)):  # as the choice of frames reports it
+        return float(timing.end[jump[0]])
     earliest = max(limits.EARLIEST_CHANGE_SHARE * timing.end[-1], limits.STEADY_SECONDS)
     late = (timing.end > earliest) & (extremes > 0).all(0)
     if late.sum() < 6:  # a smooth curve and a change take four parameters
@@ -199,9 +188,8 @@ def _time_of_change(extremes: Floats, timing: FrameTiming) -> float | None:
     moments = timing.start[2:-1]
     since = np.maximum(timing.mid - moments[:, None], 0)
     # A rise, a fall, and a displacement, from each moment on.
-    changes = rough(
-        np.array([np.sign(since), -np.sign(since), np.expm1(-since / DISPLACEMENT_SECONDS)])
-    )
+    step = np.sign(since)
+    changes = rough(np.array([step, -step, np.expm1(-since / DISPLACEMENT_SECONDS)]))
     least = np.c_[[limits.MIN_JUMP_SIZE, limits.MIN_JUMP_SIZE, limits.MIN_DISPLACEMENT_SIZE]]
     lengths = (changes**2).sum(-1)
     for curve in rough(np.array([mean, slowest - fastest])):

@@ -27,6 +27,7 @@ _USUAL = {
 _SPREAD = 0.75  # of the log of a size, about its usual value
 # An autosampler's calibration is this uncertain, and is all but free if tubes were drawn beside it.
 _CALIBRATION, _CROSS_CALIBRATION = 0.05, 0.3
+_MOST_TUBES = 100
 _ARRIVED, _RISEN = 0.05, 0.2  # shares of the peak
 _FIRST_PASS, _LATEST_ARRIVAL = 300.0, 900.0  # seconds
 # A sample counts for little once it is off by more than so many standard errors and this log.
@@ -121,9 +122,13 @@ def fit_activity(time: Floats, counted: Floats, continuous: Bools, end: float) -
 
 
 def _bins(time: Floats, continuous: Bools, with_plasma: Bools) -> Ints:
-    """Labels (rows,) that join an autosampler's counts over 2 s plus 3% of their time."""
+    """Labels (rows,) that join an autosampler's counts over 2 s plus 3% of their time.
+
+    Very many tubes are joined too, since the fit takes time as the cube of what is left.
+    """
+    joined = continuous | (len(np.unique(time[~continuous])) > _MOST_TUBES)
     stretch = np.floor(np.sign(time) * np.log1p(0.015 * np.abs(time)) / 0.03)
-    keys = np.c_[np.where(continuous, stretch, time), continuous, with_plasma]
+    keys = np.c_[np.where(joined, stretch, time), continuous, with_plasma]
     return np.unique(keys, axis=0, return_inverse=True)[1]
 
 
@@ -166,10 +171,8 @@ def _curve_covariances(age: Floats, peak: float, first_pair: float) -> list[Floa
     # noisy samples made V_T less repeatable.
     fast, slow = np.log(age + 5), np.log(np.maximum(age, first_pair) + 300)
     trends = np.array([fast - fast[-1], age / age[-1] - 1, 0.3 * (slow - slow[-1])])
-    near_peak, none = (
-        1 / (1 + (age / (min(peak, _FIRST_PASS) + 60)) ** 1.5),
-        np.zeros((len(age),) * 2),
-    )
+    near_peak = 1 / (1 + (age / (min(peak, _FIRST_PASS) + 60)) ** 1.5)
+    none = np.zeros((len(age), len(age)))
     return [
         linalg.block_diag(25 + trends[:2].T @ trends[:2], 25 + np.outer(trends[2], trends[2])),
         linalg.block_diag(walk(fast, 1, near_peak), none),

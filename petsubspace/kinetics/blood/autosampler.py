@@ -29,8 +29,8 @@ def far_below(counts: Samples, tubes: Samples) -> Bools:
     # The lower of the next two, since one of them may be an outlier.
     lower = np.minimum(tubes.value, np.r_[tubes.value[1:], np.inf])
     floor = np.r_[lower, -np.inf][np.searchsorted(tubes.time, counts.time)]
-    level = median_filter(counts.value, 5, mode="nearest")
-    after = counts.time > counts.time[level.argmax()]
+    level, peak = _level_and_peak(counts)
+    after = counts.time > peak
     low = counts.time[after & (level < floor / limits.MOST_AUTOSAMPLER_FACTOR)]
     first, last = (np.searchsorted(low, counts.time + side) for side in (-_SETTLING, _SETTLING))
     return after & (last > first)
@@ -66,9 +66,15 @@ def calibrate(counts: Samples, tubes: Samples) -> tuple[float, float]:
     )
 
 
+def _level_and_peak(counts: Samples) -> tuple[Floats, float]:
+    """The running median of the counts, and the time at which it is highest."""
+    level = median_filter(counts.value, 5, mode="nearest")
+    return level, counts.time[level.argmax()]
+
+
 def _comparisons(counts: Samples, tubes: Samples) -> Floats:
     """The time, the log of counts over tubes, and its error, at each tube and at the last count."""
-    peak = counts.time[median_filter(counts.value, 5, mode="nearest").argmax()]
+    _, peak = _level_and_peak(counts)
     moments = np.union1d(tubes.time, counts.time[-1])
     known = (moments >= tubes.time.min(initial=np.inf)) & (moments <= tubes.time.max(initial=0))
     found, logs = [], np.log(tubes)
@@ -76,9 +82,8 @@ def _comparisons(counts: Samples, tubes: Samples) -> Floats:
         near = np.abs(counts.time - moment) <= _NEAR * moment
         if near.sum() < 4:
             continue
-        (slope, level), spread = np.polyfit(
-            counts.time[near] - moment, counts.value[near], 1, cov=True
-        )
+        since = counts.time[near] - moment
+        (slope, level), spread = np.polyfit(since, counts.value[near], 1, cov=True)
         drawn = np.exp(np.interp(np.log(moment), *logs))
         before, after = tubes.time[tubes.time <= moment][-1], tubes.time[tubes.time >= moment][0]
         between = _BEND * np.log(moment / before) * np.log(after / moment)

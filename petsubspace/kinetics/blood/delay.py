@@ -6,6 +6,7 @@ from petsubspace.arrays import Floats
 from petsubspace.kinetics.plasma import TimeActivity
 from petsubspace.kinetics.quality import limits
 from petsubspace.kinetics.solvers.basis import convolve
+from petsubspace.kinetics.solvers.least_squares import regress
 from petsubspace.kinetics.timing import FrameTiming
 
 STEP = 1.0  # seconds
@@ -90,27 +91,23 @@ def align(
         design = basis(delay) - dispersion * basis(delay, 1)
         amounts = nnls(design, target, maxiter=100 * len(sizes))[0]
         excess = max(amounts[0] * size / sizes[0] - BRAIN_BLOOD, 0) / BRAIN_BLOOD_SPREAD
-        return np.r_[
-            design @ amounts - target, noise * excess, noise * dispersion / USUAL_DISPERSION
-        ]
+        priors = noise * np.array([excess, dispersion / USUAL_DISPERSION])
+        return np.r_[design @ amounts - target, priors]
 
     search = {"x_scale": 5.0, "gtol": None, "ftol": 1e-4, "xtol": 1e-3}
     start = min(delays[1:-1:2], key=lambda delay: np.linalg.norm(residuals(np.r_[delay], 0)))
     best = least_squares(residuals, [start + 0.5], bounds=(-REACH, REACH), args=[0], **search)
     if dispersed:
-        noise, bounds = (
-            np.sqrt(np.mean(best.fun**2)),
-            ([-REACH, 0], [REACH, limits.MOST_DISPERSION]),
-        )
+        noise = np.sqrt(np.mean(best.fun**2))
+        bounds = [-REACH, 0], [REACH, limits.MOST_DISPERSION]
         best = least_squares(residuals, [best.x[0], 1], bounds=bounds, args=[noise], **search)
     return float(best.x[0]), float(best.x[1:].sum())
 
 
 def _least_misfit(target: Floats, blood: Floats, tissue: Floats) -> Floats:
     """The sum of squares left by the best mix of tissue and a blood volume that is not negative."""
-    bb, bt, tt = (blood**2).sum(-1), (blood * tissue).sum(-1), (tissue**2).sum(-1)
     with np.errstate(divide="ignore", invalid="ignore"):
-        volume = np.fmax((tt * (blood @ target) - bt * (tissue @ target)) / (bb * tt - bt**2), 0)
-        uptake = (tissue @ target - volume * bt) / tt
+        volume = np.fmax(regress(target, blood, tissue)[0], 0)
+        uptake = np.vecdot(tissue, target - volume[..., None] * blood) / np.vecdot(tissue, tissue)
         misfit = ((target - volume[..., None] * blood - uptake[..., None] * tissue) ** 2).sum(-1)
     return np.where(uptake > 0, misfit, target @ target)

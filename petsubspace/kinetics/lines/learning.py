@@ -5,8 +5,9 @@ all. So the model learns no slopes, and shrinks each standard deviation towards 
 is the same for every tracer. Scans of one subject count as correlated.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 
@@ -22,7 +23,7 @@ from petsubspace.kinetics.lines.model import (
     of_plasma,
     of_scan,
 )
-from petsubspace.kinetics.lines.record import Line
+from petsubspace.kinetics.lines.record import Line, ScanSigns
 from petsubspace.kinetics.plasma import Plasma
 from petsubspace.kinetics.solvers import net_uptake
 from petsubspace.kinetics.timing import first_fitted_frame
@@ -35,6 +36,9 @@ PRIOR_SCANS = 2  # the prior standard deviations weigh as much as this many scan
 HORIZON_SHARE = 0.9
 
 SAMPLE_SHARES = np.array([1, 2, 3]) / 3  # of the scan
+# With more subjects than this, several are left out at a time, or the time would grow as the
+# square of their number.
+MOST_FOLDS = 25
 MAX_ERROR = 1.0  # errors are capped at this fraction, which a failed fit gets too
 
 
@@ -44,8 +48,6 @@ def learn(lines: Sequence[Line], subjects: Sequence[str]) -> InputModel:
     ``subjects`` names the subject of each line.
     """
     names = np.array(subjects)
-    correlation = np.where(names[:, None] == names, SAME_SUBJECT, 0)
-    np.fill_diagonal(correlation, 1)
     horizon = HORIZON_SHARE * min(line.signs.end for line in lines)
     differences = np.array(
         [of_scan(line.signs, horizon)[0] - of_plasma(line.logs, horizon) for line in lines]
@@ -54,14 +56,14 @@ def learn(lines: Sequence[Line], subjects: Sequence[str]) -> InputModel:
     for index, usual in enumerate(USUAL_NOISES.values()):
         known = np.isfinite(differences[:, index])
         if len(set(names[known])) >= min(len(set(names)), MIN_SUBJECTS):
-            values, among = differences[known, index], correlation[np.ix_(known, known)]
-            offsets[index] = _mean_weights(among) @ values
-            noises[index] = usual * _shrunk_sd(values[:, None] / usual, among)
+            values = differences[known, index]
+            offsets[index] = _mean_weights(names[known]) @ values
+            noises[index] = usual * _shrunk_sd(values[:, None] / usual, names[known])
 
     times = np.geomspace(tail.EARLY_SECONDS, horizon, 8)
     tails = np.log([tail.activity(np.r_[0, line.logs[1:]], times) for line in lines])
-    spreads = USUAL_SPREADS * _shrunk_sd(tails / np.linalg.norm(USUAL_SPREADS), correlation)
-    mean_tail = _mean_tail(lines, _mean_weights(correlation))
+    spreads = USUAL_SPREADS * _shrunk_sd(tails / np.linalg.norm(USUAL_SPREADS), names)
+    mean_tail = _mean_tail(lines, _mean_weights(names))
     return InputModel(mean_tail, spreads, offsets, noises, horizon, len(set(names)))
 
 
@@ -93,16 +95,21 @@ def _mean_tail(lines: Sequence[Line], shares: Floats) -> Floats:
     return np.cumsum(shares @ np.nan_to_num(changes) / (shares @ np.isfinite(changes)))
 
 
-def _shrunk_sd(values: Floats, correlation: Floats) -> float:
+def _shrunk_sd(values: Floats, subjects: np.ndarray) -> float:
     """The standard deviation between scans of ``values`` (scans, k), shrunk towards 1."""
-    apart = values - _mean_weights(correlation) @ values
-    squares = (apart * np.linalg.solve(correlation, apart)).sum(0).mean()
+    apart = values - _mean_weights(subjects) @ values
+    _, subject, scans = np.unique(subjects, return_inverse=True, return_counts=True)
+    sums = np.array([np.bincount(subject, column) for column in apart.T])
+    # The generalised sum of squares, which counts only once what a subject's scans share.
+    shared = sums**2 @ (SAME_SUBJECT / (1 + SAME_SUBJECT * (scans - 1)))
+    squares = np.mean((apart**2).sum(0) - shared) / (1 - SAME_SUBJECT)
     return float(np.sqrt((PRIOR_SCANS + squares) / (PRIOR_SCANS + len(values) - 1)))
 
 
-def _mean_weights(correlation: Floats) -> Floats:
-    """The weights of the generalised least-squares mean, given the scans' correlation matrix."""
-    weights = np.linalg.solve(correlation, np.ones(len(correlation)))
+def _mean_weights(subjects: np.ndarray) -> Floats:
+    """The weights (scans,) of the generalised least-squares mean, given each scan's subject."""
+    _, subject, scans = np.unique(subjects, return_inverse=True, return_counts=True)
+    weights = 1 / (1 + SAME_SUBJECT * (scans[subject] - 1))
     return weights / weights.sum()
 
 
@@ -123,12 +130,12 @@ def leave_one_subject_out(
         lines allow.
     """
     found: dict[str, dict[str, list[float]]] = {}
-    for subject in dict.fromkeys(subjects):
-        others = [index for index, name in enumerate(subjects) if name != subject]
-        known = [lines[index] for index in others]
-        model = learn(known, [subjects[index] for index in others])
-        for line in (line for line, name in zip(lines, subjects, strict=True) if name == subject):
-            for kind, inputs in _inputs(line, model, known).items():
+    names = np.array(subjects)
+    folds = np.unique(names, return_inverse=True)[1] % MOST_FOLDS
+    for fold in np.unique(folds):
+        known, unseen = (list(compress(lines, rows)) for rows in (folds != fold, folds == fold))
+        for line, kinds in _inputs(unseen, known, learn(known, names[folds != fold].tolist())):
+            for kind, inputs in kinds.items():
                 true, *values = _outcomes(line, [line.logs, *inputs.values()], kind == "ShapeError")
                 for method, value in zip(inputs, values, strict=True):
                     error = round(float(np.fmin(abs(value / true - 1), MAX_ERROR)), 4)
@@ -136,39 +143,37 @@ def leave_one_subject_out(
     return {kind: {name: sorted(each[name]) for name in each} for kind, each in found.items()}
 
 
-def _inputs(line: Line, model: InputModel, known: list[Line]) -> dict[str, dict[str, Floats]]:
-    """Predict one scan's plasma by each method, keyed by kind of error and then by method.
+def _inputs(
+    unseen: list[Line], known: list[Line], model: InputModel
+) -> Iterator[tuple[Line, dict[str, dict[str, Floats]]]]:
+    """Each unseen scan with its plasma by each method, keyed by kind of error and then by method.
 
     ``model`` was learnt from the ``known`` lines. Each plasma is a ``logs`` array, as in `tail`.
     """
-    times, rng = SAMPLE_SHARES * line.signs.end, np.random.default_rng(0)
-    samples = Plasma(times, tail.activity(line.logs, times))
-    shape, sampled, imaged, both = (
-        model.predict(scan, given, 0, rng)
-        for scan in (replace(line.signs, image=None), line.signs)
-        for given in (None, samples)
-    )
-    others = np.array([np.r_[0, tail.extended(one.logs[1:], len(line.logs) - 1)] for one in known])
-    early = np.exp(np.log(samples.activity / tail.activity(others, times)).mean(1))
-    population = np.log(np.r_[early.mean(), early @ np.exp(others[:, 1:]) / early.sum()])
 
-    def area_per_dose(logs: Floats, one: Line) -> float:
+    def area_per_dose(logs: Floats, scan: ScanSigns) -> float:
         area = tail.area(logs, np.array([model.horizon]))[0]
-        return float(np.log(area / (one.signs.dose_per_weight or np.nan)))
+        return float(np.log(area / (scan.dose_per_weight or np.nan)))
 
-    calibrated, by_dose = {}, shape.logs[0].copy()
-    by_dose[0] += np.mean([area_per_dose(one.logs, one) for one in known])
-    by_dose[0] -= area_per_dose(shape.logs[0], line)
-    if np.isfinite(by_dose[0]):
-        calibrated["Dose"] = by_dose
-    calibrated["Samples"] = sampled.logs[0]
-    if imaged.read_image:
-        calibrated |= {"Image": imaged.logs[0], "ImageAndSamples": both.logs[0]}
-    return {
-        "ShapeError": {"Model": shape.logs[0], "Population": population},
-        "VolumeError": {"Model": sampled.logs[0], "Population": population},
-        "CalibrationError": calibrated,
-    }
+    usual_area = np.mean([area_per_dose(one.logs, one.signs) for one in known])
+    minutes, rng = max(len(line.logs) for line in unseen) - 1, np.random.default_rng(0)
+    tails = np.array([np.r_[0, tail.extended(one.logs[1:], minutes)] for one in known])
+    for line in unseen:
+        times, others = SAMPLE_SHARES * line.signs.end, tails[:, : len(line.logs)]
+        samples = Plasma(times, tail.activity(line.logs, times))
+        early = np.exp(np.log(samples.activity / tail.activity(others, times)).mean(1))
+        population = np.log(np.r_[early.mean(), early @ np.exp(others[:, 1:]) / early.sum()])
+        scan = replace(line.signs, image=None)
+        shape, sampled = (model.predict(scan, given, 0, rng).logs[0] for given in (None, samples))
+        by_dose = np.r_[shape[0] + usual_area - area_per_dose(shape, scan), shape[1:]]
+        calibrated = {"Dose": by_dose} if np.isfinite(by_dose[0]) else {}
+        calibrated["Samples"] = sampled
+        for method, given in (("Image", None), ("ImageAndSamples", samples)):
+            if line.signs.image and (found := model.predict(line.signs, given, 0, rng)).read_image:
+                calibrated[method] = found.logs[0]
+        shapes = {"Model": shape, "Population": population}
+        volumes = {"Model": sampled, "Population": population}
+        yield line, {"ShapeError": shapes, "VolumeError": volumes, "CalibrationError": calibrated}
 
 
 def _outcomes(line: Line, inputs: list[Floats], unit_length: bool) -> Floats:

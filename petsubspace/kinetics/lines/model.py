@@ -69,9 +69,8 @@ def of_plasma(logs: Floats, horizon: float) -> Floats:
 
     ``logs`` is the plasma, as in `tail`, and ``horizon`` is the last time used, in seconds.
     """
-    early, middle, late, last, whole = np.moveaxis(
-        np.log(np.diff(tail.area(logs, _windows(horizon).ravel()))[..., ::2]), -1, 0
-    )
+    areas = np.diff(tail.area(logs, _windows(horizon).ravel()))[..., ::2]
+    early, middle, late, last, whole = np.moveaxis(np.log(areas), -1, 0)
     share = LATE_POWER * (last - whole)
     return np.stack([early, early, early, share, early, middle - early, late - early], -1)
 
@@ -116,10 +115,8 @@ def _uptake(brain: Floats, timing: FrameTiming) -> float:
     early = np.maximum.accumulate(brain)[timing.start < max(tail.EARLY_SECONDS, timing.end[0])]
     arrival = np.interp(early[-1] / 2, early, timing.mid[: len(early)])
     window = arrival + UPTAKE_WINDOW
-    if (
-        np.diff(np.r_[0, timing.end[timing.start < window[1]]]).max(initial=0)
-        > limits.LONGEST_UPTAKE_FRAME_SECONDS
-    ):
+    steps = np.diff(np.r_[0, timing.end[timing.start < window[1]]])
+    if steps.max(initial=0) > limits.LONGEST_UPTAKE_FRAME_SECONDS:
         return np.nan
     return float(_log_areas(brain, timing, window[None])[0] - np.log(np.ptp(window)))
 
@@ -269,15 +266,15 @@ class InputModel:
             return np.concatenate([np.log(tail.activity(logs, samples.time)), followed], -1)
 
         # The area of the brain is of the plasma's order, whatever the unit.
-        mean = np.r_[
-            np.log(scan.brain @ scan.timing.duration), tail.extended(self.mean_tail, len(times))
-        ]
+        level = np.log(scan.brain @ scan.timing.duration)
+        mean = np.r_[level, tail.extended(self.mean_tail, len(times))]
         prior = np.diag(np.r_[UNKNOWN, np.zeros(len(times))])
         prior[1:, 1:] = tail.covariance(self.spreads, times)
         logs, variances, step = mean, noise**2, 1e-4
         for _ in range(ROUNDS):
-            design = (expected(logs + step * np.eye(len(logs))) - expected(logs)).T / step
-            residual = seen - expected(logs) + design @ (logs - mean)
+            centre = expected(logs)
+            design = (expected(logs + step * np.eye(len(logs))) - centre).T / step
+            residual = seen - centre + design @ (logs - mean)
             together = design @ prior @ design.T + np.outer(shared, shared)
             inverse = np.linalg.inv(together + np.diag(variances))
             gain = prior @ design.T @ inverse
@@ -294,16 +291,13 @@ class InputModel:
         scatter = rng.normal(0, np.sqrt(variances), (draws, len(seen)))
         # The population's mean is uncertain too, since few subjects gave it.
         inflation = 1 + 1 / self.subjects if self.subjects else 1
-        spare = max(len(seen) - 1, 0)
-        widths = (FREEDOM * inflation + residual @ inverse @ residual) / rng.chisquare(
-            FREEDOM + spare, (draws, 1)
-        )
+        chances = rng.chisquare(FREEDOM + max(len(seen) - 1, 0), (draws, 1))
+        widths = (FREEDOM * inflation + residual @ inverse @ residual) / chances
         simulated_seen = simulated @ design.T + scatter + rng.normal(size=(draws, 1)) * shared
         found = np.vstack([logs, logs + np.sqrt(widths) * (simulated - simulated_seen @ gain.T)])
         covariance = inflation * (together + np.diag(noise**2))
-        return Prediction(
-            found, bool(read[OF_IMAGE][0]), self._outlier_warnings(residual, covariance, scan)
-        )
+        doubts = self._outlier_warnings(residual, covariance, scan)
+        return Prediction(found, bool(read[OF_IMAGE][0]), doubts)
 
     def _outlier_warnings(self, residual: Floats, covariance: Floats, scan: ScanSigns) -> list[str]:
         """Say if the scan is an outlier from the population, or outlasts the arterial lines."""

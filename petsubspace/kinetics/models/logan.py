@@ -1,10 +1,7 @@
 """V_T as the slope of Logan's plot, with measured plasma."""
 
 from petsubspace.kinetics.models.base import BPND, DVR, VT, VT_FREE, Citation, Model
-from petsubspace.kinetics.models.shared.arterial_input import (
-    graphical_solver,
-    late_input,
-)
+from petsubspace.kinetics.models.shared.arterial_input import graphical_solver, late_input
 from petsubspace.kinetics.solvers import multilinear
 
 MODEL = Model(

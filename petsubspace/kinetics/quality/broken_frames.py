@@ -7,7 +7,7 @@ the scan. Broken frames are left out of every fit. Frames out of order rule out 
 
 import numpy as np
 
-from petsubspace.arrays import Bools, Floats, Ints
+from petsubspace.arrays import Bools, Floats
 from petsubspace.kinetics.curves import Curves
 from petsubspace.kinetics.quality import limits
 from petsubspace.kinetics.timing import ROUNDING, FrameTiming
@@ -25,9 +25,8 @@ def mean_where_seen(curves: Floats, sizes: Floats) -> Floats:
     weights = sizes * known[:, seen].all(1)
     if not weights.any():
         return np.full(len(seen), np.nan)
-    return np.where(
-        seen, weights @ np.nan_to_num(curves, posinf=0, neginf=0) / weights.sum(), np.nan
-    )
+    mean = weights @ np.nan_to_num(curves, posinf=0, neginf=0) / weights.sum()
+    return np.where(seen, mean, np.nan)
 
 
 def broken_frames(brain: Curves) -> dict[int, str]:
@@ -42,10 +41,8 @@ def broken_frames(brain: Curves) -> dict[int, str]:
     {3: 'it is empty', 6: 'it has no values', 11: 'it is 2.0 times as bright as expected'}
     """
     curve, timing = brain.values[0], brain.timing
-    found = dict.fromkeys(
-        np.flatnonzero(brain.usable & np.isnan(curve)).tolist(), "it has no values"
-    )
     sound = brain.usable & ~np.isnan(curve)
+    found = dict.fromkeys(np.flatnonzero(brain.usable & ~sound).tolist(), "it has no values")
     if not (curve[sound] > 0).any() or order_faults(curve[sound], timing[sound]):
         return found
     # The second brightest frame sets the level, since the brightest may be the broken one.
@@ -58,10 +55,8 @@ def broken_frames(brain: Curves) -> dict[int, str]:
             found[frame], sound[frame] = "it is a copy of the frame before", False
         else:
             last = frame
-    settled = (
-        sound & (curve > 0) & (timing.start >= timing.start[arrival] + limits.FIRST_PASS_SECONDS)
-    )
-    found |= _off_trend(curve, timing.mid, settled)
+    settled = timing.start >= timing.start[arrival] + limits.FIRST_PASS_SECONDS
+    found |= _off_trend(curve, timing.mid, sound & settled & (curve > 0))
     found |= _on_another_scale(brain.without(np.isin(np.arange(len(curve)), list(found))))
     return dict(sorted(found.items()))
 
@@ -97,9 +92,8 @@ def find_jump(brain: Curves) -> tuple[int, int, float] | None:
     for at in range(2, len(rates) - 1):
         around = np.r_[rates[max(at - 3, 0) : at], rates[at + 1 : at + 4]]
         excess = rates[at] - np.clip(rates[at], around.min(), around.max())
-        if abs(excess) > max(
-            np.log(limits.LASTING_JUMP) / spans[at], limits.JUMP_ABOVE_SPREAD * np.ptp(around)
-        ):
+        least = np.log(limits.LASTING_JUMP) / spans[at]
+        if abs(excess) > max(least, limits.JUMP_ABOVE_SPREAD * np.ptp(around)):
             factor = np.exp((rates[at] - np.median(around)) * spans[at])
             return int(frames[at]), int(frames[at + 1]), float(factor)
     return None
@@ -134,14 +128,10 @@ def _off_trend(curve: Floats, time: Floats, sound: Bools) -> dict[int, str]:
         off = level[1:] - level[before] - share * (level[after] - level[before])
         beyond = np.sign(off) * (level[1:] - np.array([level[before], level[after]]))
         beyond[1, -1] = beyond[0, -1]
-        odd = (np.abs(off) > np.log(limits.FRAME_OFF_TREND)) & (
-            beyond > np.log(limits.FRAME_BEYOND_NEIGHBOURS)
-        ).all(0)
-        apart = np.abs(before[:, None] - before)
-        noise = np.median(
-            np.abs(off)[np.argsort(apart, kind="stable")[:, : limits.NEAREST_FRAMES]], axis=1
-        )
-        odd &= np.abs(off) > limits.FRAME_ABOVE_NOISE * noise
+        nearest = np.argsort(np.abs(before[:, None] - before), kind="stable")
+        noise = np.median(np.abs(off)[nearest[:, : limits.NEAREST_FRAMES]], axis=1)
+        least = np.maximum(np.log(limits.FRAME_OFF_TREND), limits.FRAME_ABOVE_NOISE * noise)
+        odd = (np.abs(off) > least) & (beyond > np.log(limits.FRAME_BEYOND_NEIGHBOURS)).all(0)
         odd[-1] &= not odd[-4:-1].any()  # a broken frame before it bends its trend
         if not odd.any():
             break
@@ -159,9 +149,8 @@ def order_faults(mean: Floats, timing: FrameTiming) -> list[str]:
     """
     if len(mean) < limits.FEWEST_DYNAMIC_FRAMES:
         return []
-    starts_level = (
-        timing.end[0] < limits.BOLUS_SECONDS / 2 and abs(mean[0] - mean[1]) < 0.2 * mean[1]
-    )
+    brief = timing.end[0] < limits.BOLUS_SECONDS / 2
+    starts_level = brief and abs(mean[0] - mean[1]) < 0.2 * mean[1]
     if starts_level and mean[0] > 0.02 * mean.max() and mean[-1] < mean[-4:-1].max() / 2:
         return [
             "The brain holds tracer from the first frame on and empties in the last ones, so the "
@@ -170,12 +159,7 @@ def order_faults(mean: Floats, timing: FrameTiming) -> list[str]:
     steps = np.diff(mean[mean > 0.01 * mean.max()]) / mean.max()
     late = timing.start[mean > 0.01 * mean.max()][1:] >= limits.BOLUS_SECONDS / 2
     directions = np.sign(steps[late & (np.abs(steps) > limits.LARGEST_LATE_STEP)])
-    leaps = _leaps(mean, timing)
-    leaps = leaps[leaps < len(mean) - 1]
-    stays_up = (mean[leaps + 1] > limits.LARGEST_LASTING_LEAP * mean[leaps - 2]) & (
-        mean[leaps] > limits.LARGEST_LASTING_LEAP * mean[leaps - 2]
-    )
-    if (np.diff(directions) > 0).sum() < 2 and not stays_up.any():
+    if (np.diff(directions) > 0).sum() < 2 and not _leaps(mean, timing):
         return []
     return [
         "The brain's activity falls and then jumps up again, so the frames seem to be stored in "
@@ -183,8 +167,10 @@ def order_faults(mean: Floats, timing: FrameTiming) -> list[str]:
     ]
 
 
-def _leaps(mean: Floats, timing: FrameTiming) -> Ints:
-    """The late frames that lie far above the one before, once the uptake has ended."""
-    leaps = (mean[2:] > limits.LARGEST_LASTING_LEAP * mean[1:-1]) & (mean[1:-1] < 1.1 * mean[:-2])
-    leaps &= (timing.start[2:] >= limits.BOLUS_SECONDS) & (mean[:-2] > 0.05 * mean.max())
-    return 2 + np.flatnonzero(leaps)
+def _leaps(mean: Floats, timing: FrameTiming) -> bool:
+    """Whether the curve leaps up and stays there, once the uptake has ended."""
+    earlier, before, leap, after = mean[:-3], mean[1:-2], mean[2:-1], mean[3:]
+    ended = (timing.start[2:-1] >= limits.BOLUS_SECONDS) & (before < 1.1 * earlier)
+    high = leap > limits.LARGEST_LASTING_LEAP * np.maximum(before, earlier)
+    stays = after > limits.LARGEST_LASTING_LEAP * earlier
+    return bool((ended & high & stays & (earlier > 0.05 * mean.max())).any())

@@ -13,6 +13,7 @@ import numpy as np
 
 from petsubspace.arrays import Bools, Floats
 from petsubspace.errors import NoResultError
+from petsubspace.findings import Finding
 from petsubspace.kinetics import tissues
 from petsubspace.kinetics.curves import Curves
 from petsubspace.kinetics.fit import Fit
@@ -54,12 +55,18 @@ def _infer_kinetics(extremes: Floats, timing: FrameTiming, infusion: bool) -> Ki
     return "unclear" if (retained > limits.MOST_RETAINED).any() else "reversible"
 
 
-def advice_to_end_at(seconds: float) -> str:
-    """How to fit only the frames up to a time, after which a short scan may not show washout."""
-    advice = f"To leave out the later frames, run this scan with --t-end {np.ceil(seconds):.0f}s"
-    if seconds < limits.ABOUT_AN_HOUR:
-        return f"{advice}, and with --kinetics reversible if the tracer washes out."
-    return f"{advice}."
+def change_warning(seconds: float) -> Finding:
+    """The warning for curves that leave their smooth course ``seconds`` after the injection."""
+    sentence = (
+        f"The curves leave their course near {seconds / 60:.0f} min, as after a movement, a drug "
+        "or a fault in the reconstruction. The models assume that nothing changes."
+    )
+    mend = f"To leave out the later frames, run this scan with --t-end {np.ceil(seconds):.0f}s"
+    if seconds < limits.SHORTEST_FOR_VOLUME:
+        mend = "If the fits confirm it, leave this scan out"
+    elif seconds < limits.ABOUT_AN_HOUR:  # so short a scan may not show washout
+        mend += ", and with --kinetics reversible if the tracer washes out"
+    return Finding("warning", "scan", sentence, f"{mend}.")
 
 
 def trapping_rows(curves: Curves, clearing: Floats) -> Bools:
@@ -125,24 +132,24 @@ class Screening:
     @cached_property
     def dynamic(self) -> bool:
         """Whether the scan follows the tracer from the injection, and is not static or late."""
-        timing = self.timing
-        prompt = timing.start[0] <= limits.LATEST_DYNAMIC_START and not self.mistimed
-        return bool(len(timing) >= limits.FEWEST_DYNAMIC_FRAMES and prompt)
+        return self._timed_as_dynamic and not self.mistimed
+
+    @property
+    def _timed_as_dynamic(self) -> bool:
+        prompt = self.timing.start[0] <= limits.LATEST_DYNAMIC_START
+        return bool(prompt and len(self.timing) >= limits.FEWEST_DYNAMIC_FRAMES)
 
     @cached_property
     def mistimed(self) -> bool:
         """Whether frames that are timed from the injection on show no uptake."""
         timing = self.timing
-        if timing.start[0] > limits.LATEST_DYNAMIC_START or not len(self.extremes):
+        if not (self._timed_as_dynamic and len(self.extremes)):
             return False
         brain, first = self.extremes[1], timing.duration[0]
-        if len(timing) < limits.FEWEST_DYNAMIC_FRAMES:
-            return False
         if first <= limits.LONG_FIRST_FRAME:
             stop = np.searchsorted(timing.start, timing.start[0] + limits.TREND_SECONDS)
-            return bool(
-                np.abs(_distance_from_trend(brain, timing, 2, max(stop, 5))).max() < limits.ON_TREND
-            )
+            off = _distance_from_trend(brain, timing, 2, max(stop, 5))
+            return bool(np.abs(off).max() < limits.ON_TREND)
         hidden = first > limits.VERY_LONG_FIRST_FRAME and timing.end[-1] > limits.LONGEST_LATE_SCAN
         off = _distance_from_trend(brain, timing, 1, 4)[0]
         on_trend = -limits.BELOW_TREND_AFTER_INJECTION < off < limits.ON_TREND

@@ -110,16 +110,14 @@ def compartment_input(
     blood = blood.delayed(delay).described(*sentences, f"Frames had {weights} weights.")
 
     def sharpened(curve: TimeActivity) -> TimeActivity:
-        return TimeActivity(
-            curve.time, curve.activity + blur * np.gradient(curve.activity, curve.time)
-        )
+        slope = np.gradient(curve.activity, curve.time)
+        return TimeActivity(curve.time, curve.activity + blur * slope)
 
     frame_weights = WEIGHTS[weights](frames)
+    responses = fed_by(sharpened(blood.plasma), frames, np.exp(LOG_RATES) / 60) / 60
     return CompartmentInput(
         **vars(blood),
-        table=RateTable(
-            LOG_RATES, fed_by(sharpened(blood.plasma), frames, np.exp(LOG_RATES) / 60) / 60
-        ),
+        table=RateTable(LOG_RATES, responses),
         vascular=frame_means(sharpened(blood.vessels), frames),
         weights=frame_weights / frame_weights.mean(),
         trapped=trapped,
@@ -143,9 +141,8 @@ def fit(
     """
     root = np.sqrt(blood.weights)
     values = np.where(np.isfinite(curves.values).all(1, keepdims=True), curves.values, 0)
-    low, high = np.repeat(
-        [[0, 0, np.log(SLOWEST)], [MOST_BLOOD, np.inf, np.log(FASTEST)]], [1, tissues, tissues], 1
-    )
+    bounds = [0, 0, np.log(SLOWEST)], [MOST_BLOOD, np.inf, np.log(FASTEST)]
+    low, high = np.repeat(bounds, [1, tissues, tissues], 1)
     if blood.vb is not None:
         low[0] = high[0] = blood.vb
     if blood.trapped:
@@ -157,17 +154,14 @@ def fit(
 
     starts = _starts(values * root, weighted, low, high)
     best = minimise(values * root, weighted, starts, low, high)
-    result = Fit(
-        curves, curves.usable, blood.weights, blood.predict(best.point)[0], (low < high).sum()
-    )
+    fitted, _ = blood.predict(best.point)
+    result = Fit(curves, curves.usable, blood.weights, fitted, (low < high).sum())
 
     def measure(points: Floats) -> dict[str, Floats]:
         amplitudes, log_rates = np.split(points.T[1:], 2)
         with np.errstate(divide="ignore", invalid="ignore"):
-            return {
-                **constants(amplitudes / (1 - points[:, 0]), np.exp(log_rates)),
-                "VB": points[:, 0],
-            }
+            own = constants(amplitudes / (1 - points[:, 0]), np.exp(log_rates))
+        return {**own, "VB": points[:, 0]}
 
     found = _with_errors(result, best, measure, root)
     outcome, *rates, _ = found
@@ -191,10 +185,8 @@ def _starts(
 ) -> Floats:
     """The best points (n, starts, parameters) of a grid of rates, with amplitudes to suit."""
     tissues = len(low) // 2
-    grid = np.clip(
-        list(combinations(np.log(START_RATES), tissues)), low[-tissues:], high[-tissues:]
-    )
-    grid = np.unique(grid, axis=0)
+    rates = list(combinations(np.log(START_RATES), tissues))
+    grid = np.unique(np.clip(rates, low[-tissues:], high[-tissues:]), axis=0)
     design = model(np.hstack([np.zeros((len(grid), 1 + tissues)), grid]))[1][:, :-tissues]
     linear = np.clip(targets @ np.linalg.pinv(design), low[:-tissues], high[:-tissues])
     best = np.argsort(((linear @ design - targets) ** 2).sum(-1).T, 1)[:, :STARTS]

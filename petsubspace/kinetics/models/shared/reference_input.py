@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from petsubspace.arrays import Floats
 from petsubspace.errors import NoResultError
@@ -89,12 +90,8 @@ def reference_input(
     evidence.require_volume()
     reference = evidence.require_reference()
     rate, error, source = find_washout(evidence, k2prime)
-    areas = np.array(
-        [
-            reference_integral(reference.values[0], reference.timing, rate / factor)
-            for factor in (1, 1 - error, 1 + error)
-        ]
-    )
+    rates = rate / np.array([[1], [1 - error], [1 + error]])
+    areas = reference_integral(reference.values[0], reference.timing, rates)
     holds = _one_tissue_holds(evidence, areas[0])
     return ReferenceInput(
         frames=frames,
@@ -117,18 +114,18 @@ def reference_input(
     )
 
 
-def reference_integral(reference_curve: Floats, timing: FrameTiming, washout: float) -> Floats:
+def reference_integral(reference_curve: Floats, timing: FrameTiming, washout: ArrayLike) -> Floats:
     """The plasma's area times the reference's V_T, if the reference has one tissue.
 
     Args:
         reference_curve: (frames,), decay corrected, in any unit.
         timing: The frames, in seconds since injection.
-        washout: The reference's k2', in 1/s.
+        washout: The reference's k2', in 1/s, or several (k, 1).
 
     Returns:
-        (frames,), up to each mid-frame, in the curve's unit times seconds.
+        (frames,) or (k, frames), up to each mid-frame, in the curve's unit times seconds.
     """
-    return timing.integrate(reference_curve) + reference_curve / washout
+    return timing.integrate(reference_curve) + np.divide(reference_curve, washout)
 
 
 def binding(fit: Fit, ratio: Measure, tissue: ReferenceInput) -> Fit:
@@ -188,20 +185,15 @@ def find_washout(evidence: Evidence, k2prime: K2PrimeOption = None) -> Washout:
         evidence: The scan.
         k2prime: The rate in 1/s, or the regions to take it from. None takes it from all regions.
     """
-    reference, timing = evidence.require_reference().values[0], evidence.used.timing
+    reference = evidence.require_reference().values[0]
     if isinstance(k2prime, float):
         return Washout(k2prime, 0.0, "as given")
-    if k2prime is not None:
-        names, curve = k2prime
-        if curve is None:
-            raise NoResultError("The regions that were to give k2' have no curve.")
-        named = Curves.of(curve[evidence.brain.usable], timing)
-        found = estimate_washout(named, np.ones(1), reference)
-        return found._replace(source=f"by MRTM on {', '.join(names)}")
-    if evidence.regions is None or evidence.region_sizes is None:
-        return estimate_washout(evidence.used, evidence.sizes, reference)
-    regions = Curves.of(evidence.regions.values[:, evidence.brain.usable], timing)
-    return estimate_washout(regions, evidence.region_sizes, reference)
+    if k2prime is None:
+        return estimate_washout(*evidence.used_regions, reference)
+    if k2prime.curve is None:
+        raise NoResultError("The regions that were to give k2' have no curve.")
+    found = estimate_washout(evidence.over_used(k2prime.curve), np.ones(1), reference)
+    return found._replace(source=f"by MRTM on {', '.join(k2prime.names)}")
 
 
 def _washout_rule(k2prime: K2PrimeOption) -> str:
