@@ -4,8 +4,9 @@ Fits that were made alike form one *analysis*. They share every key below, and n
 window, which is a start and an end in seconds since injection.
 """
 
+import itertools
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from textwrap import shorten
 from typing import Any
 
@@ -52,7 +53,7 @@ _DIFFERENCES = {
     "window": ("fit window", ""),
     "Anatomy": ("anatomy", "--anatomy pet"),  # it differs where only some subjects have a T1w
 }
-_MOST_NAMED, _MOST_VALUES = 3, 6
+_MOST_VALUES = 6
 
 
 def fit_keys(
@@ -108,8 +109,8 @@ def by_members(uses: pd.DataFrame, column: str, *scope: str) -> tuple[pd.Series,
             f"The {column} {own['name'].iloc[0]} has other members in some scans, which are kept "
             f"apart: beyond any that they share, {listed}. {refit('the same --regions')}"
         )
-    named = uses[[*keys, "members"]].merge(counts, "left")["name"]
-    return named.set_axis(uses.index), remarks
+    names = uses[[*keys, "members"]].merge(counts, "left")["name"]
+    return names.set_axis(uses.index), remarks
 
 
 def with_analyses(fits: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
@@ -122,12 +123,18 @@ def with_analyses(fits: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
     fits = fits.assign(window=typical)
     # Of analyses with one name, the largest keeps it.
     kinds = fits.groupby(keys).size().sort_values(ascending=False, kind="stable").reset_index()
-    short = pd.Series([_name(kind) for kind in kinds.to_dict("records")], dtype=str)
-    repeat = short.groupby(short.str.lower()).cumcount()
-    named = kinds[keys].assign(
-        analysis=short.where(repeat == 0, short + "_" + (repeat + 1).astype(str))
-    )
-    return fits.merge(named, how="left", on=keys) if len(fits) else fits.assign(analysis="")
+    taken = set[str]()
+    names = [unique_name(_name(kind), taken) for kind in kinds.to_dict("records")]
+    kinds = kinds[keys].assign(analysis=names)
+    return fits.merge(kinds, how="left", on=keys) if len(fits) else fits.assign(analysis="")
+
+
+def unique_name(name: str, taken: set[str]) -> str:
+    """The name, with a number if it is in ``taken``, to which it is then added."""
+    candidates = (name if number == 1 else f"{name}_{number}" for number in itertools.count(1))
+    free = next(own for own in candidates if own.lower() not in taken)
+    taken.add(free.lower())
+    return free
 
 
 def _name(kind: Mapping[Any, str]) -> str:
@@ -151,15 +158,15 @@ def differences(fits: pd.DataFrame, results: Mapping[str, Result]) -> Iterator[s
                 continue
             rows = kinds.get_group(min(unlike, key=lambda kind: measures.rank(*kind[:2])))
             members = sorted(rows.groupby(key)["scan"].unique().items(), key=lambda x: -len(x[1]))
-            listed = [f"{value or 'none'} in {some(list(of))}" for value, of in members]
+            listed = [f"{value or 'none'} in {named(list(of), 2, '')}" for value, of in members]
             if len(listed) > _MOST_VALUES:
                 listed[_MOST_VALUES:] = ["and more"]
             usual = next(value for value, _ in members if value)
             mend = window_options(own, results) if key == "window" else mend.format(usual)
             yield (
                 f"{f'Scans of {tracer}' if tracer else 'The scans'} differ in their {noun} "
-                f"({'; '.join(listed)}). Those that differ are neither pooled nor contrasted. "
-                f"{mend and refit(mend)}"
+                f"({'; '.join(listed)}). Those that differ are neither pooled nor "
+                f"contrasted. {mend and refit(mend)}"
             ).strip()
 
 
@@ -178,9 +185,14 @@ def window_options(fits: pd.DataFrame, results: Mapping[str, Result]) -> str:
     return " ".join(options)
 
 
-def some(names: list[str], kind: str = "scans") -> str:
-    """The names if they are few, and else their number."""
-    return ", ".join(names) if len(names) <= _MOST_NAMED else f"{len(names)} {kind}"
+def named(names: Sequence[str], most: int = 10, where: str = " (see scans.tsv)") -> str:
+    """The first names, how many more there are, and ``where`` those can be found.
+
+    >>> named(["a", "b", "c"], 2)
+    'a, b and 1 more (see scans.tsv)'
+    """
+    listed = ", ".join(names[:most])
+    return f"{listed} and {len(names) - most} more{where}" if len(names) > most else listed
 
 
 def _as_option(choice: str) -> tuple[str, str]:
@@ -250,10 +262,10 @@ def _options_for(windows: Floats, frames: list[tuple[Floats, Floats]], static: b
         if np.ptp(firsts) <= reach:
             start = minute
             break
-    layout = (
-        "--suv-window {:.0f}min {:.0f}min" if static else "--t-star {:.0f}min --t-end {:.0f}min"
-    )
-    return layout.format(start, end).removeprefix("--t-star 0min ")  # some models ignore t*
+    if static:
+        return f"--suv-window {start:.0f}min {end:.0f}min"
+    # Some models ignore t*.
+    return f"--t-star {start:.0f}min --t-end {end:.0f}min".removeprefix("--t-star 0min ")
 
 
 def _tolerance(end: float) -> float:

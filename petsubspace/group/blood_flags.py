@@ -9,9 +9,9 @@ import pandas as pd
 from petsubspace.dataset.blood.measured import FREE_FRACTION
 from petsubspace.dataset.results import Result
 from petsubspace.dataset.text import read_json
+from petsubspace.group.analyses import named
+from petsubspace.group.stats.descriptive import outlying
 from petsubspace.kinetics.quality import limits
-
-_MAD_TO_SD = 1.4826
 
 
 def flag_blood(
@@ -25,10 +25,11 @@ def flag_blood(
     """
     fields = ["PlasmaOverWholeBlood", "LateFall", "LateFallOf"]
     blood = pd.DataFrame([sidecars.get(name, {}) for name in scans["scan"]], scans.index, fields)
-    ratio = np.log(blood["PlasmaOverWholeBlood"].astype(float))
-    unlike = _departure(ratio, [scans["tracer"]], 2 * limits.CLEAR_RATIO)
+    blood = blood.astype(dict.fromkeys(fields[:2], float))
+    ratio = np.log(blood["PlasmaOverWholeBlood"])
+    unlike = outlying(ratio, [scans["tracer"]], 2 * limits.CLEAR_RATIO, limits.FEWEST_BLOOD_PEERS)
     peers = [scans["tracer"], blood["LateFallOf"].astype(str)]
-    tail = _departure(blood["LateFall"].astype(float), peers, limits.UNLIKE_TAIL)
+    tail = outlying(blood["LateFall"], peers, limits.UNLIKE_TAIL, limits.FEWEST_BLOOD_PEERS)
     causes = {
         "has its plasma on the other side of whole blood than in the tracer's other scans. The two "
         "columns may be swapped": ratio * (ratio - unlike) < 0,
@@ -38,7 +39,7 @@ def flag_blood(
         "corrected twice": tail < 0,
     }
     remarks = [
-        f"The blood of {', '.join(scans['scan'][flagged])} {cause}. Its results were kept."
+        f"The blood of {named(list(scans['scan'][flagged]))} {cause}. Its results were kept."
         for cause, flagged in causes.items()
         if flagged.any()
     ]
@@ -71,15 +72,3 @@ def compare_free_fractions(
                 "V_T follows it even where binding is the same, so compare V_T/f_P too."
             )
     return remarks
-
-
-def _departure(values: pd.Series, peers: list[pd.Series], least: float) -> pd.Series:
-    """Each outlier's difference from the median of its ``peers``, and 0 for all other values.
-
-    An outlier differs by more than ``least``, and has a high modified z-score.
-    """
-    difference = values - values.groupby(peers).transform("median")
-    spread = _MAD_TO_SD * difference.abs().groupby(peers).transform("median")
-    enough = values.groupby(peers).transform("count") >= limits.FEWEST_BLOOD_PEERS
-    far = difference.abs() > np.maximum(least, limits.OUTLIER_Z * spread)
-    return difference.where(enough & far, 0.0)

@@ -20,9 +20,10 @@ from petsubspace.errors import BadInputError, MissingInputError
 from petsubspace.group import analyses, measures
 from petsubspace.group.analyses import FIT_KEYS, MAP_KEYS, MERGED, REGIONAL_KEYS, SCAN_KEYS, WINDOW
 from petsubspace.group.blood_flags import flag_blood
-from petsubspace.group.stats.descriptive import high_outliers
+from petsubspace.group.stats.descriptive import outlying
 from petsubspace.group.tables import MOTION_COLUMNS
 from petsubspace.group.verdict import verdicts
+from petsubspace.kinetics.quality import limits
 from petsubspace.settings import TEMPLATE, Selection
 
 _IDENTITY = ["scan", "participant_id", "session", "task", "run"]
@@ -91,9 +92,8 @@ def load_cohort(
         rows.append(row | _main_window(own) | {"included": int(bool(own))})
         found += own
     if all(row["status"] == "missing" for row in rows):
-        raise MissingInputError(
-            output, "holds no results for these scans. Run the participant level."
-        )
+        cause = "holds no results for these scans. Run the participant level."
+        raise MissingInputError(output, cause)
 
     table = _tell_apart(pd.DataFrame(rows))
     fits = pd.DataFrame(found, columns=_FIT_COLUMNS, dtype=object)
@@ -138,7 +138,7 @@ def _without_rejected(fits: pd.DataFrame, table: pd.DataFrame) -> tuple[pd.DataF
     doubted = assumes & fits["tracer"].isin(rejecting["tracer"])
     requested = fits["requested"]
     for (tracer, model, asked), _ in fits[doubted].groupby(["tracer", "model", requested]):
-        named = analyses.some(rejecting["scan"][rejecting["tracer"] == tracer].tolist())
+        named = analyses.named(rejecting["scan"][rejecting["tracer"] == tracer].tolist(), 3)
         fate = "are kept, as it was asked for, but may be biased" if asked else "are left out"
         scans = f"all scans of {tracer}" if tracer else "all scans"
         remarks.append(
@@ -327,10 +327,12 @@ def _flag_outliers(scans: pd.DataFrame, relative: pd.DataFrame) -> pd.DataFrame:
     typical = relative.groupby(["analysis", "region"])["value"].transform("median")
     distance = (relative["value"] / typical - 1).abs().groupby(relative["scan"]).mean()
     scans = scans.assign(profile_distance=scans["scan"].map(distance).astype(float))
-    peers = scans.groupby(["tracer", "estimator"])
+    peers = [scans["tracer"], scans["estimator"]]
     for flag, column in _OUTLYING.items():
-        outliers = peers[column].transform(lambda values: high_outliers(values.to_numpy(float)))
-        scans[f"outlier_{flag}"] = outliers.astype(int)
+        # In a very even cohort, a value a third above the median is still no outlier.
+        least = limits.OUTLIER_Z * scans[column].groupby(peers).transform("median") / 10
+        excess = outlying(scans[column], peers, least, limits.FEWEST_PEERS)
+        scans[f"outlier_{flag}"] = (excess > 0).astype(int)
     return scans[scans.columns.drop("reason")].assign(outlier_retest=0, reason=scans["reason"])
 
 

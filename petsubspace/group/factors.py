@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import combinations, count
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from petsubspace.dataset.derivatives import as_label
 from petsubspace.dataset.results import Result
 from petsubspace.errors import UsageError
 from petsubspace.group import analyses
+from petsubspace.group.analyses import named
 from petsubspace.group.participants import Participants, of_scans
 from petsubspace.group.stats.linear import Design, holds_level
 from petsubspace.kinetics.quality import limits
@@ -283,16 +284,14 @@ class Factor:
             design = Design.slope(own["quantity"].mean().to_numpy(), terms)
         else:
             design = Design.unpaired(pd.factorize(own["level"].first())[0], terms)
-        if self.covariates:
-            design = replace(design, rescaled=True)
+        design = replace(design, rescaled=bool(self.covariates))
         how = {"test": test, "covariates": ", ".join(self.covariates)}
         return Comparison({"factor": self.name} | names | how, scans, baseline, subjects, design)
 
     def _pairs(self, sets: Iterable[Iterable[str]]) -> list[tuple[str, str]]:
         """Every two levels that share one of the sets, each in its direction."""
-        pairs = {
-            pair for own in set(map(frozenset, sets)) for pair in combinations(in_order(own), 2)
-        }
+        distinct = set(map(frozenset, sets))
+        pairs = {pair for own in distinct for pair in combinations(in_order(own), 2)}
         ranked = sorted(pairs, key=lambda pair: list(map(_place, pair)))
         return [(b, a) if (b, a) in self.ordered else (a, b) for a, b in ranked]
 
@@ -315,16 +314,6 @@ class Factor:
         return False
 
 
-def named(names: Sequence[str], most: int = 10, where: str = "; see scans.tsv") -> str:
-    """The first names, how many more there are, and ``where`` those can be found.
-
-    >>> named(["a", "b", "c"], 2)
-    'a, b (and 1 more; see scans.tsv)'
-    """
-    listed = ", ".join(names[:most])
-    return f"{listed} (and {len(names) - most} more{where})" if len(names) > most else listed
-
-
 def level_label(level: str) -> str:
     """A level in a file's name. A decimal point becomes p, so that 2.5 is not taken for 25.
 
@@ -332,11 +321,3 @@ def level_label(level: str) -> str:
     '2p5mg'
     """
     return as_label(re.sub(r"(?<=[0-9])[.,](?=[0-9])", "p", level))
-
-
-def unique_name(name: str, taken: set[str]) -> str:
-    """The name, with a number if it is in ``taken``, to which it is then added."""
-    candidates = (name if number == 1 else f"{name}_{number}" for number in count(1))
-    free = next(own for own in candidates if own.lower() not in taken)
-    taken.add(free.lower())
-    return free

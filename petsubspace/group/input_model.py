@@ -17,12 +17,7 @@ from petsubspace.dataset.results import Result
 from petsubspace.dataset.stored_input_model import Protocol, file_content, read_entries
 from petsubspace.dataset.text import read_json
 from petsubspace.errors import BadInputError
-from petsubspace.kinetics.lines.learning import (
-    MIN_SUBJECTS,
-    learn,
-    learn_venous,
-    leave_one_subject_out,
-)
+from petsubspace.kinetics.lines import learning
 from petsubspace.kinetics.lines.record import Line
 
 FILE = "inputmodel.json"
@@ -31,14 +26,11 @@ _Measured = tuple[str, dict[str, Any]]  # a subject, and the MeasuredInput of on
 
 def learn_from(results: Iterable[Result]) -> list[dict[str, Any]]:
     """The entries of the models that these scans give. Scans with a fault take no part."""
-    sidecars = {
-        result.name.stem: (
-            result.name.subject,
-            result.sidecar("_desc-venous_blood.json") | result.sidecar("_agreement.json"),
-        )
-        for result in results
-        if not result.faults
-    }
+    sidecars = {}
+    for result in results:
+        if not result.faults:
+            fields = result.sidecar("_desc-venous_blood.json") | result.sidecar("_agreement.json")
+            sidecars[result.name.stem] = result.name.subject, fields
     return files.plain(learn_input_models(sidecars).get("Models", []))
 
 
@@ -62,7 +54,7 @@ def learn_input_models(sidecars: Mapping[str, tuple[str, Mapping[str, Any]]]) ->
     entries = [
         _entry(scans, venous[Protocol.from_fields(scans[0][1]).administration])
         for scans in alike.values()
-        if len({subject for subject, _ in scans}) >= MIN_SUBJECTS
+        if len({subject for subject, _ in scans}) >= learning.MIN_SUBJECTS
     ]
     return file_content(entries) if entries else {}
 
@@ -70,12 +62,13 @@ def learn_input_models(sidecars: Mapping[str, tuple[str, Mapping[str, Any]]]) ->
 def _entry(scans: list[_Measured], venous: list[_Measured]) -> dict[str, Any]:
     subjects = [subject for subject, _ in scans]
     lines = [Line.from_fields(measured) for _, measured in scans]
+    model = replace(learning.learn(lines, subjects), venous=learning.learn_venous(venous))
     return {
         **Protocol.from_fields(scans[0][1]).to_fields(),
         "Outcome": "Ki" if all(line.trapped for line in lines) else "VT",
         "Scans": len(scans),
-        **replace(learn(lines, subjects), venous=learn_venous(venous)).to_fields(),
-        "LeaveOneOut": leave_one_subject_out(lines, subjects),
+        **model.to_fields(),
+        "LeaveOneOut": learning.leave_one_subject_out(lines, subjects),
         "ScanChecksums": sorted(measured["ScanChecksum"] for _, measured in scans),
     }
 

@@ -9,13 +9,13 @@ import numpy as np
 import pandas as pd
 from scipy import ndimage
 
-from petsubspace.arrays import Bools, Floats, Ints
+from petsubspace.arrays import Bools, Floats
 from petsubspace.dataset import files, names
 from petsubspace.dataset.images import Grid, read_grid, read_volume, write_image
 from petsubspace.dataset.labels.atlas import load_template
 from petsubspace.group import measures
-from petsubspace.group.analyses import MAP_KEYS
-from petsubspace.group.factors import CHANGE, LEVELS, Comparison, Factor, level_label, unique_name
+from petsubspace.group.analyses import MAP_KEYS, unique_name
+from petsubspace.group.factors import CHANGE, LEVELS, Comparison, Factor, level_label
 from petsubspace.group.stats.permutation import count_permutations, permutation_test
 from petsubspace.imaging.smoothing import smooth
 from petsubspace.kinetics.quality import limits
@@ -106,9 +106,7 @@ def contrast_maps(
             volumes[:, mask] = found[: len(_MAPS)]
             head = {"analysis": analysis, **first[MAP_KEYS].drop("grid"), **pair.names}
             sizes = pair.design.groups.sum(1)
-            counts = (
-                {"n_a": sizes[0], "n_b": sizes[-1]} if "level_a" in head else {"n": sizes.sum()}
-            )
+            counts = {"n_a": sizes[0], "n_b": sizes[-1]} if "level_a" in head else {"n": sum(sizes)}
             row = head | {
                 **{name: int(count) for name, count in counts.items()},
                 "smoothing": options.smooth_fwhm,
@@ -215,27 +213,20 @@ def cluster_table(volumes: Floats, grid: Grid, space: str) -> list[dict[str, Any
                     "t": t[voxels][peak],
                     "p_fwe": p[voxels][peak],
                     "difference": effect[voxels].mean(),
-                    **(_named(points, peak) if space == TEMPLATE else {}),
+                    **(_atlas_regions(points, peak) if space == TEMPLATE else {}),
                 }
             )
     rows.sort(key=lambda row: (-row["voxels"], -abs(row["t"])))
     return [{"cluster": number} | row for number, row in enumerate(rows, 1)]
 
 
-def _named(points: Floats, peak: np.intp) -> dict[str, str]:
-    names, labels = load_template().names, _atlas_at(points)
-    found, counts = np.unique(labels, return_counts=True)
-    largest = np.argsort(-counts)[:_MOST_NAMES]
-    shares = [(found[at], counts[at] / len(labels)) for at in largest]
-    listed = [
-        f"{names.get(label, 'unlabelled')} ({share:.0%})"
-        for label, share in shares
-        if share >= min(_LEAST_SHARE, shares[0][1])
-    ]
-    return {"region": names.get(labels[peak], "unlabelled"), "atlas_regions": ", ".join(listed)}
-
-
-def _atlas_at(points: Floats) -> Ints:
+def _atlas_regions(points: Floats, peak: np.intp) -> dict[str, str]:
+    """The region at the ``peak`` among a cluster's ``points`` (n, 3), and those that hold most."""
     template = load_template()
     voxels = nb.affines.apply_affine(np.linalg.inv(template.affine), points)
-    return ndimage.map_coordinates(template.labels, voxels.T, order=0)
+    labels = pd.Series(ndimage.map_coordinates(template.labels, voxels.T, order=0))
+    regions = labels.map(template.names).fillna("unlabelled")
+    shares = regions.value_counts(normalize=True).head(_MOST_NAMES)
+    shares = shares[shares >= min(_LEAST_SHARE, shares.max())]
+    listed = ", ".join(f"{name} ({share:.0%})" for name, share in shares.items())
+    return {"region": regions[int(peak)], "atlas_regions": listed}

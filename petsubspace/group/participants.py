@@ -38,9 +38,7 @@ class Participants:
     def meanings(self) -> dict[str, Any]:
         """The `columns`' entries for a table's JSON dictionary."""
         fallback = {"Description": "From participants.tsv"}
-        return {
-            participant_column(name): self._described.get(name, fallback) for name in self._names
-        }
+        return {participant_column(own): self._described.get(own, fallback) for own in self._names}
 
     def groups(self, name: str) -> pd.Series:
         """Each subject's group, or NaN. Numbers are groups if they are few and repeated."""

@@ -49,9 +49,7 @@ class Analysis:
         """Each subject's mean (regions, subjects): of any baseline, and then of the scans."""
         by_scan = self.rows.groupby(["scan", "region"])[column].mean().unstack()[self.regions]
         parts = [fits for fits in (pair.baseline, pair.scans) if fits is not None]
-        means = (
-            by_scan.loc[fits["scan"]].groupby(fits[SUBJECT].to_numpy()).mean() for fits in parts
-        )
+        means = [by_scan.loc[own["scan"]].groupby(own[SUBJECT].to_numpy()).mean() for own in parts]
         return [own.loc[pair.subjects].to_numpy(float).T for own in means]
 
     def points(self, pair: Comparison) -> pd.DataFrame:
@@ -120,9 +118,8 @@ def compare_models(regional: pd.DataFrame) -> pd.DataFrame:
     rivals = rows.groupby([*fit, "t_star", "t_end"])["aic"]
     best = (rows["aic"] == rivals.transform("min")).where(rivals.transform("size") > 1)
     rows = rows.assign(best=best.astype(float), identifiable=rows["identifiable"].fillna(0))
-    return rows.groupby(
-        ["tracer", "seg", "pvc", "model", "region"], as_index=False, sort=False
-    ).agg(
+    groups = rows.groupby(["tracer", "seg", "pvc", "model", "region"], as_index=False, sort=False)
+    return groups.agg(
         scans=("scan", "count"), lowest_aic=("best", "mean"), identifiable=("identifiable", "mean")
     )
 
@@ -170,10 +167,7 @@ def _read_refits(path: Path, varied: str) -> pd.DataFrame:
     table = read_table(path, ("model", "measure", "name", varied, "value"))
     entities = names.entities(path)
     times, values = np.transpose(numbers(table, [varied, "value"], path))
-    where = {
-        "scan": ScanName.of(path).stem,
-        "seg": entities["seg"],
-        "pvc": pvc_label(entities.get("pvc")),
-    }
+    pvc = pvc_label(entities.get("pvc"))
+    where = {"scan": ScanName.of(path).stem, "seg": entities["seg"], "pvc": pvc}
     what = {"model": table["model"], "measure": table["measure"], "region": table["name"]}
     return pd.DataFrame({**where, **what, varied: times, "refitted": values})

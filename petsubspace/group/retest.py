@@ -40,13 +40,10 @@ def _outliers(pair: Comparison, first: np.ndarray, second: np.ndarray) -> list[s
         return []
     ratio, later = descriptive.retest_distances(first, second)
     far = ratio > limits.UNLIKE_RETEST_RATIO
+    assert pair.baseline is not None
     odd = (pair.baseline, far & ~later), (pair.scans, far & later)
-    return [
-        scan
-        for rows, own in odd
-        if rows is not None
-        for scan in rows["scan"][rows[SUBJECT].isin(pair.subjects[own])]
-    ]
+    scans = pd.concat(rows[rows[SUBJECT].isin(pair.subjects[own])] for rows, own in odd)
+    return list(scans["scan"])
 
 
 def main_outliers(outcomes: pd.DataFrame, leading: str | None) -> list[str]:

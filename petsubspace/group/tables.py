@@ -43,7 +43,7 @@ _TEXTS = {
     "brain_mask": column("Where the brain mask came from, for a measure relative to the brain"),
     "choices": column("The Choices in the fits' sidecars: other options that shaped the values"),
     "own_pvc": column("The partial volume correction, if petsubspace made it"),
-    "release": column("The release of petsubspace, for a model that does not use blood"),
+    "release": column("The release of petsubspace that made the fits"),
     "window": column("The typical fit window of the analysis, after the injection"),
     "region": column("The region's name, numbered if other scans give it other labels"),
     "factor": column("The column whose levels are compared, or on which the slope is taken"),
@@ -83,7 +83,7 @@ _NUMBERS = {
     "relative_error_bound": column(_BOUND.format("relative values")),
     "absolute_error_bound": column(_BOUND.format("calibrated V_T")),
     "pm": column("Qiu's PM of the blood-free estimate against measured blood, as a fraction"),
-    "seen_by_input_model": column("1 if its own arterial line taught the input model that it used"),
+    "seen_by_input_model": column("1 if its own arterial line is part of the input model it used"),
     **MOTION_COLUMNS,
     "registration_quality": column("Correlation of the scan's detail with the fitted template's"),
     "brain_coverage": column("The share of the brain that the scan saw, as a fraction"),
@@ -119,9 +119,7 @@ _NUMBERS = {
     "max": column("Highest subject"),
     "variability": column("Mean absolute difference of the two sessions, over their mean", "%"),
     "bias": column("Mean signed difference, b minus a, over their mean", "%"),
-    "absolute_difference": column(
-        "Mean absolute difference of the sessions, in the measure's unit"
-    ),
+    "absolute_difference": column("Mean absolute difference of the sessions, in their unit"),
     "between_subjects": column("SD of the subjects' means, over the mean of all", "%"),
     "icc": column("ICC(A,1): two-way, absolute agreement, single scans"),
     "icc_low": column("Lower end of its 95% interval"),
@@ -160,9 +158,7 @@ _NUMBERS = {
     "cluster": column("The cluster's number in its contrast, from the largest"),
     "volume": column("The cluster's volume", "mm^3"),
     **{
-        f"peak_{axis}": column(
-            f"The {axis} of its peak, the voxel with the largest |tmod|, RAS", "mm"
-        )
+        f"peak_{axis}": column(f"The {axis} (RAS) of its peak, where |tmod| is largest", "mm")
         for axis in "xyz"
     },
     "within_bound": column("1 if pm is at most error_bound"),

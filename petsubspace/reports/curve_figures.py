@@ -4,7 +4,6 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from petsubspace.arrays import Floats
 from petsubspace.dataset.blood.measured import MeasuredBlood
 from petsubspace.kinetics.blind.agreement import Agreement
 from petsubspace.kinetics.blind.input_estimate import InputEstimate
@@ -35,7 +34,7 @@ def estimated_input(
     """The input's area over the fitted frames, as a share of its mean there."""
     minutes, mean = timing.mid[estimate.first_frame :] / 60, estimate.integral.mean()
     figure, (axes,) = plotting.panels(width=800)
-    axes.set(title="Area under the plasma curve", xlabel=plotting.MINUTES, ylabel="Over its mean")
+    axes.set(title="Area under the plasma curve", xlabel=plotting.MINUTES, ylabel="Area / its mean")
     low, high = estimate.low / mean, estimate.high / mean
     axes.fill_between(minutes, low, high, color=BLUE, alpha=0.2, linewidth=0, label="95% band")
     axes.plot(minutes, estimate.integral / mean, color=BLUE, label="estimated")
@@ -71,11 +70,7 @@ def recordings(blood: MeasuredBlood, unit: str | None) -> Figure:
         for name, (label, colour) in group.items():
             _draw(axes, lines.get(name), "-", colour, label)
             _draw(axes, dots.get(name), "o", colour, None if name in lines else label)
-        end = 1.05 * axes.dataLim.x1
-        # The root of time gives the peak and the tail room in one panel.
-        axes.set_xscale("function", functions=(_signed_root, lambda x: x * np.abs(x)))
-        axes.set_xticks([tick for tick in (0, 1, 3, 10, 30, 60, 120, 240) if tick <= end])
-        axes.set(xlabel=plotting.MINUTES, xlim=(0, end))
+        plotting.root_minutes(axes, 1.05 * axes.dataLim.x1)
         values = [shown[name].value for name in group if name in shown]
         if group is _ACTIVITIES:
             plotting.log_scale(axes)
@@ -84,7 +79,7 @@ def recordings(blood: MeasuredBlood, unit: str | None) -> Figure:
             axes.set(title="Activity", ylabel=plotting.activity(unit), ylim=limits)
         else:
             top = np.max([np.quantile(each, 0.9) for each in values], initial=1)
-            axes.set(title="Proportions", ylim=(0, 1.2 * top))
+            axes.set(title="Fractions and ratios", ylim=(0, 1.2 * top))
     return figure
 
 
@@ -114,7 +109,3 @@ def _draw(axes: Axes, curve: Samples | None, style: str, color: str, label: str 
         kept = np.unique(np.rint(np.linspace(0, 1, _MOST_POINTS) ** 3 * (count - 1)).astype(int))
         time, value = curve if count <= _MOST_POINTS else (each[kept] for each in curve)
         axes.plot(time / 60, value, style, color=color, label=label)
-
-
-def _signed_root(minutes: Floats) -> Floats:
-    return np.sign(minutes) * np.sqrt(np.abs(minutes))

@@ -35,9 +35,8 @@ class Fitted(NamedTuple):
 def draw(fits: Sequence[Fitted], evidence: Evidence, unit: str | None) -> dict[str, str]:
     """The figures, by name, of fits to a scan's labels and then to any composites of those."""
     figures = {}
-    delays = [
-        each.source.settings["BloodDelay"] for each in fits if "BloodDelay" in each.source.settings
-    ]
+    settings = [each.source.settings for each in fits]
+    delays = [own["BloodDelay"] for own in settings if "BloodDelay" in own]
     if evidence.plasma and delays and evidence.used.timing.start[0] < curve_figures.PEAK_SECONDS:
         figures["delay"] = curve_figures.delay(evidence.plasma, delays[0], evidence.mean_curve)
     kinetic = [each for each in fits if each.fit.parameters > 1 and not each.fit.failed.all()]
@@ -75,10 +74,8 @@ def _every_region(fits: Sequence[Fitted]) -> Figure:
     edges = left + np.array([0, _WIDTH])
     lines(edges, level, color=SHADE, linewidth=_STRIP, solid_capstyle="butt")
     lines(edges, level, color="white", linewidth=1)
-    for frames, colour, label in (
-        (curves.usable, BLACK, "measured"),
-        (~curves.usable, GREY, "left out"),
-    ):
+    kinds = (curves.usable, BLACK, "measured"), (~curves.usable, GREY, "left out")
+    for frames, colour, label in kinds:
         if frames.any():  # a short round stroke takes a sixth of a marker's time
             dots = x[:, frames, None] + [0, 0.1], (floor - zoom * values.clip(0))[:, frames, None]
             lines(*dots, color=colour, linewidth=3, solid_capstyle="round")
@@ -128,12 +125,10 @@ def _graphical(fitted: Fitted) -> Figure:
     figure, (axes,) = plotting.panels(height=280, width=800)
     with np.errstate(divide="ignore", invalid="ignore"):
         if isinstance(source, ArterialInput) and "Ki" in fitted.fit.measures:
-            below = np.broadcast_to(
-                np.interp(mid, source.plasma.time, source.plasma.activity), values.shape
-            )
+            plasma = np.interp(mid, source.plasma.time, source.plasma.activity)
             axes.set(title="Patlak plot", ylabel="Tissue / plasma")
             axes.set_xlabel("∫ plasma / plasma (min)")
-            x, y = source.integral(mid) / below / 60, values / below
+            x, y = np.broadcast_arrays(source.integral(mid) / plasma / 60, values / plasma)
         else:
             x, y = source.integral(mid) / values / 60, curves.area[rows] / values / 60
             known, unit = "measured blood", "min"

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
 
 import nibabel as nb
 import numpy as np
@@ -33,16 +34,24 @@ _EDGE_LEVEL, _LOCAL_MM, _EDGE_MM = 0.7, 50.0, 3.0
 
 def mask(petref: Floats, grid: Grid, brain: Bools) -> str:
     """The outline of the brain mask on the mean PET image."""
-    planes = Planes.through_head(brain, grid)
-    return montage([row("Brain mask", planes, petref, greys(petref, brain), [(brain, ORANGE)])])
+    return _on_pet("Brain mask", petref, grid, brain, outlines=[(brain, ORANGE)])
 
 
 def labels(petref: Floats, grid: Grid, voxels: Ints) -> str:
     """Labels on the mean PET image."""
-    inside = voxels != 0
     overlay = _cycled(voxels), _LABEL_SHADES, 0.35
-    planes, shades = Planes.through_head(inside, grid), greys(petref, inside)
-    return montage([row("Labels on the mean PET image", planes, petref, shades, overlay=overlay)])
+    return _on_pet("Labels on the mean PET image", petref, grid, voxels != 0, overlay=overlay)
+
+
+def clusters(petref: Floats, grid: Grid, voxels: Ints) -> str:
+    """The kinetic clusters on the mean PET image."""
+    overlay = np.where(voxels > 0, voxels, np.nan), Shades("turbo", 0.5, voxels.max() + 0.5), 0.8
+    return _on_pet("Kinetic clusters", petref, grid, voxels > 0, overlay=overlay)
+
+
+def _on_pet(title: str, petref: Floats, grid: Grid, brain: Bools, **drawn: Any) -> str:
+    planes = Planes.through_head(brain, grid)
+    return montage([row(title, planes, petref, greys(petref, brain), **drawn)])
 
 
 def t1w(
@@ -82,14 +91,6 @@ def _outline(picture: Picture, regions: Floats) -> None:
     picture.pixel_size = picture.pixel_size / 2
     rims = np.isfinite(regions) & (ndimage.laplace(np.nan_to_num(regions, nan=-1)) != 0)
     picture.colours[rims] = _LABEL_SHADES(regions[rims])
-
-
-def clusters(petref: Floats, grid: Grid, voxels: Ints) -> str:
-    """The kinetic clusters on the mean PET image."""
-    inside = voxels > 0
-    overlay = np.where(inside, voxels, np.nan), Shades("turbo", 0.5, voxels.max() + 0.5), 0.8
-    planes, shades = Planes.through_head(inside, grid), greys(petref, inside)
-    return montage([row("Kinetic clusters", planes, petref, shades, overlay=overlay)])
 
 
 def maps(rows: Mapping[Model, list[Row]]) -> str:
@@ -133,9 +134,6 @@ def overlay(petref: Floats, template: Template, quality: float, sides_known: boo
     )
 
 
-_MINUTES = (0, 1, 2, 5, 10, 20, 30, 60, 90, 120, 180, 240)
-
-
 def projections(found: Vessels, grid: Grid) -> str:
     """The first pass from the side, the back and above, with the voxels that were read."""
     orientation = nb.orientations.io_orientation(grid.affine)
@@ -170,18 +168,16 @@ def curve(
     blood, shown = found.blood, timing.mid > 0
     errors = blood.standard_error, blood.spill_in, blood.scale_error * blood.activity
     reach, value = 1.96 * np.linalg.norm(errors, axis=0)[shown], blood.activity[shown]
-    at = np.sqrt(timing.mid[shown] / 60)
+    at = timing.mid[shown] / 60
     axes.fill_between(at, value - reach, value + reach, color=BLUE, alpha=0.2, linewidth=0)
     axes.plot(at, value, "o-", color=BLUE, label="whole blood from the image")
     axes.plot(at, found.uncorrected[shown], ":", color=GREY, label="before correction")
     for name, means in drawn.items():
         axes.plot(at, means[shown], color=RED, label=name)
-    ticks = [minutes for minutes in _MINUTES if 60 * minutes <= timing.end[-1]]
-    axes.set_xticks(np.sqrt(ticks), map(str, ticks))
+    plotting.root_minutes(axes, timing.end[-1] / 60)
     title = f"Resolution {found.fwhm:.1f} mm, recovery {found.recovery:.0%}"
     if over_arterial:
         early, whole = over_arterial.values()
         title += f". Area over arterial blood's: {early:.2f} in the first 5 min, {whole:.2f} in all"
-    axes.set(title=title, xlabel=f"{plotting.MINUTES} (square-root scale)")
-    axes.set(ylabel=plotting.activity(unit))
+    axes.set(title=title, ylabel=plotting.activity(unit))
     return figure

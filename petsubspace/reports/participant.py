@@ -66,18 +66,16 @@ def _outcomes(result: Result, leading: str | None) -> list[dict[str, Any]]:
         kind = verdict["Model"], verdict["Measure"]
         if outcome := found.get(kind):  # its maps may have been removed
             about = outcome.sidecar.get(outcome.measure, outcome.sidecar)
-            rows.append(
-                {
-                    **verdict,
-                    "name": wording.outcome(*kind),
-                    "caveat": wording.caveat(*kind),
-                    "meaning": about.get("Description", ""),
-                    "unit": wording.unit(about.get("Units")),
-                    "window": result.window(outcome.sidecar),
-                    "reference": " and ".join(outcome.sidecar.get("ReferenceRegion") or ()),
-                    "forms": outcome.forms,
-                }
-            )
+            shown = {
+                "name": wording.outcome(*kind),
+                "caveat": wording.caveat(*kind),
+                "meaning": about.get("Description", ""),
+                "unit": wording.unit(about.get("Units")),
+                "window": result.window(outcome.sidecar),
+                "reference": " and ".join(outcome.sidecar.get("ReferenceRegion") or ()),
+                "forms": outcome.forms,
+            }
+            rows.append({**verdict, **shown})
     return rows
 
 
@@ -86,11 +84,8 @@ def _left_out(result: Result) -> list[dict[str, Any]]:
     frames = defaultdict(list)
     for path in result.find("_desc-used_frames.tsv"):
         table = read_table(path)
-        for number, (used, reason) in enumerate(
-            zip(table["used"], table["reason"], strict=True), 1
-        ):
-            if used == "0":
-                frames[reason].append(number)
+        for row in np.flatnonzero(table["used"] == "0"):
+            frames[table["reason"].iloc[row]].append(row + 1)
     return [{"reason": reason, "frames": numbers} for reason, numbers in frames.items()]
 
 

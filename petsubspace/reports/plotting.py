@@ -124,6 +124,14 @@ def log_scale(axes: Axes) -> None:
     axes.minorticks_off()
 
 
+def root_minutes(axes: Axes, end: float) -> None:
+    """Minutes up to ``end`` on a square-root x axis, which has room for a peak and its tail."""
+    there_and_back = (lambda x: np.sign(x) * np.sqrt(np.abs(x)), lambda x: x * np.abs(x))
+    axes.set_xscale("function", functions=there_and_back)
+    axes.set_xticks([tick for tick in (0, 1, 3, 10, 30, 60, 120, 240) if tick <= end])
+    axes.set(xlabel=f"{MINUTES} (square-root scale)", xlim=(0, end))
+
+
 def shortened(name: str, most: int = 36) -> str:
     """A user's name for something, cut to a number of letters."""
     return name if len(name) <= most else name[: most - 1] + "…"

@@ -13,9 +13,10 @@ from petsubspace.dataset import files
 from petsubspace.dataset.writing import output_folder, record
 from petsubspace.errors import MissingInputError, NothingMatchedError
 from petsubspace.group import agreement, input_model, maps, occupancy, regional, retest
+from petsubspace.group.analyses import named
 from petsubspace.group.blood_flags import compare_free_fractions
 from petsubspace.group.cohort import Cohort, load_cohort
-from petsubspace.group.factors import Factor, named
+from petsubspace.group.factors import Factor
 from petsubspace.group.participants import Participants
 from petsubspace.group.tables import write_group_table
 from petsubspace.reports.cohort.contents import Contents

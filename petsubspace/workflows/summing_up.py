@@ -10,6 +10,7 @@ from petsubspace.dataset.names import ScanName
 from petsubspace.dataset.results import Result, read_result
 from petsubspace.dataset.writing import input_state
 from petsubspace.errors import NotApplicableError
+from petsubspace.group.analyses import named
 from petsubspace.group.verdict import verdicts
 from petsubspace.kinetics.models.registry import MODELS
 from petsubspace.kinetics.quality.limits import FEWEST_DYNAMIC_FRAMES
@@ -102,11 +103,10 @@ def log_by_scan(level: int, lines: Iterable[tuple[ScanName, str]]) -> None:
 
 
 def few_of(scans: list[str]) -> str:
-    """The names of a few scans. Of many, all but the first are only counted."""
-    if len(scans) <= _MOST_NAMED:
-        return ", ".join(scans)
-    logger.debug("The next message is about %s.", ", ".join(scans))
-    return f"{scans[0]} and {len(scans) - 1} others (--verbose names them)"
+    """The first few names. With --verbose, all are logged."""
+    if len(scans) > _MOST_NAMED:
+        logger.debug("The next message is about %s.", ", ".join(scans))
+    return named(scans, _MOST_NAMED, " (--verbose names them)")
 
 
 def _made(results: list[Result]) -> list[str]:

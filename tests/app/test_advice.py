@@ -77,4 +77,4 @@ def test_many_scans_are_counted_and_not_listed(study, capsys):
     assert study.run(*study.from_curves) == 0
     warnings = [line for line in capsys.readouterr().err.splitlines() if "No SUV" in line]
     assert warnings
-    assert all("sub-0 and 5 others" in line for line in warnings)
+    assert all("sub-3 and 2 more" in line for line in warnings)

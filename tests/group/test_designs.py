@@ -85,7 +85,7 @@ def test_one_group_or_an_empty_column_is_refused_in_words(cohort, values):
     assert "no test at session base: all subjects have the same arm" in cohort.remarks
     assert cohort["slopes"]["p"].notna().all()
     cohort.run("--group-by", "blank", "--correlate", "blank")
-    assert "(and 2 more; see scans.tsv), for want of a value of blank" in cohort.remarks
+    assert "and 2 more (see scans.tsv), for want of a value of blank" in cohort.remarks
 
 
 def test_the_change_is_compared_between_arms_and_who_lacks_a_session_is_named(cohort, values):

@@ -176,10 +176,12 @@ def test_one_subject_or_constant_values_give_no_test(values, paired):
     assert np.isnan(retest(values, rounded)["icc"])
 
 
-def test_only_values_far_above_the_rest_are_outliers():
-    values = np.array([1.0, 1.1, 0.9, 1.0, 1.0, 0.1, 3.0, np.nan])
-    assert list(np.flatnonzero(descriptive.high_outliers(values))) == [6]
-    assert not descriptive.high_outliers(values[-4:]).any()
+def test_only_values_far_from_enough_others_are_outliers():
+    values = pd.Series([1.0, 1.1, 0.9, 1.0, 1.2, 0.1, 3.0, np.nan])
+    peers = [pd.Series(np.zeros(len(values)))]
+    found = descriptive.outlying(values, peers, 0.35, 5)
+    assert list(found) == pytest.approx([0, 0, 0, 0, 0, -0.9, 2, 0])
+    assert not descriptive.outlying(values[-4:], peers, 0, 5).any()
 
 
 def test_occupancy_without_stated_errors_is_lassens():

@@ -59,6 +59,15 @@ def test_tubes_drawn_beside_an_autosampler_calibrate_it():
     assert found.plasma.value.max() == pytest.approx(1.3 * true.max(), rel=0.02)
 
 
+def test_a_thousand_uneven_tubes_are_fitted_at_few_knots():
+    rng = np.random.default_rng(0)
+    time = np.sort(END * rng.uniform(size=1000) ** 2)
+    counted = [[1], [np.nan]] * FengInput()(time) * rng.normal(1, 0.03, 1000)
+    found = fit_activity(time, counted, np.zeros(1000, bool), END).plasma
+    assert len(found.time) < 200
+    np.testing.assert_allclose(found.through(ASSAYED), FengInput()(ASSAYED), rtol=0.03)
+
+
 def test_a_last_fraction_that_jumps_up_hardly_moves_the_curve():
     shares = FALLS["hill"](ASSAYED) + 0.15 * (ASSAYED == END)
     found = fit_fraction(Samples(ASSAYED, shares), "hill", DECAY).at(ASSAYED)

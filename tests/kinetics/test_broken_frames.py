@@ -2,7 +2,9 @@ import numpy as np
 import pytest
 
 from petsubspace.kinetics.curves import Curves
+from petsubspace.kinetics.input import estimate_input
 from petsubspace.kinetics.quality.broken_frames import broken_frames, find_jump, mean_where_seen
+from petsubspace.kinetics.quality.screening import change_warning
 from petsubspace.kinetics.timing import FrameTiming
 from random_scans import random_scan
 from studies import PLASMA, TIME, TIMING, TISSUES
@@ -28,6 +30,15 @@ def test_a_copied_frame_and_a_run_of_empty_ones():
     curve = CURVE.copy()
     curve[18], curve[-2:] = curve[17], 0
     assert list(found(curve)) == [18, 24, 25]
+
+
+def test_the_estimate_warns_of_a_jump_as_the_choice_of_frames_does():
+    curves = np.array(
+        [TIMING.average(TIME, t.curve(TIME, PLASMA.activity)) for t in TISSUES.values()]
+    )
+    curves[:, 21:] *= 0.7
+    doubts = estimate_input(curves, TIMING, kinetics="reversible").doubts
+    assert [each for each in doubts if each.scope == "scan"] == [change_warning(TIMING.end[20])]
 
 
 @pytest.mark.parametrize("factor", [0.2, 0.68, 1.46])

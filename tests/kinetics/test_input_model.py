@@ -14,8 +14,8 @@ from petsubspace.dataset.stored_input_model import Protocol, choose_input_model
 from petsubspace.errors import BadInputError
 from petsubspace.group.input_model import learn_input_models
 from petsubspace.kinetics.input import estimate_from, estimate_input
-from petsubspace.kinetics.lines import tail
-from petsubspace.kinetics.lines.learning import learn
+from petsubspace.kinetics.lines import learning, tail
+from petsubspace.kinetics.lines.learning import learn, leave_one_subject_out
 from petsubspace.kinetics.lines.model import InputModel
 from petsubspace.kinetics.lines.record import Line, ScanSigns
 from petsubspace.kinetics.plasma import ImageBlood, Plasma
@@ -194,6 +194,24 @@ def test_a_subject_is_left_out_with_all_of_its_scans():
     )
     assert double[::2] == single
     assert min(single) > 0.005
+
+
+def test_many_subjects_are_left_out_in_groups_and_each_scan_is_scored(monkeypatch):
+    lines, subjects = [one.line for one in study()[1][:6]], list("aabcde")
+    singly = leave_one_subject_out(lines, subjects)["VolumeError"]["Model"]
+    monkeypatch.setattr(learning, "MOST_FOLDS", 3)
+    grouped = leave_one_subject_out(lines, subjects)["VolumeError"]["Model"]
+    assert len(grouped) == 6
+    assert 1 <= len(set(grouped) & set(singly)) < 6  # c is left out alone in both
+
+
+def test_two_scans_of_one_subject_count_as_correlated():
+    lines = [one.line for one in study()[1][:4]]
+    correlation = np.eye(4)
+    correlation[0, 1] = correlation[1, 0] = learning.SAME_SUBJECT
+    weights = np.linalg.solve(correlation, np.ones(4))
+    tails = [line.logs[1:] for line in lines]
+    np.testing.assert_allclose(learn(lines, "aabc").mean_tail, np.average(tails, 0, weights))
 
 
 @pytest.mark.parametrize(

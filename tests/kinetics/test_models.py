@@ -3,7 +3,7 @@
 import subprocess
 import sys
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 import pytest
@@ -23,7 +23,7 @@ from kinetic_truth import (
 from petsubspace.errors import NoResultError
 from petsubspace.kinetics.blind.input_estimate import InputEstimate
 from petsubspace.kinetics.fit import EMPTY, GAPPY
-from petsubspace.kinetics.input import estimate_input
+from petsubspace.kinetics.input import estimate_from, estimate_input
 from petsubspace.kinetics.models.base import GOODNESS
 from petsubspace.kinetics.models.registry import MODELS, choose_models
 from petsubspace.kinetics.plasma import Plasma
@@ -189,6 +189,16 @@ def test_each_t_star_equals_a_fit_from_there():
     later = replace(later, estimate=estimate(later))
     for name, key in found:
         assert found[name, key][3000] == pytest.approx(values_of(fit(name, later))[key])
+
+
+def test_the_reported_value_stands_at_each_models_own_t_star():
+    whole = evidence_of(curves_of(TWO_TISSUES), plasma=PLASMA)
+    published = partial(estimate_from, estimator="published")
+    whole = replace(whole, estimate=published(whole))
+    fits = {MODELS[name]: fit(name, whole) for name in ("subspace", "MA1")}
+    found = t_star_stability(fits, whole, published)
+    assert list(found["MA1", "VT"])[-1] == 2100
+    assert list(found["subspace", "VTrel"]) == [600, 1800, 2400, 3000, 3600, 4200, 1200]
 
 
 def test_a_break_widens_the_error_by_what_it_may_change():

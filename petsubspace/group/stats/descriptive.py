@@ -5,6 +5,7 @@ reference region's own. Importing scipy.stats would take longer than all of this
 """
 
 import numpy as np
+from pandas import Series
 from scipy import special
 
 from petsubspace.arrays import Bools, Floats
@@ -94,11 +95,8 @@ def contrast(values: Floats, design: Design, baseline: Floats | None = None) -> 
     return {
         **{"n_a": _count(first), "n_b": _count(second), "mean_a": mean, "mean_b": _mean(second)},
         **{"sd_a": np.sqrt(_variance(first)), "sd_b": np.sqrt(_variance(second))},
-        **{
-            "difference": fit.effect,
-            "ci_low": found.pop("ci_low"),
-            "ci_high": found.pop("ci_high"),
-        },
+        "difference": fit.effect,
+        **{end: found.pop(end) for end in ("ci_low", "ci_high")},
         "percent_change": np.where(mean > 0, 100 * fit.effect / mean, np.nan),
         **{"percent_low": 100 * low, "percent_high": 100 * high},
         "hedges_g": small_sample * fit.effect / sd,
@@ -132,9 +130,8 @@ def any_difference(values: Floats, design: Design) -> dict[str, Floats]:
     tested = np.isfinite([_t_test(fit)["p"] for fit in fits]).all(0)
     effects, weights = np.array([f.effect for f in fits]).T, np.array([f.weights for f in fits])
     variances = (fits[0].squares / fits[0].freedom)[..., None, None]
-    parts = np.nan_to_num(
-        np.einsum("isn,jsn,gn->sgij", weights, weights, design.groups) * variances
-    )
+    products = np.einsum("isn,jsn,gn->sgij", weights, weights, design.groups)
+    parts = np.nan_to_num(products * variances)
     precision = np.linalg.pinv(parts.sum(1), hermitian=True)
     shares = precision[:, None] @ parts
     traces = np.linalg.trace(shares @ shares) + np.linalg.trace(shares) ** 2
@@ -147,9 +144,8 @@ def any_difference(values: Floats, design: Design) -> dict[str, Floats]:
 
 def _t_test(fit: LinearFit, wanted: Bools | bool = True) -> dict[str, Floats]:
     """The effect's 95% interval and p, where they are ``wanted`` and the test holds its level."""
-    tested = (
-        wanted & np.isfinite(fit.t) & holds_level(np.isfinite(fit.values) @ fit.design.groups.T)
-    )
+    sizes = np.isfinite(fit.values) @ fit.design.groups.T
+    tested = wanted & np.isfinite(fit.t) & holds_level(sizes)
     t, df = np.where(tested, [fit.t, fit.df], np.nan)
     margin, p = special.stdtrit(df, _TAIL) * fit.se, 2 * special.stdtr(df, -np.abs(t))
     interval = {"ci_low": fit.effect - margin, "ci_high": fit.effect + margin}
@@ -177,15 +173,20 @@ def false_discovery_rates(p_values: Floats) -> Floats:
     return adjusted
 
 
-def high_outliers(values: Floats) -> Bools:
-    """Which of the positive ``values`` (n,), in any unit, lie far above their median."""
-    known = values[np.isfinite(values)]
-    if len(known) < limits.FEWEST_PEERS:
-        return np.zeros(len(values), bool)
-    centre = np.median(known)
-    # In a very even cohort, a value a third above the median is still no outlier.
-    spread = max(_MAD_TO_SD * np.median(np.abs(known - centre)), centre / 10)
-    return values > centre + limits.OUTLIER_Z * spread
+def outlying(values: Series, peers: list[Series], least: float | Series, fewest: int) -> Series:
+    """Each outlier's difference from the median of its peers, and 0 for all other values.
+
+    Args:
+        values: One for each scan, in any unit, with NaN where missing.
+        peers: Scans are compared with those that are alike in all of these.
+        least: An outlier differs by more than this, and has a high modified z-score.
+        fewest: No outlier is told among fewer values.
+    """
+    difference = values - values.groupby(peers).transform("median")
+    spread = _MAD_TO_SD * difference.abs().groupby(peers).transform("median")
+    enough = values.groupby(peers).transform("count") >= fewest
+    far = difference.abs() > np.maximum(least, limits.OUTLIER_Z * spread)
+    return difference.where(enough & far, 0.0)
 
 
 def _icc(level: Floats, difference: Floats) -> tuple[Floats, Floats, Floats]:
@@ -197,9 +198,8 @@ def _icc(level: Floats, difference: Floats) -> tuple[Floats, Floats, Floats]:
     a = 2 * icc / (n * (1 - icc))
     b = 1 + a * (n - 1)
     freedom = (a * sessions + b * error) ** 2 / ((a * sessions) ** 2 + (b * error) ** 2 / (n - 1))
-    ratios = np.array(
-        [1 / special.fdtri(n - 1, freedom, _TAIL), special.fdtri(freedom, n - 1, _TAIL)]
-    )
+    upper, lower = special.fdtri(n - 1, freedom, _TAIL), special.fdtri(freedom, n - 1, _TAIL)
+    ratios = np.array([1 / upper, lower])
     within = 2 * sessions + (n - 2) * error
     low, high = n * (ratios * subjects - error) / (within + n * ratios * subjects)
     return icc, low, high

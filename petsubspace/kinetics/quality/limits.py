@@ -110,7 +110,7 @@ MOST_OUTLIERS = 2
 NEGLIGIBLE_NEGATIVE_AREA = 0.01
 # Plasma samples describe the tail once the bolus has mixed, and up to a little after the scan.
 EARLIEST_SAMPLE_SECONDS, LATEST_SAMPLE_SHARE = 300.0, 1.1
-# A line teaches a tail only if it goes on well past the early area.
+# An input model learns the plasma's tail only from arterial lines that go on well past 5 min.
 SHORTEST_LINE_SECONDS = 900.0
 # Even a constant infusion of three hours has more of its area in the first five minutes.
 LEAST_EARLY_PLASMA_SHARE = 0.001
@@ -347,7 +347,8 @@ HALF_LIVES_THAT_SHOW_DECAY = 2.0
 ARRIVED_SHARE, LATEST_BRAIN_ARRIVAL_SECONDS = 0.05, 240.0
 # Longer frames blur the brain's early uptake, so the input model reads a later, noisier one.
 LONGEST_UPTAKE_FRAME_SECONDS = 150.0
-# A scan is unlike the lines if a sample or predictor lies this many standard deviations from them,
+# A scan is unlike those that an input model was learnt from if a sample or covariate lies this many
+# standard deviations from theirs,
 FAR_FROM_LINES = 3.5
 # or if it lasts this many times as long as the longest, whose tail is then carried on too far.
 LONGEST_REACH_OF_LINES = 1.5

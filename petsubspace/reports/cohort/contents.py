@@ -11,7 +11,7 @@ import pandas as pd
 
 from petsubspace.dataset.text import read_json
 from petsubspace.group import factors, input_model, measures
-from petsubspace.group.analyses import MERGED, REGIONAL_KEYS
+from petsubspace.group.analyses import MERGED, REGIONAL_KEYS, unique_name
 from petsubspace.group.factors import ASKED, LEVELS, SESSION
 from petsubspace.group.tables import read_group_table
 from petsubspace.kinetics.models.registry import is_main
@@ -172,11 +172,8 @@ class Contents:
             first = best.setdefault((*view.question, view.keys["own_pvc"]), view)
             alike = (view.kind, view.merged) == (first.kind, first.merged)
             sizeable = alike and view.size >= _FEWEST_FEATURED_SCANS
-            per_free = (name, view.kind, view.merged) == (
-                "occupancy",
-                (first.kind[0], "VTfP"),
-                first.merged,
-            )
+            per_free = (view.kind, view.merged) == ((first.kind[0], "VTfP"), first.merged)
+            per_free &= name == "occupancy"
             if view is first or sizeable or per_free or view.keys["analysis"] in leading:
                 chosen.append(view)
         return sorted(chosen[:_MOST_FEATURED], key=lambda v: v.levels == (self.retest or None))
@@ -285,7 +282,7 @@ class Contents:
                 own = varied.loc[analysis]
                 told = (f"{key.replace('_', ' ')} {keys[key] or 'none'}" for key in own.index[own])
                 labels = map(factors.level_label, filter(None, levels))
-                stem = factors.unique_name("_".join([analysis, *labels]), stems)
+                stem = unique_name("_".join([analysis, *labels]), stems)
                 views.append(View(name, rows, stem, self.prefix(keys["tracer"]), ", ".join(told)))
         return views
 

@@ -55,9 +55,8 @@ def test(view: View, contents: Contents) -> Figure:
     """The subjects' values beside the effect, for the regions with the lowest p."""
     rows = view.rows.sort_values("p", kind="stable").head(MOST_REGIONS).sort_index()
     levels = None if view.table == "slopes" else contents.by_level(view)
-    figure, (left, right), y = _by_region(
-        rows, 2, 24 if levels is None else 12 * max(levels.shape[1], 2)
-    )
+    height = 24 if levels is None else 12 * max(levels.shape[1], 2)
+    figure, (left, right), y = _by_region(rows, 2, height)
     names, label = [view.change[0], "ci_low", "ci_high"], f"Difference in {view.axis}"
     if levels is None:
         _scatter(left, view, contents.scans_of(view))
@@ -191,10 +190,9 @@ def lassen(view: View, points: pd.DataFrame) -> Figure:
         own, share = own[["value_a", "fall"]], "no fit"
         rest = own.drop(named, errors="ignore").head(_MOST_DOTS // MOST_PANELS)
         axes.plot(*rest.to_numpy().T, ".", color=GREY)
-        for (region, point), (marker, colour) in zip(
-            own.reindex(named).iterrows(), _SYMBOLS, strict=False
-        ):
-            axes.plot(*point, marker, color=colour, markersize=5, label=f" {region}")
+        for region, (marker, colour) in zip(named, _SYMBOLS, strict=False):
+            if region in own.index:
+                axes.plot(*own.loc[region], marker, color=colour, ms=5, label=f" {region}")
         if np.isfinite(fit["occupancy"]):
             x, y = (fit["VND"], 0.0) if fit["method"] == LASSEN else (0.0, 0.0)
             x, y = own.mean() if np.isnan(x) else (x, y)
@@ -247,14 +245,14 @@ def _intervals(axes: Axes, y: pd.Series, values: Floats, colour: str, label: str
 
 METHODS = {
     "Model": "Input model",
-    "Population": "Mean of the other lines",
+    "Population": "Others' mean plasma",
     "Dose": "The dose",
     "Image": "The image's vessels",
     "Samples": "Three late samples",
     "ImageAndSamples": "Vessels and samples",
 }
 _ERRORS = {
-    "CalibrationError": "By what gives the scale",
+    "CalibrationError": "By the source of the absolute scale",
     "VolumeError": "With three late samples",
     "ShapeError": "From the input's shape, without samples",
 }
@@ -264,9 +262,8 @@ _ERRORS = {
 def agreement(pairs: pd.DataFrame) -> Figure:
     """Each blood-free measure against that from blood, and their Bland-Altman plot."""
     name, unit = ("V_T", "mL/cm³") if pairs["vt_relative"].notna().any() else ("Ki", "mL/cm³/min")
-    compared = {
-        f"Relative {name}": (pairs["blood_relative"], estimated_and_measured(pairs, "relative")[0])
-    }
+    relative, _ = estimated_and_measured(pairs, "relative")
+    compared = {f"Relative {name}": (pairs["blood_relative"], relative)}
     ours, bloods = estimated_and_measured(pairs, "calibrated")
     if (known := ours.notna()).any():
         compared[f"{name} ({unit})"] = bloods[known], ours[known]
@@ -317,9 +314,8 @@ def mean_maps(view: View, contents: Contents) -> str:
 
 def voxelwise(view: View, contents: Contents) -> str:
     """The effect and t, with the significant voxels outlined, and cut through the peak."""
-    paths = [
-        contents.files[f"maps/{view.keys['maps']}_{x}.nii.gz"] for x in ("effect", "tmod", "pfwe")
-    ]
+    stem = f"maps/{view.keys['maps']}"
+    paths = [contents.files[f"{stem}_{name}.nii.gz"] for name in ("effect", "tmod", "pfwe")]
     (effect, t, p), grid = map(read_volume, paths), read_grid(paths[0])
     planes, significant = Planes.through_head(np.isfinite(t), grid), p <= np.float32(ALPHA)
     if significant.any():

@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 
 from petsubspace.group import measures
-from petsubspace.group.factors import describe, named
+from petsubspace.group.analyses import named
+from petsubspace.group.factors import describe
 from petsubspace.group.maps import ALPHA
 from petsubspace.group.occupancy import LASSEN
 from petsubspace.reports import wording
@@ -22,9 +23,8 @@ def attendance(contents: Contents) -> str:
     scans = contents.table("scans")
     included = scans[scans["included"] == 1]
     subjects, tracers = counted(included["participant_id"].nunique(), "subject"), contents.tracers
-    line = (
-        f"The group results hold {len(included)} of {counted(len(scans), 'scan')}, of {subjects}."
-    )
+    every = counted(len(scans), "scan")
+    line = f"The group results hold {len(included)} of {every}, of {subjects}."
     if len(tracers) > 1:
         each = (f"{wording.tracer(name)} in {counted(n, 'scan')}" for name, n in tracers.items())
         return f"{line} The tracers are kept apart: {', '.join(each)}."
