@@ -1,6 +1,5 @@
-"""Runs from regional curves: their growth with the data, and their time beside another version's.
+"""The time of runs from regional curves, beside another version's.
 
-python benchmarks/tables.py growth
 python benchmarks/tables.py versus OTHER_PETSUBSPACE [BIDS_DIR CURVES_DIR]
 
 OTHER_PETSUBSPACE is the command of another installed version. Without datasets, 26 scans with
@@ -19,10 +18,11 @@ from petsubspace.kinetics.plasma import Plasma
 from petsubspace.kinetics.timing import FrameTiming
 from petsubspace.simulate import curves, study
 
-SIZE = {"scans": 4, "regions": 1000, "frames": 36}
 
-
-def write_study(root: Path, scans: int, regions: int, frames: int) -> tuple[Path, Path]:
+def write_study(
+    root: Path, scans: int, regions: int, frames: int, samples: int = 0
+) -> tuple[Path, Path]:
+    """With ``samples``, blood is drawn at so many uneven times, and else as from a usual line."""
     bids, tables = root / "bids", root / "curves"
     study.write_description(bids)
     study.write_description(tables, derivative=True)
@@ -33,12 +33,13 @@ def write_study(root: Path, scans: int, regions: int, frames: int) -> tuple[Path
     rates = rng.uniform([0.15, 0.04, 0.0], [0.5, 0.12, 0.3], (regions, 3))
     tissues = (curves.Tissue(*own, 0.12).curve(time, plasma.activity) for own in rates)
     clean = np.array([timing.average(time, tissue) for tissue in tissues])
+    drawn = 5400 * np.linspace(0, 1, samples) ** 2.5 if samples else None
     for number in range(scans):
         name = ScanName(f"sub-{number // 2}_ses-{'ab'[number % 2]}")
         noisy = curves.add_noise(clean, timing, 0.02, rng)
         study.write_sidecar(bids, name, timing)
         study.write_curves(tables, name, {f"r{n}": row for n, row in enumerate(noisy)}, timing)
-        study.write_blood(bids, name, plasma)
+        study.write_blood(bids, name, plasma, drawn)
     return bids, tables
 
 
@@ -56,21 +57,6 @@ def both_levels(
         run_app(bids, output, "participant", *source, *options, app=app),
         run_app(bids, output, "group", *options, app=app),
     )
-
-
-def growth(scratch: Path) -> None:
-    """Each figure is over that of 4 scans of 1,000 regions and 36 frames."""
-    small = both_levels(*write_study(scratch, **SIZE), scratch / "out")
-    print("| Ten times the | Participant CPU | Its memory | Group CPU | Its memory |")
-    print("|---" * 5 + "|")
-    for what, size in SIZE.items():
-        datasets = write_study(scratch / what, **SIZE | {what: 10 * size})
-        large = both_levels(*datasets, scratch / what / "out")
-        cells = [
-            f"{new.cpu / old.cpu:.1f} | {new.memory / old.memory:.1f}"
-            for new, old in zip(large, small, strict=True)
-        ]
-        print(f"| {what} | {' | '.join(cells)} |", flush=True)
 
 
 def versus(other: str, datasets: list[Path], scratch: Path) -> None:
@@ -91,15 +77,12 @@ def versus(other: str, datasets: list[Path], scratch: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("what", choices=["growth", "versus"])
-    parser.add_argument("other", nargs="?")
+    parser.add_argument("what", choices=["versus"])
+    parser.add_argument("other")
     parser.add_argument("datasets", type=Path, nargs="*")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        if arguments.what == "growth":
-            growth(Path(scratch))
-        else:
-            versus(arguments.other, arguments.datasets, Path(scratch))
+        versus(arguments.other, arguments.datasets, Path(scratch))
 
 
 if __name__ == "__main__":

@@ -33,9 +33,8 @@ def test_a_copied_frame_and_a_run_of_empty_ones():
 
 
 def test_the_estimate_warns_of_a_jump_as_the_choice_of_frames_does():
-    curves = np.array(
-        [TIMING.average(TIME, t.curve(TIME, PLASMA.activity)) for t in TISSUES.values()]
-    )
+    fine = [tissue.curve(TIME, PLASMA.activity) for tissue in TISSUES.values()]
+    curves = TIMING.average(TIME, np.array(fine))
     curves[:, 21:] *= 0.7
     doubts = estimate_input(curves, TIMING, kinetics="reversible").doubts
     assert [each for each in doubts if each.scope == "scan"] == [change_warning(TIMING.end[20])]

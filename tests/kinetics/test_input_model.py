@@ -211,7 +211,8 @@ def test_two_scans_of_one_subject_count_as_correlated():
     correlation[0, 1] = correlation[1, 0] = learning.SAME_SUBJECT
     weights = np.linalg.solve(correlation, np.ones(4))
     tails = [line.logs[1:] for line in lines]
-    np.testing.assert_allclose(learn(lines, "aabc").mean_tail, np.average(tails, 0, weights))
+    model = learn(lines, list("aabc"))
+    np.testing.assert_allclose(model.mean_tail, np.average(tails, 0, weights))
 
 
 @pytest.mark.parametrize(
