@@ -55,23 +55,22 @@ def group(scratch: Path) -> None:
     print("| Scans | Regions | CPU s | Peak GB |\n|---|---|---|---|")
     for scans, regions in ((2, 100), (20, 100), (200, 100), (2000, 100), (20, 1000), (20, 10_000)):
         root = scratch / f"{scans}x{regions}"
-        settings = Settings(root / "bids", root / "out")
-        write_results(settings, scans // 2, regions)
+        write_results(root / "bids", root / "out", scans // 2, regions)
         options = ["--group-by", "session", "--retest-sessions", "a", "b"]
-        usage = run_app(settings.bids_dir, settings.output_dir, "group", *options)
+        usage = run_app(root / "bids", root / "out", "group", *options)
         print(f"| {scans} | {regions} | {usage.cpu:.1f} | {usage.memory / 1e9:.2f} |", flush=True)
 
 
-def write_results(settings: Settings, subjects: int, regions: int) -> None:
+def write_results(bids: Path, output: Path, subjects: int, regions: int) -> None:
     rng = np.random.default_rng(0)
-    study.write_description(settings.bids_dir)
-    output_folder.claim(settings)
+    study.write_description(bids)
+    output_folder.claim(Settings(bids, output))
     fit = {"Estimator": "robust", "Verdict": "reliable", "TStar": 1200, "TracerName": "Simulated"}
     fit |= {"TEnd": 5400, "InjectionStart": 0}
     for subject, session in np.ndindex(subjects, 2):
         name = ScanName(f"sub-{subject}_ses-{'ab'[session]}")
-        files.write_json(settings.bids_dir / name.folder / f"{name}_pet.json", {})
-        stem = settings.output_dir / name.folder / name.stem
+        files.write_json(bids / name.folder / f"{name}_pet.json", {})
+        stem = output / name.folder / name.stem
         bound = {"ErrorBound": rng.uniform(0.03, 0.1)}
         files.write_json(Path(f"{stem}_model-subspace_inputintegral.json"), fit | bound)
         values = {"name": [f"r{n}" for n in range(regions)], "VTrel": rng.normal(1, 0.1, regions)}

@@ -201,6 +201,12 @@ def test_the_reported_value_stands_at_each_models_own_t_star():
     assert list(found["subspace", "VTrel"]) == [600, 1800, 2400, 3000, 3600, 4200, 1200]
 
 
+def test_a_delay_in_the_evidence_is_kept_as_given_by_a_compartment_model():
+    source = MODELS["2TCM"].check(evidence_of(curves_of(TWO_TISSUES), plasma=PLASMA, blood_delay=7))
+    assert source.settings["BloodDelay"] == 7
+    assert "A given delay of 7 s" in source.description
+
+
 def test_a_break_widens_the_error_by_what_it_may_change():
     curves, kept = curves_of(TWO_TISSUES), (TIMING.mid < 1200) | (TIMING.mid > 2400)
     broken, whole = (

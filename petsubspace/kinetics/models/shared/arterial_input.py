@@ -101,9 +101,8 @@ class ArterialInput(Input):
         if np.isnan(delay):
             timed = "The frames did not determine the blood's delay, so none was applied."
         fixed = "" if self.vb is None else f"The blood volume was fixed at {100 * self.vb:g}%."
-        return replace(
-            self, description=" ".join(filter(None, (self.description, timed, fixed, *sentences)))
-        )
+        told = filter(None, (self.description, timed, fixed, *sentences))
+        return replace(self, description=" ".join(told))
 
 
 Blood = TypeVar("Blood", bound=ArterialInput)
@@ -131,7 +130,7 @@ def arterial_input(
         whole_blood=evidence.whole_blood,
         free_fraction=evidence.free_fraction,
         vb=vb,
-        delay_given=delay is not None,
+        delay_given=delay is not None or evidence.blood_delay is not None,
         # The refits of a scan keep no errors.
         brain=None if evidence.whole else evidence.mean_curve,
     ).delayed(evidence.delay if delay is None else delay)

@@ -101,7 +101,7 @@ def compartment_input(
     if blood.whole_blood is None:
         sentences.append("Parent plasma stood in for whole blood, which was not measured.")
     delay, blur = 0.0, 0.0
-    if blood_delay is None:
+    if not blood.delay_given:
         brain = evidence.mean_curve.values[0]
         delay, blur = align(blood.plasma, blood.vessels, brain, frames, dispersion is None)
     if blur >= 0.5:
