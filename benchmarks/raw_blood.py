@@ -18,10 +18,13 @@ from printing import print_table
 
 from petsubspace import MODELS, Curves, Evidence, LoadedScan, Plasma, load_scan
 from petsubspace.arrays import Floats
-from petsubspace.dataset.blood.blood_files import acquisition_of, find_blood
+from petsubspace.dataset.blood.blood_files import find_blood
 from petsubspace.dataset.blood.measured import read_blood
 from petsubspace.dataset.curves.regional_curves import Regions
-from petsubspace.dataset.names import ScanName
+from petsubspace.dataset.names import ScanName, inherited
+from petsubspace.dataset.sidecar.acquisition import read_acquisition
+from petsubspace.dataset.text import read_metadata
+from petsubspace.dataset.user_tables import ScanTimes
 from petsubspace.kinetics.blood.parent_curve import from_injection
 from petsubspace.kinetics.blood.parent_fraction import DEFAULT_CURVE, INTERPOLATE, fit_fraction
 from petsubspace.kinetics.blood.samples import Samples
@@ -76,10 +79,9 @@ def variability(volumes: dict[str, Floats]) -> str:
 
 
 def seconds_for(bids: Path, name: str, scan: LoadedScan) -> dict[str, str]:
-    files, acquisition = (
-        find_blood(ScanName(name), Settings(bids, bids)),
-        acquisition_of(ScanName(name), bids),
-    )
+    sidecar = bids / ScanName(name).folder / f"{name}_pet.json"
+    acquisition = read_acquisition(read_metadata(inherited(sidecar, bids)), None, sidecar)
+    files = find_blood(ScanName(name), Settings(bids, bids), {}, ScanTimes())
     evidence, spent = scan.evidence(), {}
     tasks = {
         "Reading and fitting the blood": lambda: read_blood(

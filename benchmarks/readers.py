@@ -17,6 +17,7 @@ from petsubspace.dataset.participants import listed_weight
 from petsubspace.dataset.sidecar.acquisition import read_acquisition
 from petsubspace.dataset.sidecar.dose import read_dose
 from petsubspace.dataset.text import read_metadata
+from petsubspace.dataset.user_tables import ScanTimes
 from petsubspace.errors import BadInputError
 from petsubspace.kinetics.timing import FrameTiming
 from petsubspace.settings import Settings
@@ -40,7 +41,7 @@ def outcomes(sidecar: Path, root: Path) -> list[str]:
         timing = FrameTiming.from_durations(np.diff(metadata["FrameDuration"], prepend=0))
         mended = {"FrameTimesStart": timing.start, "FrameDuration": timing.duration}
         acquisition = read_acquisition(metadata | mended, frames, sidecar)
-    files = find_blood(ScanName.of(sidecar), Settings(root, root))
+    files = find_blood(ScanName.of(sidecar), Settings(root, root), {}, ScanTimes())
     if files.tables:
         blood = read_blood(files.tables, files.metadata, acquisition, no_metabolites=True)
         outcome = blood.refusal.partition(": ")[2] if blood.refusal else "accepted."

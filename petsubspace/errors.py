@@ -3,6 +3,8 @@
 The latter carry the exit codes of the draft BIDS execution spec.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 
@@ -82,6 +84,15 @@ class NotApplicableError(BadInputError):
 
 class NoDerivativeError(NotApplicableError, MissingInputError):
     """The derivative that a scan should start from was never made."""
+
+
+@contextmanager
+def blaming(path: Path, lead: str = "") -> Iterator[None]:
+    """Turn a finding about some values into a fault of the file that they came from."""
+    try:
+        yield
+    except NoResultError as error:
+        raise BadInputError(path, lead + error.sentence, error.mend) from error
 
 
 EXIT_CODES = {

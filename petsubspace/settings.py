@@ -208,10 +208,6 @@ class Analysis(Options):
         return {name: value for name, value in vars(self).items() if isinstance(value, Path)}
 
     @property
-    def motion_needs_labels(self) -> bool:
-        return self.hmc_method == "basis-pursuit" and bool(self.ref_region)
-
-    @property
     def motion_needs_blood(self) -> bool:
         return self.hmc_method == "spectral"
 

@@ -10,6 +10,7 @@ from petsubspace.dataset.images import read_grid
 from petsubspace.dataset.names import ScanName
 from petsubspace.dataset.sidecar.acquisition import read_acquisition
 from petsubspace.dataset.text import read_metadata
+from petsubspace.dataset.user_tables import ScanTimes
 
 
 def acquisition_of(study, scan="sub-01", frames=None):
@@ -24,8 +25,8 @@ def described(study, scan="sub-01", frames=None, **changes):
     return acquisition_of(study, scan, frames)
 
 
-def blood_of(study, *options, scan="sub-01", acquisition=None, **keywords):
-    found = find_blood(ScanName(scan), study.settings(*options))
+def blood_of(study, *options, scan="sub-01", acquisition=None, runs=None, **keywords):
+    found = find_blood(ScanName(scan), study.settings(*options), runs or {}, ScanTimes())
     acquisition = acquisition or acquisition_of(study, scan)
     return read_blood(found.tables, found.metadata, acquisition, **keywords)
 

@@ -3,37 +3,31 @@
 import logging
 import sys
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any
 
-_FORMAT = ("%(asctime)s %(levelname)-7s %(message)s", "%H:%M:%S")
 logger = logging.getLogger("petsubspace")
 
 
-@contextmanager
-def to_console(verbose: bool = False) -> Iterator[logging.Handler]:
+def to_console(verbose: bool = False) -> AbstractContextManager[None]:
     """Lines about progress move a bar on a terminal. ``verbose`` shows them all as lines."""
     on_terminal = sys.stderr.isatty() and not verbose
     handler = _Terminal() if on_terminal else logging.StreamHandler(sys.stderr)
     handler.setLevel(logging.DEBUG if on_terminal or verbose else logging.INFO)
-    handler.setFormatter(logging.Formatter(*_FORMAT))
-    with _attached(handler):
-        yield handler
+    return _attached(handler, {})
 
 
-@contextmanager
-def to_file(path: Path, folders: Mapping[str, Path]) -> Iterator[None]:
+def to_file(path: Path, folders: Mapping[str, Path]) -> AbstractContextManager[None]:
     """The file is shared with the results, so these folders appear by their names alone."""
     handler = logging.FileHandler(path, encoding="utf-8", errors="replace")
     handler.setLevel(logging.INFO)
-    handler.setFormatter(_WithoutFolders(folders))
-    with _attached(handler):
-        yield
+    return _attached(handler, folders)
 
 
 @contextmanager
-def _attached(handler: logging.Handler) -> Iterator[None]:
+def _attached(handler: logging.Handler, hidden: Mapping[str, Path]) -> Iterator[None]:
+    handler.setFormatter(_WithoutFolders(hidden))
     level = logger.level
     logger.setLevel(logging.DEBUG)
     logger.addHandler(handler)
@@ -47,7 +41,7 @@ def _attached(handler: logging.Handler) -> Iterator[None]:
 
 class _WithoutFolders(logging.Formatter):
     def __init__(self, folders: Mapping[str, Path]) -> None:
-        super().__init__(*_FORMAT)
+        super().__init__("%(asctime)s %(levelname)-7s %(message)s", "%H:%M:%S")
         self._folders = sorted(folders.items(), key=lambda item: -len(item[1].parts))
 
     def format(self, record: logging.LogRecord) -> str:
@@ -75,15 +69,11 @@ class _Terminal(logging.Handler):
                 self._bar = tqdm(total=total, bar_format=layout, leave=False, dynamic_ncols=True)
             self._bar.update(done - self._bar.n)
             if done == total:
-                self._end_bar()
+                self._bar.close()
         elif activity and self._bar is not None:
             self._bar.set_description_str(record.getMessage())
 
     def close(self) -> None:
-        self._end_bar()
-        super().close()
-
-    def _end_bar(self) -> None:
         if self._bar is not None:
             self._bar.close()
-            self._bar = None
+        super().close()

@@ -16,6 +16,7 @@ import numpy as np
 import pandas as pd
 
 PARTIAL = ".part"
+_FLOATS = (float, np.floating)  # a union, made anew for each cell, slows a table by a third
 # Text that a spreadsheet would run as a formula. A signed number is not.
 FORMULA = re.compile(r"(?![+-](\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$)[=+@-]")
 
@@ -87,11 +88,11 @@ def _cells(values: Any) -> list[str]:
 
 
 def _cell(value: Any) -> str:
+    if isinstance(value, _FLOATS):
+        return f"{value:.9g}" if math.isfinite(value) else "n/a"
     if isinstance(value, str):
         # A spreadsheet would run such text as a formula. The apostrophe is its mark for text.
         return f"'{value}" if FORMULA.match(value) else value
-    if isinstance(value, float | np.floating):
-        return f"{value:.9g}" if math.isfinite(value) else "n/a"
     return "n/a" if pd.isna(value) else str(value)
 
 

@@ -285,9 +285,9 @@ def _composites(scan: Scan, tables: UserTables, analysis: Analysis) -> Composite
 
 
 def _add_blood(scan: Scan, tables: UserTables, settings: Settings) -> None:
-    analysis = settings.analysis
+    analysis, runs = settings.analysis, {} if scan.name in scan.data.runs else scan.data.runs
     try:
-        blood = find_blood(scan.name, settings, tables.samples)
+        blood = find_blood(scan.name, settings, runs, tables.samples)
     except BadInputError as error:
         if analysis.motion_needs_blood:
             raise

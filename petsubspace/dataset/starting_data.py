@@ -25,6 +25,7 @@ from petsubspace.errors import (
     NoDerivativeError,
     NoResultError,
     NotApplicableError,
+    blaming,
 )
 from petsubspace.kinetics.quality import limits
 from petsubspace.settings import Settings
@@ -108,14 +109,13 @@ def _data_files(
 ) -> tuple[list[Found], list[CurveTable]]:
     if settings.analysis.source == "raw":
         return [Found(_raw_image(raw, settings, earlier), settings.bids_dir) for raw in raws], []
-    each = {ScanName.of(raw): raw for raw in raws}
-    if settings.analysis.source == "preproc":
-        one = _has_combined_series(name, settings) and len(raws) > 1
-        return [
-            find_preproc(*run, settings) for run in ([(name, raws[0])] if one else each.items())
-        ], []
-    if len(raws) > 1 and has_combined_table(list(each), settings):
+    each, series = {ScanName.of(raw): raw for raw in raws}, settings.analysis.source == "preproc"
+    if len(raws) > 1 and (
+        _has_combined_series(name, settings) if series else has_combined_table(list(each), settings)
+    ):
         each = {name: raws[0]}
+    if series:
+        return [_find_preproc(run, raw, settings) for run, raw in each.items()], []
     tables: list[CurveTable] = []
     for run, raw in each.items():
         if (table := find_curve_table(run, settings)) is None:
@@ -177,7 +177,7 @@ def _joined(
 ) -> tuple[Acquisition, Floats | None]:
     if len(runs) == 1:
         return runs[0], None
-    try:
+    with blaming(files[-1].path, "cannot serve for the joined runs: "):
         joined, factors = join_acquisitions(runs)
         if len(files) > 1:
             return joined, factors
@@ -192,12 +192,10 @@ def _joined(
                 "they differ in unit or decay correction, and this series may or may not have "
                 "been put right. Start from the raw runs, with --combine-runs."
             )
-    except NoResultError as error:
-        raise BadInputError(files[-1].path, f"cannot serve for the joined runs: {error}") from error
     return joined, None
 
 
-def find_preproc(name: ScanName, raw: Path, settings: Settings) -> Found:
+def _find_preproc(name: ScanName, raw: Path, settings: Settings) -> Found:
     found = derivatives.scan_files(settings.derivatives.values(), name, "pet", *IMAGE_EXTENSIONS)
     found = [file for file in found if file.entities.get("desc") in ("preproc", "hmc", "mc")]
     if not found:

@@ -67,7 +67,7 @@ class RegionalInputs(TimedInputs):
     """The inputs of a stage that writes or fits regional curves."""
 
     # A list, since Nipype would sort a dictionary.
-    composites = traits.List(usedefault=True, desc="pairs of a composite's name and its labels'")
+    composites = traits.List(usedefault=True, hash_files=False, desc="pairs of a name and labels")
     dose = traits.Instance(Dose, desc="in place of the one that metadata states")
 
 

@@ -7,6 +7,7 @@ import numpy as np
 from nipype.interfaces.base import File
 
 from petsubspace.anatomy.parcellation import Parcellation
+from petsubspace.dataset.curves.regional_curves import Regions
 from petsubspace.dataset.images import read_volume
 from petsubspace.dataset.voxel_data import only_frames
 from petsubspace.dataset.writing.region_outputs import write_curves
@@ -79,6 +80,6 @@ class FindClusters(Stage):
                 "clusters", image_figures.clusters(read_volume(petref), grid, found.labels)
             )
         table = write_curves(
-            writer, "desc-clusters_curves", clusters, curves, acquisition, ["mask"]
+            writer, "desc-clusters_curves", Regions(clusters, curves), acquisition, ["mask"]
         )
         return {"cluster_labels": labels, "clusters": table, "denoised": denoised}

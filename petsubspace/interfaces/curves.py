@@ -227,12 +227,4 @@ def write_tables(stage: Stage, writer: Writer, regions: Regions) -> dict[str, An
                 "their volumes in the atlas, and any others equally."
             )
     write = partial(write_curves, writer, acquisition=acquisition, kilograms=stage.dose().kilograms)
-    return {
-        output: write(
-            f"seg-{table.parcellation.seg}_tacs",
-            table.parcellation,
-            table.curves,
-            cut_composites=table.cut_composites,
-        )
-        for output, table in tables.items()
-    }
+    return {name: write(f"seg-{own.parcellation.seg}_tacs", own) for name, own in tables.items()}

@@ -7,7 +7,6 @@ import numpy as np
 from nipype.interfaces.base import File, traits
 from nitransforms.io.itk import ITKLinearTransform
 
-from petsubspace.anatomy.parcellation import Parcellation
 from petsubspace.arrays import Floats
 from petsubspace.dataset.images import Grid, read_grid, read_volume
 from petsubspace.dataset.labels.label_files import is_t1w
@@ -115,29 +114,26 @@ class PlaceLabels(Stage):
     input_spec, output_spec = _PlaceLabelsInputs, _PlaceLabelsOutputs
 
     def compute(self, writer: Writer) -> dict[str, Any]:
-        path, anchor = Path(self.inputs.petref), self.path("anchor")
-        petref, grid = read_volume(path), read_grid(path)
+        path, image, table = map(Path, (self.inputs.petref, self.inputs.image, self.inputs.names))
+        petref, grid, anchor = read_volume(path), read_grid(path), self.path("anchor")
         try:
             pull = pull_to(grid, self)
-            placed = place_labels(Path(self.inputs.image), Path(self.inputs.names), pull)
+            voxels, regions, left_out = place_labels(image, table, pull, self.inputs.seg)
         except (BadInputError, NoResultError) as error:
             writer.withhold("No regional results.", error)
             return {}
-        for sentence in placed.warnings:
-            writer.withhold(sentence)
+        if left_out:
+            writer.withhold(left_out)
         if self.inputs.in_template:
             writer.choices.update(self.choices_of("from_template"))
             writer.methods.append("Labels in template space were warped to the PET's grid.")
-        writer.figure("labels", image_figures.labels(petref, grid, placed.voxels))
+        writer.figure("labels", image_figures.labels(petref, grid, voxels))
         if anchor and is_t1w(anchor):
             to_pet = read_rigid(Path(self.inputs.from_anchor))
             t1w = read_volume(anchor), to_pet @ read_grid(anchor).affine
-            drawn = placed.voxels, grid.affine
-            writer.figure("anchor", image_figures.t1w(petref, grid, t1w, drawn))
-        indices, titles = zip(*placed.regions.items(), strict=True)
-        regions = Parcellation(self.inputs.seg, titles, indices, placed.volumes)
+            writer.figure("anchor", image_figures.t1w(petref, grid, t1w, (voxels, grid.affine)))
         about = "The labels on the PET's grid, by nearest neighbour"
-        return write_labels(writer, regions, placed.voxels, grid, about)
+        return write_labels(writer, regions, voxels, grid, about)
 
 
 class _PlaceMaskOutputs(StageOutputs):

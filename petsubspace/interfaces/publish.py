@@ -26,7 +26,9 @@ class _PublishInputs(DynamicTraitedSpec, BaseInterfaceInputSpec):
 
     scan = traits.Str(mandatory=True)
     output_dir = Directory(mandatory=True, hash_files=False)
-    header = traits.Dict(mandatory=True, desc="the record's settings, inputs and sentences")
+    header = traits.Dict(
+        mandatory=True, nohash=True, desc="the record's settings, inputs and sentences"
+    )
     fingerprints = traits.List(mandatory=True, desc="of every stage in turn, each with its name")
     kept = traits.List(traits.Str, usedefault=True, desc="stages whose published files stand")
 

@@ -168,9 +168,6 @@ def _publish(cohort: Cohort, content: dict[str, Any], staging: Path, output: Pat
 
     path, staged = output / record.GROUP_RECORD, files.listing(staging)
     earlier = record.read_record(path)
-    # Up to release 0.3 the record listed the input model, which `publish` would now remove.
-    if earlier.get("Files", {}).pop(f"group/{input_model.FILE}", None):
-        files.write_json(path, earlier)
     record.publish(output, path, staged, content)
     removed = earlier.get("Files", {}).keys() - staged.keys()
     if gone := [name for name in sorted(removed) if not name.endswith(".json")]:

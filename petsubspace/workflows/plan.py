@@ -143,7 +143,7 @@ def _fingerprints(
         if isinstance(value, Path):
             return checksums.get(value) or input_state.checksum(value)
         if isinstance(value, Acquisition):
-            return value.stored_fields()
+            return value.sidecar_fields(as_stored=True)
         return asdict(value) if isinstance(value, Dose) else value
 
     for step in steps:

@@ -51,7 +51,7 @@ def init_scan_wf(
     """
     analysis = Analysis(**options)
     steps = scan_steps(find_scan(bids_dir, scan, derivatives, analysis), analysis)
-    workflow = _connect(steps, name, {}, threads)
+    workflow = _connect(steps, name, {}, threads=threads)
     read = [(step, key) for step in steps for key in step.files]
     made = [
         (step, key) for step in steps if step.published for key in step.stage.output_spec().get()
@@ -85,11 +85,8 @@ def init_job_wf(job: Job, output_dir: Path, work_dir: Path, threads: int = 1) ->
     # Nipype's cache knows a file only by its size and time, so the name tells of their content.
     content = digest({key: job.header[key] for key in ("Version", "Inputs", "OptionFiles")})
     name = f"{work_name(job.name.stem, output_dir)}_{content[:8]}"
-    workflow = _connect(job.steps, name, finished, threads, job.memory)
-    for step in job.steps:
-        if "shared" in step.stage.input_spec.class_editable_traits():
-            shared = work_dir / work_name(job.name.subject, output_dir)
-            workflow.get_node(step.name).inputs.shared = shared
+    shared = work_dir / work_name(job.name.subject, output_dir)
+    workflow = _connect(job.steps, name, finished, job.memory, threads=threads, shared=shared)
     publish = Publish(
         scan=job.name.stem,
         output_dir=output_dir,
@@ -140,17 +137,18 @@ def _connect(
     steps: Sequence[Step],
     name: str,
     finished: Mapping[str, Mapping[str, Any]],
-    threads: int,
     memory: float = 2**30,
+    **running: Any,
 ) -> Workflow:
-    """A node for each step. ``finished`` holds the outputs of earlier stages that need none."""
+    """A node for each step. ``finished`` holds the outputs of earlier stages that need none.
+
+    The ``running`` inputs change no result, and go to each stage that has them.
+    """
     workflow = Workflow(name)
     for step in steps:
-        stage = step.stage(**step.values)
-        threaded = stage.inputs.trait("threads") is not None
-        node = Node(stage, step.name, mem_gb=memory / 2**30, n_procs=threads if threaded else 1)
-        if threaded:
-            node.inputs.threads = threads
+        own = {k: v for k, v in running.items() if k in step.stage.input_spec.class_traits()}
+        stage = step.stage(**step.values, **own)
+        node = Node(stage, step.name, mem_gb=memory / 2**30, n_procs=own.get("threads", 1))
         workflow.add_nodes([node])
         for field, (source, output) in step.links.items():
             if source not in finished:

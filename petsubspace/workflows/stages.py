@@ -154,10 +154,11 @@ def _add_motion(steps: _Steps) -> None:
         steps.add("motion", AverageFrames)
         return
     own: dict[str, Any] = {"blood_delay": None}  # or a new delay would redo every method
+    has_regions = scan.labels or scan.with_atlas
     if analysis.motion_needs_blood:
         _add_blood(first)
         own = {"blood": first.known["blood"], "sources": steps.sources(["blood"])}
-    elif analysis.motion_needs_labels and (scan.labels or scan.with_atlas):
+    elif analysis.hmc_method == "basis-pursuit" and analysis.ref_region and has_regions:
         first.add("motion", CorrectMotion, runs=runs, hmc_method=HMC_METHODS[0], **own)
         first.corrected()
         _add_anatomy(first)

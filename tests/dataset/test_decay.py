@@ -75,9 +75,10 @@ def test_the_reference_is_taken_from_whatever_states_it(study, changes, time):
 @pytest.mark.parametrize("changes", [LATE, *(changes for changes, _ in FAULTS + REFERENCES)])
 def test_the_fields_that_we_write_read_back_the_same(study, changes):
     first = described(study, **changes)
-    assert described(study, Note="new", **changes).stored_fields() == first.stored_fields()
+    stored = first.sidecar_fields(as_stored=True)
+    assert described(study, Note="new", **changes).sidecar_fields(as_stored=True) == stored
     for fields, wanted in (
-        (first.stored_fields(), first.decay_factors),
+        (stored, first.decay_factors),
         (first.sidecar_fields(), 1),
         (with_derivative(first.metadata, first.sidecar_fields()), 1),
     ):

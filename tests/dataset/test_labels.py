@@ -37,7 +37,7 @@ def labels_of(study, *options, **keywords):
 def placed(study, table, voxels=LABELS, affine=AFFINE, to_pet=None):
     pull = rigid_pull(read_grid(study.add_header()), np.eye(4) if to_pet is None else to_pet)
     image = add_labels(study, "seg-a", table, voxels, affine)
-    return place_labels(image, study.derived / "seg-a_dseg.tsv", pull)
+    return place_labels(image, study.derived / "seg-a_dseg.tsv", pull, "a")
 
 
 def test_labels_without_a_label_take_their_datasets_name(study):
@@ -158,18 +158,19 @@ def test_labels_are_placed_in_world_space(study):
     flipped = AFFINE @ np.array([[-1, 0, 0, 3], [0, 1, 0, 0], [0, 0, 1, 0], [0, 0, 0, 1]])
     labels = np.random.default_rng(0).integers(0, 3, LABELS.shape).astype(np.int16)
     table, shift = "index\tname\n1\tsame\n2\tsame\n9\tnone\n", np.eye(4) + 40 * np.eye(4, k=3)
-    found = placed(study, table, labels[::-1], flipped, shift)
-    np.testing.assert_array_equal(found.voxels[1:], labels[:-1])
-    assert not found.voxels[0].any()
+    voxels, found, _ = placed(study, table, labels[::-1], flipped, shift)
+    np.testing.assert_array_equal(voxels[1:], labels[:-1])
+    assert not voxels[0].any()
     np.testing.assert_allclose(found.volumes / 40**3, [(labels == 1).sum(), (labels == 2).sum(), 0])
-    assert list(found.regions.values()) == ["same_1", "same_2", "none"]
+    assert found.names == ("same_1", "same_2", "none")
 
 
 def test_labels_too_large_for_float32_stay_apart(study):
     large = np.array([0, 2**32 - 2, 2**32 - 1], np.uint32)
-    found = placed(study, f"index\tname\n{large[1]}\ta\n{large[2]}\tb\n", large[LABELS])
-    np.testing.assert_array_equal(found.voxels, large[LABELS])
-    assert found.regions[int(large[2])] == "b"
+    table = f"index\tname\n{large[1]}\ta\n{large[2]}\tb\n"
+    voxels, found, _ = placed(study, table, large[LABELS])
+    np.testing.assert_array_equal(voxels, large[LABELS])
+    assert (found.indices[1], found.names[1]) == (large[2], "b")
 
 
 def test_a_table_that_counts_from_zero_is_refused(study):
@@ -179,9 +180,9 @@ def test_a_table_that_counts_from_zero_is_refused(study):
 
 @pytest.mark.parametrize("background", ["", "0\tUnknown\n", "0\tClear Label\n", "0\tn/a\n"])
 def test_labels_may_be_left_without_a_name(study, background):
-    found = placed(study, f"index\tname\n{background}1\tputamen\n")
-    assert found.regions == {1: "putamen"}
-    assert "no name for the labels 2" in found.warnings[0]
+    _, found, left_out = placed(study, f"index\tname\n{background}1\tputamen\n")
+    assert (found.indices, found.names) == ((1,), ("putamen",))
+    assert "no name for the labels 2" in left_out
 
 
 @pytest.mark.parametrize("closing", ['"', ""])

@@ -78,14 +78,15 @@ def test_runs_that_are_not_plainly_one_injection_are_refused(study, second, caus
 
 @pytest.mark.parametrize("layout", ["sub-01", "sub-01_run-1", "split"])
 def test_the_blood_of_combined_runs(study, layout):
-    joined, _ = join_acquisitions(two_runs(study, LATER))
+    runs = {ScanName(f"sub-01_run-{n}"): run for n, run in enumerate(two_runs(study, LATER), 1)}
+    joined, _ = join_acquisitions(list(runs.values()))
     table = study.add_blood("sub-01_run-1" if layout == "split" else layout)
     if layout == "split":
         rows = read_tsv(table)
         files.write_table(table, rows[rows["time"] < RESTART])
         late = (rows[rows["time"] >= RESTART] - [RESTART, 0, 0]) * [1, DECAYED, 1]
         files.write_table(study.add_blood("sub-01_run-2"), late)
-    parent = blood_of(study, acquisition=joined).parent
+    parent = blood_of(study, acquisition=joined, runs=runs).parent
     np.testing.assert_allclose(parent.integral(LATE.mid), PLASMA.integral(LATE.mid), rtol=0.01)
 
 

@@ -6,17 +6,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from petsubspace.dataset import derivatives, names
 from petsubspace.dataset.derivatives import Found
-from petsubspace.dataset.discovery import accepts
-from petsubspace.dataset.names import PET_ENTITIES, ScanName
-from petsubspace.dataset.sidecar.acquisition import Acquisition, read_acquisition
+from petsubspace.dataset.names import ScanName
+from petsubspace.dataset.sidecar.acquisition import Acquisition
 from petsubspace.dataset.sidecar.joined_runs import clock_offsets
 from petsubspace.dataset.text import read_metadata
 from petsubspace.dataset.user_tables import ScanTimes
-from petsubspace.errors import BadInputError, NoResultError
+from petsubspace.errors import BadInputError
 from petsubspace.settings import Settings
 
 PROCESSED_SUFFIXES = ("inputfunction", "bloodproc")  # bloodstream's, and that of BEP023
@@ -36,12 +33,20 @@ class BloodFiles:
     excluded: tuple[tuple[float, str], ...] = ()  # seconds from the scan's TimeZero, and a column
 
 
-def find_blood(scan: ScanName, settings: Settings, samples: ScanTimes | None = None) -> BloodFiles:
-    """A scan's blood tables, which may be none. Raises BadInputError if it is unclear whose."""
-    runs, root = _selected_runs(scan, settings), settings.bids_dir
-    processed = _processed([scan, *runs[:1]], settings)
+def find_blood(
+    scan: ScanName, settings: Settings, runs: Mapping[ScanName, Acquisition], samples: ScanTimes
+) -> BloodFiles:
+    """A scan's blood tables, which may be none. Raises BadInputError if it is unclear whose.
+
+    Args:
+        scan: Its name.
+        settings: The datasets.
+        runs: Those that the scan combines, in order of time. Empty for a single run.
+        samples: The rows of ``--exclude-samples``.
+    """
+    processed = _processed([scan, *runs][:2], settings)
     try:
-        raw = _recordings(scan, runs, root)
+        raw = _recordings(scan, list(runs), settings.bids_dir)
     except BadInputError:
         if not processed:
             raise
@@ -51,13 +56,12 @@ def find_blood(scan: ScanName, settings: Settings, samples: ScanTimes | None = N
     metadata = [read_metadata(paths) for paths in sidecars]
     for file, fields in zip(found, metadata, strict=True):
         if runs and "run" in file.entities:
-            fields[CLOCK_OFFSET] = _clock_offset(file.path, file.entities, runs, root)
+            fields[CLOCK_OFFSET] = _clock_offset(file.entities, runs)
     tables = [file.path for file in found]
-    samples = samples or ScanTimes()
     excluded = samples.of(scan)
-    for run in runs if tables else ():
+    for run in runs:
         for moment, column in samples.of(run, besides=scan):
-            excluded.append((moment + _clock_offset(tables[0], run.entities, runs, root), column))
+            excluded.append((moment + _clock_offset(run.entities, runs), column))
     files = tables + [path for paths in sidecars for path in paths]
     return BloodFiles(tables, metadata, files, tuple(excluded))
 
@@ -74,12 +78,6 @@ def is_venous(table: Path) -> bool:
     [True, True, True, False, False]
     """
     return bool(_VENOUS.search(names.entities(table).get("recording", "").lower()))
-
-
-def _selected_runs(scan: ScanName, settings: Settings) -> list[ScanName]:
-    wanted = {**settings.selection.pet, **settings.selection.labels}
-    runs = derivatives.runs_of(scan, settings.bids_dir)
-    return [run for run in runs if accepts(wanted, run.entities, PET_ENTITIES)]
 
 
 def _recordings(scan: ScanName, runs: list[ScanName], root: Path) -> list[Found]:
@@ -121,18 +119,7 @@ def _processed(owners: list[ScanName], settings: Settings) -> list[Found]:
     return []
 
 
-def _clock_offset(
-    table: Path, entities: Mapping[str, str], runs: list[ScanName], root: Path
-) -> float:
-    own = [names.same_label("run", run.entities["run"], entities["run"]) for run in runs]
-    try:
-        return clock_offsets([acquisition_of(run, root) for run in runs])[own.index(True)]
-    except NoResultError as error:
-        raise BadInputError(table, f"cannot be put on the scan's clock: {error}") from error
-
-
-def acquisition_of(run: ScanName, root: Path) -> Acquisition:
-    """What a raw scan's sidecars say."""
-    sidecar = root / run.folder / f"{run}_pet.json"
-    metadata = read_metadata(names.inherited(sidecar, root))
-    return read_acquisition(metadata, np.size(metadata.get("FrameDuration", [])), sidecar)
+def _clock_offset(own: Mapping[str, str], runs: Mapping[ScanName, Acquisition]) -> float:
+    """The TimeZero of the run with the entities ``own``, in seconds after the first run's."""
+    is_own = [names.same_label("run", run.entities["run"], own["run"]) for run in runs]
+    return clock_offsets(list(runs.values()))[is_own.index(True)]

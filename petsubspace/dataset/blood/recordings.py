@@ -1,7 +1,6 @@
 """The blood tables of one injection, joined and fitted."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from functools import cached_property
 from itertools import compress
 from typing import Any
@@ -11,7 +10,7 @@ import numpy as np
 from petsubspace.arrays import Bools, Floats
 from petsubspace.dataset.blood.sample_table import BLOOD, FRACTION, PARENT, PLASMA, BloodTable
 from petsubspace.dataset.sidecar.acquisition import Acquisition
-from petsubspace.errors import BadInputError, NoResultError
+from petsubspace.errors import BadInputError, NoResultError, blaming
 from petsubspace.findings import Finding, Kind
 from petsubspace.kinetics.blood import autosampler, parent_curve, parent_fraction
 from petsubspace.kinetics.blood.activity import ActivityFit, fit_activity
@@ -54,23 +53,16 @@ class Tables:
             return values
         return values * self.acquisition.from_becquerels(corrected_to=0.0)
 
-    @contextmanager
-    def _naming_the_file(self) -> Iterator[None]:
-        try:
-            yield
-        except NoResultError as error:
-            raise BadInputError(self.tables[-1].path, error.sentence, error.mend) from error
-
 
 class ProcessedInput(Tables):
     """The curves that another tool fitted, which are used as they are."""
 
     def parent(self) -> Plasma:
-        with self._naming_the_file():
+        with blaming(self.tables[-1].path):
             return Plasma(*self._complete(PARENT))
 
     def samples(self) -> Samples:
-        with self._naming_the_file():
+        with blaming(self.tables[-1].path):
             curve = self._points(PARENT)
         time = np.arange(curve.time[-1], curve.time[0] - 1e-6, -_PROCESSED_SPACING)[::-1]
         return Samples(time, np.interp(time, *curve))
@@ -136,7 +128,7 @@ class Recordings(Tables):
 
     def parent(self) -> Plasma:
         """Parent plasma through the whole scan."""
-        with self._naming_the_file():
+        with blaming(self.tables[-1].path):
             plasma, blood = self._kept
             if self._contradiction:
                 raise self._contradiction
@@ -157,7 +149,7 @@ class Recordings(Tables):
 
     def samples(self) -> Samples:
         """Parent plasma at the times when plasma was sampled."""
-        with self._naming_the_file():
+        with blaming(self.tables[-1].path):
             time, plasma = Samples.merged(self.time, self._kept[0])
             near = np.full(len(time), True)
             if not self.all_parent:

@@ -62,7 +62,7 @@ def find_curve_table(scan: ScanName, settings: Settings) -> CurveTable | None:
 def has_combined_table(runs: Sequence[ScanName], settings: Settings) -> bool:
     """Whether these runs have no tables of their own, but one without a run, as from PETPrep."""
     found = [file for run in runs for file in _tables(run, settings)]
-    return len(runs) > 1 and bool(found) and not any("run" in file.entities for file in found)
+    return bool(found) and not any("run" in file.entities for file in found)
 
 
 def _tables(scan: ScanName, settings: Settings) -> list[Found]:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -36,10 +37,8 @@ class Regions:
         """Composites, with their labels' mean curves by volume, or NaN if too few have one."""
         curves = np.full((len(composites), self.curves.shape[1]), np.nan)
         for row, (name, members) in enumerate(composites.items()):
-            try:
+            with suppress(NoResultError):
                 curves[row] = self._composite(name, members)
-            except NoResultError:
-                continue
         return Regions(self.parcellation.merged(composites), curves)
 
     def curve_of(self, wanted: Sequence[str], composites: Composites) -> Floats:

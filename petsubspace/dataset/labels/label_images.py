@@ -3,7 +3,6 @@
 import re
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeAlias
 from unicodedata import normalize
@@ -11,6 +10,7 @@ from unicodedata import normalize
 import numpy as np
 from scipy import ndimage
 
+from petsubspace.anatomy.parcellation import Parcellation
 from petsubspace.arrays import Bools, Floats, Ints
 from petsubspace.dataset.images import Grid, read_grid, read_labels, read_volume
 from petsubspace.dataset.names import TIME_COLUMNS
@@ -27,14 +27,6 @@ _BACKGROUND = re.compile(
 )
 
 
-@dataclass(frozen=True, eq=False)
-class PlacedLabels:
-    regions: dict[int, str]  # names by index
-    voxels: Ints  # on the PET's grid
-    volumes: Floats  # of each region in mm3, on the labels' own grid
-    warnings: tuple[str, ...]
-
-
 def read_label_names(table: Path) -> dict[int, str]:
     """The regions of a ``_dseg.tsv`` by index, without 0. Names that repeat get their index."""
     regions = {index: name for index, name in _listed(table).items() if index}
@@ -44,12 +36,17 @@ def read_label_names(table: Path) -> dict[int, str]:
     return {i: name if uses[name] == 1 else f"{name}_{i}" for i, name in regions.items()}
 
 
-def place_labels(image: Path, table: Path, pull: Pull) -> PlacedLabels:
-    """A ``_dseg`` image on the PET's grid, with the names that its table gives."""
+def place_labels(image: Path, table: Path, pull: Pull, seg: str) -> tuple[Ints, Parcellation, str]:
+    """Put a ``_dseg`` image on the PET's grid.
+
+    Returns:
+        Its voxels there, the regions that its table names with their volumes on the image's own
+        grid, and a sentence if some labels have no name.
+    """
     affine, regions, stored = read_grid(image).affine, read_label_names(table), read_labels(image)
     present, counts = np.unique(stored, return_counts=True)
     unnamed = [label for label in present.tolist() if label and label not in regions]
-    warnings = _check_unnamed(unnamed, image, table) if unnamed else ()
+    left_out = _check_unnamed(unnamed, image, table) if unnamed else ""
     # Resamplers work in floats, so they get each label's rank, which is small enough to be exact.
     labels = np.r_[0, present[present != 0]]
     ranks = np.where(stored == 0, 0, np.searchsorted(labels[1:], stored) + 1).astype(np.int32)
@@ -57,7 +54,8 @@ def place_labels(image: Path, table: Path, pull: Pull) -> PlacedLabels:
     if not np.isin(placed, list(regions)).any():
         raise BadInputError(image, "has no named region inside the PET's field of view.")
     sizes = dict(zip(present.tolist(), counts * abs(np.linalg.det(affine)), strict=True))
-    return PlacedLabels(regions, placed, np.array([sizes.get(i, 0.0) for i in regions]), warnings)
+    volumes = np.array([sizes.get(index, 0.0) for index in regions])
+    return placed, Parcellation(seg, tuple(regions.values()), tuple(regions), volumes), left_out
 
 
 def place_mask(image: Path, pull: Pull) -> Bools:
@@ -89,7 +87,7 @@ def _listed(path: Path) -> dict[int, str]:
     return dict(sorted(zip(map(int, indices), names, strict=True)))
 
 
-def _check_unnamed(unnamed: list[int], image: Path, table: Path) -> tuple[str, ...]:
+def _check_unnamed(unnamed: list[int], image: Path, table: Path) -> str:
     listed = ", ".join(map(str, unnamed[:5])) + (" and more" if len(unnamed) > 5 else "")
     first = _listed(table).get(0, "")
     if not _BACKGROUND.search(first):
@@ -99,4 +97,4 @@ def _check_unnamed(unnamed: list[int], image: Path, table: Path) -> tuple[str, .
             f"{image.name}. It seems to count from 0 where the image counts from 1, which shifts "
             "every name. Give each region the number that it has in the image.",
         )
-    return (f"{table.name} has no name for the labels {listed}, so they were left out.",)
+    return f"{table.name} has no name for the labels {listed}, so they were left out."

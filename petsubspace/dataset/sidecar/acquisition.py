@@ -16,7 +16,7 @@ from petsubspace.dataset.sidecar.frame_times import (
     require_relative,
 )
 from petsubspace.dataset.text import column_unit, quantity, unwrap
-from petsubspace.errors import BadInputError, NoResultError
+from petsubspace.errors import NoResultError, blaming
 from petsubspace.kinetics.quality import limits
 from petsubspace.kinetics.timing import ROUNDING, FrameTiming
 
@@ -102,15 +102,12 @@ class Acquisition:
             "frame_end": timing.end + self.injection,
         }
 
-    def stored_fields(self) -> dict[str, Any]:
-        """A sidecar of the data as they are stored, which reads back to this acquisition."""
-        return self._fields(self.decay_corrected)
+    def sidecar_fields(self, as_stored: bool = False) -> dict[str, Any]:
+        """A sidecar of the series or curves that we write, which are decay corrected.
 
-    def sidecar_fields(self) -> dict[str, Any]:
-        """A sidecar of the series or curves that we write, which are decay corrected."""
-        return self._fields(corrected=True)
-
-    def _fields(self, corrected: bool) -> dict[str, Any]:
+        With ``as_stored`` it is one of the source, and reads back to this acquisition.
+        """
+        corrected = self.decay_corrected or not as_stored
         fields = {key: unwrap(self.metadata.get(key)) for key in _CARRIED_FIELDS}
         fields |= {
             "Units": self.unit,
@@ -154,10 +151,8 @@ def read_acquisition(
     metadata: dict[str, Any], frame_count: int | None, sidecar: Path
 ) -> Acquisition:
     """Interpret the merged sidecars of data with this many frames, if known. Errors name them."""
-    try:
+    with blaming(sidecar):
         return _interpret(metadata, frame_count)
-    except NoResultError as error:
-        raise BadInputError(sidecar, error.sentence, error.mend) from error
 
 
 def weight_fields(kilograms: float | None) -> dict[str, Any]:
@@ -206,7 +201,7 @@ def _interpret(metadata: dict[str, Any], frame_count: int | None) -> Acquisition
         raise NoResultError(f"lacks {', '.join(missing)}. Add what is missing to the sidecar.")
 
     start, duration = (as_seconds(metadata[field], field) for field in _FRAME_FIELDS)
-    require_relative(start, metadata)
+    require_relative(start, injection, half_life, metadata)
     check_frames(start - injection, duration, frame_count or len(start), half_life)
     timing = FrameTiming(start - injection, duration, half_life)
 

@@ -45,19 +45,19 @@ def time_of_day(metadata: dict[str, Any]) -> float:
     return float(np.dot([*map(float, match.groups())], [3600, 60, 1])) if match else math.nan
 
 
-def require_relative(start: Floats, metadata: dict[str, Any]) -> None:
+def require_relative(
+    start: Floats, injection: float, half_life: float, metadata: dict[str, Any]
+) -> None:
     """Raise NoResultError if frame starts (frames,), in seconds, count from midnight."""
-    first = start[0] if len(start) else 0
-    if first > limits.LATEST_START_SECONDS and abs(first - time_of_day(metadata)) < 60:
-        raise _time_of_day_error(first)
-
-
-def _time_of_day_error(start: float) -> NoResultError:
-    return NoResultError(
-        f"the first frame starts at {start:g} s. That looks like a time of day, or a negative "
-        "time that wrapped at midnight.",
-        "Give seconds from TimeZero.",
-    )
+    first, latest = start[0] if len(start) else 0, limits.LATEST_START_SECONDS
+    scannable = limits.LATEST_START_HALF_LIVES * half_life if math.isfinite(half_life) else 0
+    like_time_zero = first > latest and abs(first - time_of_day(metadata)) < 60
+    if like_time_zero or first - injection > max(latest, scannable):
+        raise NoResultError(
+            f"the first frame starts at {first:g} s. That looks like a time of day, or a negative "
+            "time that wrapped at midnight.",
+            "Give seconds from TimeZero.",
+        )
 
 
 def check_frames(start: Floats, duration: Floats, count: int, half_life: float) -> None:
@@ -77,9 +77,6 @@ def check_frames(start: Floats, duration: Floats, count: int, half_life: float) 
         )
     if count > MAX_FRAMES:
         raise NoResultError(f"{count} frames are more than the limit of {MAX_FRAMES}.")
-    scannable = limits.LATEST_START_HALF_LIVES * half_life if math.isfinite(half_life) else 0
-    if start[0] > max(limits.LATEST_START_SECONDS, scannable):
-        raise _time_of_day_error(start[0])
     if len(early := np.flatnonzero(np.diff(start) <= 0)):
         order = "in reversed order" if len(early) == count - 1 else "out of order"
         raise NoResultError(

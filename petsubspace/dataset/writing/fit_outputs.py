@@ -66,7 +66,7 @@ def write_maps(
     """An image of each measure, and one of its error if it has any."""
     paths, uses = [], ["mask", *fitted.uses]
     for name, measure in maps.measures.items():
-        own = fitted.fields | {"UnfittedVoxels": maps.unfitted}
+        own = fitted.fields | {"UnfittedVoxels": maps.unfitted, "SkullStripped": True}
         own |= column(*fitted.model.measures[name][:2])
         stem = f"model-{fitted.model.name}_meas-{name}"
         paths.append(writer.image(f"{stem}_mimap", measure.value, grid, own, uses, space))
@@ -84,7 +84,13 @@ def write_stability(
     models: Iterable[Described],
 ) -> Path:
     """The table of that ``name``: "stability" by the scan's end, or "tstar" by t*."""
-    meanings = _stability_columns(name)
+    meanings = {
+        "model": column("The kinetic model"),
+        "measure": column("Its measure, as in its own table"),
+        "name": column("The region"),
+        **_TIMES[name],
+        "value": column("What the scan would then have given, in the measure's unit"),
+    }
     keys = [(*outcome, end) for outcome, lengths in stability.items() for end in lengths]
     model, measure, end = (np.repeat(part, len(regions)) for part in zip(*keys, strict=True))
     values = np.hstack([row for lengths in stability.values() for row in lengths.values()])
@@ -95,16 +101,6 @@ def write_stability(
         meanings,
         ["labels", *(role for each in models for role in each.uses)],
     )
-
-
-def _stability_columns(name: str) -> dict[str, dict[str, str]]:
-    return {
-        "model": column("The kinetic model"),
-        "measure": column("Its measure, as in its own table"),
-        "name": column("The region"),
-        **_TIMES[name],
-        "value": column("What the scan would then have given, in the measure's unit"),
-    }
 
 
 def write_parameters(writer: Writer, fitted: Described, fit: Fit, regions: Parcellation) -> Path:
@@ -121,6 +117,5 @@ def write_parameters(writer: Writer, fitted: Described, fit: Fit, regions: Parce
     columns |= fit.goodness
     sidecar |= {name: column(*GOODNESS[name][:2]) for name in fit.goodness}
     sidecar["Unfitted"] = {regions.names[row]: reasons[row] for row in np.flatnonzero(reasons)}
-    sidecar |= {"Members": regions.members} if regions.members else {}
     stem = f"seg-{regions.seg}_model-{model.name}_kinpar"
     return writer.table(stem, columns, sidecar | region_fields(regions), ["labels", *fitted.uses])

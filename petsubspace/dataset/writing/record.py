@@ -20,8 +20,6 @@ from petsubspace.findings import Finding, Kind
 
 FORMAT_VERSION = 4
 GROUP_RECORD = Path("group", "record.json")
-# The next participant run may be reading it, and it holds whatever becomes of the scans.
-_OUTLASTING = "group/inputmodel.json"
 _SENTENCES_BEFORE_FORMAT_4: dict[str, Kind] = {
     "Notes": "assumed",
     "Omissions": "withheld",
@@ -46,6 +44,8 @@ def read_record(path: Path) -> dict[str, Any]:
         return {}
     if record.get("FormatVersion", FORMAT_VERSION) > FORMAT_VERSION:
         raise BadInputError(path, "was written by a later petsubspace. Upgrade to read it.")
+    # Up to release 0.3 the group's record listed the input model, which must outlast its results.
+    record.get("Files", {}).pop("group/inputmodel.json", None)
     return record
 
 
@@ -157,9 +157,8 @@ def withdraw_group(output: Path, changed: ScanName) -> None:
     """Group results no longer hold once a scan that they list has changed."""
     group = read_record(output / GROUP_RECORD)
     if changed.stem in group.get("Scans", {}):
-        _remove(output, group["Files"].keys() - {_OUTLASTING})
-        left = {name: size for name, size in group["Files"].items() if name == _OUTLASTING}
-        _write(output / GROUP_RECORD, {"Status": "stale", "Files": left})
+        _remove(output, group["Files"])
+        _write(output / GROUP_RECORD, {"Status": "stale", "Files": {}})
 
 
 def _write(path: Path, content: Mapping[str, Any]) -> None:

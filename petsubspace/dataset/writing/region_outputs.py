@@ -4,6 +4,7 @@ They hold plain numbers, so they are spared the slower checks that users' tables
 """
 
 from collections.abc import Iterable, Mapping
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ import pandas as pd
 
 from petsubspace.anatomy.parcellation import Parcellation
 from petsubspace.arrays import Bools, Floats, Ints
+from petsubspace.dataset.curves.regional_curves import Regions
 from petsubspace.dataset.images import Grid
 from petsubspace.dataset.sidecar.acquisition import Acquisition, weight_fields
 from petsubspace.dataset.writing.writer import FRAME_COLUMNS, Writer, column
@@ -56,14 +58,13 @@ def _morph(regions: Parcellation) -> dict[str, Any]:
 def write_curves(
     writer: Writer,
     name: str,
-    regions: Parcellation,
-    curves: Floats,
+    table: Regions,
     acquisition: Acquisition,
     uses: Iterable[str] = ("labels",),
     kilograms: float | None = None,
-    cut_composites: Mapping[str, Floats] | None = None,
 ) -> Path:
     """A table of curves. Its readers look for the volumes beside it, so those are written too."""
+    regions = table.parcellation
     morph, fields = _morph(regions), _VOLUME_FIELD
     if regions.coverage is not None:
         morph["coverage"] = regions.coverage.round(3)
@@ -73,24 +74,22 @@ def write_curves(
     return writer.table(
         name,
         acquisition.frame_columns(acquisition.timing)
-        | dict(zip(regions.names, curves, strict=True)),
+        | dict(zip(regions.names, table.curves, strict=True)),
         acquisition.sidecar_fields()
         | weight_fields(kilograms)
         | FRAME_COLUMNS
         | {"radioactivity": about}
         | region_fields(regions)
-        | ({"Members": regions.members} if regions.members else {})
-        | ({"CutComposites": cut_composites} if cut_composites else {}),
+        | ({"CutComposites": table.cut_composites} if table.cut_composites else {}),
         uses,
     )
 
 
 def region_fields(regions: Parcellation) -> dict[str, Any]:
     """What a sidecar says of the regions in its table."""
-    not_brain = [
-        name for name, brain in zip(regions.names, regions.brain, strict=True) if not brain
-    ]
-    return {"NotBrain": not_brain, "Overlapping": regions.repeated}
+    not_brain = list(compress(regions.names, ~regions.brain))
+    members = {"Members": regions.members} if regions.members else {}
+    return {"NotBrain": not_brain, "Overlapping": regions.repeated} | members
 
 
 def write_frames(

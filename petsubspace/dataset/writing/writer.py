@@ -51,8 +51,6 @@ class Writer:
         # BIDS asks which image defines a space that is no template.
         if space is None and self.variant.get("space") in names.T1W_SPACES:
             fields = {**fields, "SpatialReference": next(iter(self.sources.get("pet", ())), None)}
-        if name.endswith("_mimap"):
-            fields = {"SkullStripped": True, **fields}
         path = self._described(f"{self._entities(space)}{name}.nii.gz", fields, uses)
         write_image(path, voxels, grid)
         return path
