@@ -1,12 +1,13 @@
-"""The time of runs from regional curves, beside another version's.
+"""The CPU time of runs from regional curves, over that of an older version in the same run.
 
-python benchmarks/tables.py versus OTHER_PETSUBSPACE [BIDS_DIR CURVES_DIR]
+python benchmarks/tables.py OLDER_CHECKOUT [BIDS_DIR DERIVATIVES_DIR ...]
 
-OTHER_PETSUBSPACE is the command of another installed version. Without datasets, 26 scans with
-blood are simulated.
+The older version runs on this environment's libraries. Without datasets, 26 scans with blood are
+simulated. The validator is skipped, since it would dilute the ratios.
 """
 
 import argparse
+import sys
 import tempfile
 from pathlib import Path
 
@@ -43,46 +44,45 @@ def write_study(
     return bids, tables
 
 
-def both_levels(
-    bids: Path, tables: Path, output: Path, *options: str, app: list[str] = APP
-) -> tuple[Usage, Usage]:
-    source = [
-        "--source",
-        "tacs",
-        "-d",
-        tables,
-        "--skip-bids-validation",
-    ]  # which would dilute ratios
-    return (
-        run_app(bids, output, "participant", *source, *options, app=app),
-        run_app(bids, output, "group", *options, app=app),
-    )
+def from_curves(*derivatives: Path) -> list[object]:
+    return ["participant", "--source", "tacs", "-d", *derivatives, "--skip-bids-validation"]
 
 
-def versus(other: str, datasets: list[Path], scratch: Path) -> None:
-    bids, tables = datasets or write_study(scratch, scans=26, regions=93, frames=33)
-    subjects = (path for path in sorted(bids.glob("sub-*")) if len(list(path.glob("ses-*"))) == 2)
-    one = ["--participant-label", next(subjects).name]
-    seconds = []
-    for index, app in enumerate((APP, [other])):
-        two_scans = both_levels(bids, tables, scratch / f"two{index}", *one, app=app)[1]
-        every_scan = both_levels(bids, tables, scratch / f"all{index}", app=app)
-        seconds.append([usage.cpu for usage in (*every_scan, two_scans)])
-    print("| Run | CPU s | The other version's | Ratio |\n|---|---|---|---|")
-    for run, ours, theirs in zip(
-        ("Participant", "Group", "Group, two scans"), *seconds, strict=True
-    ):
-        print(f"| {run} | {ours:.1f} | {theirs:.1f} | {ours / theirs:.2f} |")
+def both_levels(bids: Path, tables: Path, output: Path) -> tuple[Usage, Usage]:
+    return run_app(bids, output, *from_curves(tables)), run_app(bids, output, "group")
+
+
+def seconds(app: list[str], bids: Path, derivatives: list[Path], scratch: Path) -> dict[str, float]:
+    """One scan's time is the least of three runs, since other work only adds to it."""
+    first = ScanName.of(min(bids.glob("sub-*/**/*_pet.json"))).entities
+    one = ["--participant-label", first["sub"]]
+    if "ses" in first:
+        one += ["--session-label", first["ses"]]
+
+    def cpu(output: str, *arguments: object) -> float:
+        return run_app(bids, scratch / output, *arguments, "--nprocs", 1, app=app).cpu
+
+    return {
+        "One scan": min(cpu(f"one{run}", *from_curves(*derivatives), *one) for run in range(3)),
+        "All scans": cpu("all", *from_curves(*derivatives)),
+        "Their group level": cpu("all", "group"),
+    }
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("what", choices=["versus"])
-    parser.add_argument("other")
+    parser.add_argument("checkout", type=Path)
     parser.add_argument("datasets", type=Path, nargs="*")
     arguments = parser.parse_args()
-    with tempfile.TemporaryDirectory() as scratch:
-        versus(arguments.other, arguments.datasets, Path(scratch))
+    older = [sys.executable, str(arguments.checkout / "run.py")]
+    with tempfile.TemporaryDirectory() as folder:
+        scratch = Path(folder)
+        bids, *derivatives = arguments.datasets or write_study(scratch, 26, regions=93, frames=33)
+        ours = seconds(APP, bids, derivatives, scratch / "ours")
+        theirs = seconds(older, bids, derivatives, scratch / "theirs")
+    print("| Run | CPU s | The older version's | Ratio |\n|---|---|---|---|")
+    for run, own in ours.items():
+        print(f"| {run} | {own:.1f} | {theirs[run]:.1f} | {own / theirs[run]:.2f} |")
 
 
 if __name__ == "__main__":
