@@ -40,7 +40,6 @@ def run_locally(
     workers = min(max(execution.nprocs // threads, 1), len(jobs))
     waiting = deque(jobs)
     running: dict[Future[Failure | None], Job] = {}
-    gc.freeze()  # or each worker's collections would copy the pages that it shares
     pool = _Pool(workers)
     try:
         while waiting or running:
@@ -62,7 +61,6 @@ def run_locally(
                 yield running.pop(future), crash
     finally:
         pool.close()
-        gc.unfreeze()
 
 
 class _Pool:
@@ -95,6 +93,7 @@ class _ToParent(QueueHandler):
 
 
 def _start_worker(far_end: Connection, lifeline: Connection, logs: Any, level: int) -> None:
+    gc.freeze()  # or its collections would copy the pages that it shares with the main process
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the main process stops its workers
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     logger.handlers, logger.propagate = [_ToParent(logs)], False
@@ -113,6 +112,7 @@ def _run(job: Job, settings: Settings, graph_dir: Path, threads: int) -> Failure
 
     def status(node: Node, state: str) -> None:
         if state == "start":
+            gc.collect()  # collections are rare, and the last stage's garbage may hold a series
             announce(job, node)
 
     workflow = init_job_wf(job, settings.output_dir, graph_dir, threads)
