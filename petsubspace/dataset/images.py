@@ -1,5 +1,6 @@
 """Reading and writing NIfTI images, a frame at a time, so that a series is in memory once."""
 
+import gzip
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -19,6 +20,8 @@ from petsubspace.errors import BadInputError
 from petsubspace.kinetics.quality import limits
 
 MAX_VOLUME_VOXELS = 768**3
+_TRIAL_ROWS = 500
+_WORTH_DEFLATING = 0.8  # the largest share of its size to which an image must shrink
 _MILLIMETRES = {1: 1000.0, 3: 0.001}  # by NIfTI's code for metres and microns
 _READ_ERRORS: Any = (
     *(OSError, EOFError, ValueError, zlib.error, isal_zlib.error),
@@ -136,10 +139,19 @@ def write_image(path: Path, voxels: np.ndarray, grid: Grid) -> None:
 
 
 def write_nifti(path: Path, image: nb.Nifti1Image) -> None:
-    # isal deflates several times faster than zlib. Files are repeatable with a fixed time stamp and
-    # at this level: at 1 and 2, about one file in a thousand depends on an address in memory.
-    with path.open("wb") as file, igzip.IGzipFile("", "wb", 3, file, mtime=0) as stream:
+    """Write a gzipped image, whose bytes depend on nothing else."""
+    # isal deflates several times faster than zlib, but it cannot merely store. At its levels 1 and
+    # 2, about one file in a thousand depends on an address in memory.
+    packer, level = (igzip.IGzipFile, 3) if _compresses(image.dataobj) else (gzip.GzipFile, 0)
+    with path.open("wb") as file, packer("", "wb", level, file, mtime=0) as stream:
         image.to_stream(stream)
+
+
+def _compresses(voxels: Any) -> bool:
+    """Try deflating some of the rows. Interpolated noise shrinks by a tenth, in tenfold time."""
+    rows = np.asarray(voxels).reshape(voxels.shape[0], -1, order="F").T
+    sample = rows[np.random.default_rng(0).permutation(len(rows))[:_TRIAL_ROWS]].tobytes()
+    return len(isal_zlib.compress(sample, 3)) < _WORTH_DEFLATING * len(sample)
 
 
 def _load(path: Path) -> Any:

@@ -18,11 +18,11 @@ from numba.extending import intrinsic
 
 from petsubspace.arrays import Floats, Ints
 
-PAD = 2
+PAD = 3  # the spline needs two, and the third keeps unused lanes from reading past the array
 
-# All of fastmath but its assumption that there is no NaN, which marks what was not seen.
-_FAST = {"contract", "reassoc", "arcp", "nsz"}
-_ONE, _SIXTH, _HALF, _TWO_THIRDS = map(np.float32, (1, 1 / 6, 1 / 2, 2 / 3))
+_LANES = 8  # points that one vector instruction works on
+# The weights of the four coefficients around a point, as cubics in its offset, highest power first.
+_B_SPLINE = (np.array([[-1, 3, -3, 1], [3, -6, 3, 0], [-3, 0, 3, 0], [1, 4, 1, 0]]) / 6).tolist()
 _intrinsic: Any = intrinsic  # its stub does not know that Numba supplies the first argument
 
 
@@ -100,96 +100,114 @@ def _trilinear(flat: Floats, shape: tuple[int, ...], points: Floats, result: Flo
                 result[3, channel, point] = (low + u * (high - low)) * (z == points[2, point])
 
 
-def interpolate(coefficients: Floats, to_voxels: Floats, runs: Ints, out: Floats) -> None:
-    """Interpolate by cubic B-splines at the points of a grid, in a tenth of SciPy's time.
+def interpolate(coefficients: Floats, to_voxels: Floats, runs: Ints) -> Floats:
+    """Interpolate by cubic B-splines at the points of a grid.
+
+    It is fastest where the grid's first axis is nearly the image's own, with the same step.
 
     Args:
         coefficients: The image's padded spline coefficients, (x, y, z).
         to_voxels: From the grid's indices to those of the unpadded image, (4, 4).
         runs: Rows (i, j, k, length), each for that many grid points along the first axis.
-        out: Float32 (points,), which gets the values, and NaN outside the image.
+
+    Returns:
+        The float32 values (points,), which are NaN outside the image.
     """
-    size_x, size_y, size_z = coefficients.shape
-    flat = coefficients.reshape(-1, order="F")
-    _interpolate(flat, size_x, size_y, size_z, np.ascontiguousarray(to_voxels, float), runs, out)
-
-
-@numba.njit(cache=True, nogil=True, fastmath=_FAST)
-def _spline_weights(offset: np.float32) -> tuple[np.float32, np.float32, np.float32, np.float32]:
-    """Return the weights of the four coefficients around a point at this fractional offset."""
-    rest = _ONE - offset
-    return (
-        _SIXTH * rest * rest * rest,
-        _TWO_THIRDS - offset * offset * (_ONE - _HALF * offset),
-        _TWO_THIRDS - rest * rest * (_ONE - _HALF * rest),
-        _SIXTH * offset * offset * offset,
-    )
+    out = np.empty(runs[:, 3].sum() + _LANES, np.float32)
+    flat, matrix = coefficients.reshape(-1, order="F"), np.ascontiguousarray(to_voxels, float)
+    _interpolate(flat, coefficients.shape, matrix, runs, out)
+    return out[:-_LANES]
 
 
 @_intrinsic
-def _sum_rows(_: Any, flat: Any, corner: Any, row: Any, plane: Any, y: Any, z: Any) -> Any:
-    """Sum 4 x 4 rows of four coefficients from ``corner`` on, with weights ``y`` and ``z``.
+def _spline(
+    _: Any, flat: Any, corner: Any, strides: Any, offsets: Any, slopes: Any, out: Any, at: Any
+) -> Any:
+    """Evaluate the spline in `_LANES` consecutive cells along x, and store that in ``out[at:]``.
+
+    The first cell's 4 x 4 x 4 coefficients begin at ``flat[corner]``, and have these ``strides``.
+    Within its own cell, point n lies at ``offsets + n * slopes``.
 
     This is written as LLVM vector instructions because numba does not vectorise the plain loop.
-    That loop took 33 ns a point, against 16 ns here, and raised the time to correct 26 frames of
-    128 x 128 x 90 voxels for motion from 1.9 s to 2.7 s.
     """
-    four, lane, fused = ir.VectorType(ir.FloatType(), 4), ir.IntType(32), ["contract"]
+    vector, index = ir.VectorType(ir.FloatType(), _LANES), ir.IntType(32)
 
-    def generate(context: Any, code: Any, signature: Any, arguments: Any) -> Any:
-        array, corner, row, plane, y, z = arguments
-        data = context.make_array(signature.args[0])(context, code, array).data
+    def generate(context: Any, code: Any, signature: Any, arguments: Any) -> None:
+        flat, corner, strides, offsets, slopes, out, at = arguments
+        source = context.make_array(signature.args[0])(context, code, flat).data
+        target = context.make_array(signature.args[5])(context, code, out).data
 
-        def weighted_sum(vectors: list[Any], weights: Any) -> Any:
-            total = four([0] * 4)
-            for index, vector in enumerate(vectors):
-                weight = code.insert_element(total, code.extract_value(weights, index), lane(0))
-                weight = code.shuffle_vector(weight, weight, ir.VectorType(lane, 4)([0] * 4))
-                total = code.fadd(total, code.fmul(vector, weight, flags=fused), flags=fused)
+        def address(data: Any, position: Any) -> Any:
+            return code.bitcast(code.gep(data, [position]), vector.as_pointer())
+
+        def in_all_lanes(triple: Any, axis: int) -> Any:
+            first = code.insert_element(vector(None), code.extract_value(triple, axis), index(0))
+            return code.shuffle_vector(first, first, ir.VectorType(index, _LANES)(None))
+
+        def add_product(total: Any, first: Any, second: Any) -> Any:
+            return code.fadd(total, code.fmul(first, second, flags=["fast"]), flags=["fast"])
+
+        def weights_along(axis: int) -> list[Any]:
+            lanes = vector(list(range(_LANES)))
+            offset = add_product(in_all_lanes(offsets, axis), in_all_lanes(slopes, axis), lanes)
+            weights = [vector(None)] * 4
+            for terms in _B_SPLINE:  # by Horner's rule
+                pairs = zip(terms, weights, strict=True)
+                weights = [add_product(vector(term), weight, offset) for term, weight in pairs]
+            return weights
+
+        def sum_along(axis: int, position: Any) -> Any:
+            if axis < 0:
+                return code.load(address(source, position), align=4)
+            total = vector(None)
+            for weight in weights[axis]:
+                total = add_product(total, weight, sum_along(axis - 1, position))
+                position = code.add(position, code.extract_value(strides, axis))
             return total
 
-        def load(j: int, k: int) -> Any:
-            offset = code.add(code.mul(row, row.type(j)), code.mul(plane, row.type(k)))
-            first = code.gep(data, [code.add(corner, offset)])
-            return code.load(code.bitcast(first, four.as_pointer()), align=4)
+        weights = [weights_along(axis) for axis in range(3)]
+        code.store(sum_along(2, corner), address(target, at), align=4)
 
-        planes = [weighted_sum([load(j, k) for j in range(4)], y) for k in range(4)]
-        total = weighted_sum(planes, z)
-        values = [code.extract_element(total, lane(i)) for i in range(4)]
-        return context.make_tuple(code, signature.return_type, values)
-
-    return y(flat, corner, row, plane, y, z), generate
+    return numba.void(flat, corner, strides, offsets, slopes, out, at), generate
 
 
-@numba.njit(cache=True, nogil=True, fastmath=_FAST)
+@numba.njit(cache=True, nogil=True, fastmath={"contract"})
+def _axis(place: float, drift: float, size: int) -> tuple[int, np.float32, int]:
+    """Locate a point along one axis of the coefficients, where it is at ``place``.
+
+    Returns:
+        Its first coefficient, its offset in its cell, and how many points in a row stay in the
+        cell if each lies ``drift`` further on. That number is 0 outside the image.
+    """
+    cell, edge = int(place), PAD - 0.5
+    room = min(cell + 1, size - 1 - edge) - place if drift > 0 else place - max(cell, edge)
+    count = int(min(room * (1 / (abs(drift) + 1e-12)) + 1, _LANES))
+    return cell - 1, np.float32(place - cell), count if edge <= place <= size - 1 - edge else 0
+
+
+@numba.njit(cache=True, nogil=True, fastmath={"contract"})
 def _interpolate(
-    flat: Floats, size_x: int, size_y: int, size_z: int, matrix: Floats, runs: Ints, out: Floats
+    flat: Floats, shape: tuple[int, ...], matrix: Floats, runs: Ints, out: Floats
 ) -> None:
-    # Unsigned indices spare numba its check for negative ones.
-    row, plane = np.uint64(size_x), np.uint64(size_x * size_y)
-    edge = PAD - 0.5
+    strides = (1, shape[0], shape[0] * shape[1])
+    step_x, step_y, step_z = matrix[0, 0], matrix[1, 0], matrix[2, 0]
+    slopes = (np.float32(step_x - 1), np.float32(step_y), np.float32(step_z))
     position = 0
     for run in range(len(runs)):
-        j, k = runs[run, 1], runs[run, 2]
+        i, j, k, stop = runs[run, 0], runs[run, 1], runs[run, 2], runs[run, 0] + runs[run, 3]
         start_x = matrix[0, 1] * j + matrix[0, 2] * k + matrix[0, 3] + PAD
         start_y = matrix[1, 1] * j + matrix[1, 2] * k + matrix[1, 3] + PAD
         start_z = matrix[2, 1] * j + matrix[2, 2] * k + matrix[2, 3] + PAD
-        for i in range(runs[run, 0], runs[run, 0] + runs[run, 3]):
-            x = start_x + matrix[0, 0] * i
-            y = start_y + matrix[1, 0] * i
-            z = start_z + matrix[2, 0] * i
-            total = np.float32(np.nan)
-            if (
-                edge <= x <= size_x - 1 - edge
-                and edge <= y <= size_y - 1 - edge
-                and edge <= z <= size_z - 1 - edge
-            ):
-                low_x, low_y, low_z = int(x), int(y), int(z)
-                along_x = _spline_weights(np.float32(x - low_x))
-                along_y = _spline_weights(np.float32(y - low_y))
-                along_z = _spline_weights(np.float32(z - low_z))
-                corner = np.uint64(low_x - 1 + size_x * (low_y - 1 + size_y * (low_z - 1)))
-                a, b, c, d = _sum_rows(flat, corner, row, plane, along_y, along_z)
-                total = a * along_x[0] + b * along_x[1] + c * along_x[2] + d * along_x[3]
-            out[position] = total
-            position += 1
+        while i < stop:
+            x, u, along_x = _axis(start_x + step_x * i, step_x - 1, shape[0])
+            y, v, along_y = _axis(start_y + step_y * i, step_y, shape[1])
+            z, w, along_z = _axis(start_z + step_z * i, step_z, shape[2])
+            # The last cell is only half inside the image, so its point is not taken with others.
+            count = min(along_x, along_y, along_z, stop - i, max(shape[0] - PAD - 2 - x, 1))
+            if count:
+                corner = x + strides[1] * y + strides[2] * z
+                _spline(flat, corner, strides, (u, v, w), slopes, out, position)
+            else:
+                out[position], count = np.nan, 1
+            position += count
+            i += count

@@ -80,7 +80,7 @@ class _BandFilter:
         invalid = ~np.isfinite(frame)
         if not invalid.any():
             return _FilteredFrame(self._filter(frame, self._gain), None)
-        filled = fill_invalid(frame, invalid)
+        filled = fill_invalid(frame)
         return _FilteredFrame(self._filter(filled, self._gain), self._filter(invalid, self._near))
 
     def sample(
@@ -97,11 +97,9 @@ class _BandFilter:
         to_voxels = np.linalg.inv(self.affine) @ transform @ grid.affine
         seen = self._edge_weights(to_voxels, grid)
         to_voxels[:3, 3] -= self._first
-        values = np.empty(len(grid), np.float32)
-        interpolation.interpolate(coefficients, to_voxels, grid.runs, values)
+        values = interpolation.interpolate(coefficients, to_voxels, grid.runs)
         if invalid is not None:
-            share = np.empty_like(values)
-            interpolation.interpolate(invalid, to_voxels, grid.runs, share)
+            share = interpolation.interpolate(invalid, to_voxels, grid.runs)
             seen *= np.clip(1 - _INVALID_COST * share, 0, 1)
         outside = np.isnan(values)
         values[outside] = seen[outside] = 0

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from functools import cache
 
+import numba
 import numpy as np
 from scipy import ndimage
 from threadpoolctl import threadpool_limits
@@ -14,7 +15,6 @@ from petsubspace.motion.raw_frames import RawFrames, Run, map_frames
 
 # A frame in progress takes about three times its own size; all of them together take at most this.
 _WORKSPACE_BYTES = 500e6
-_NEIGHBOURHOOD = 5  # voxels across, which covers the support of a cubic spline
 _PREFILTER_REACH = 12  # voxels; further off, the prefilter's weights are below float32's precision
 _PLANES = 32  # that are prefiltered in one product
 
@@ -55,7 +55,7 @@ def resample_runs(runs: Sequence[Run], transforms: Floats, *, threads: int = 1) 
 def _resample(frames: list[Floats], to_voxels: Floats, out: Floats, threads: int) -> None:
     shape = out.shape[:3]
     k, j = np.indices(shape[:0:-1]).reshape(2, -1)
-    everywhere = np.column_stack([0 * j, j, k, np.full_like(j, shape[0])])
+    rows = np.column_stack([0 * j, j, k, np.full_like(j, shape[0])])
 
     def resample(index: int) -> None:
         frame, matrix = frames[index], to_voxels[index]
@@ -64,12 +64,10 @@ def _resample(frames: list[Floats], to_voxels: Floats, out: Floats, threads: int
             return
         invalid = ~np.isfinite(frame)
         any_invalid = invalid.any()
-        coefficients = _coefficients(fill_invalid(frame, invalid) if any_invalid else frame)
-        moved = np.empty(shape, np.float32, order="F")
-        interpolation.interpolate(coefficients, matrix, everywhere, moved.ravel("F"))
+        coefficients = _coefficients(fill_invalid(frame) if any_invalid else frame)
+        moved = interpolation.interpolate(coefficients, matrix, rows).reshape(shape, order="F")
         if any_invalid:
-            lost = ndimage.affine_transform(invalid, matrix, 0, shape, order=0, mode="nearest")
-            moved[lost] = np.nan
+            _blank_invalid(moved.T, np.ascontiguousarray(invalid.T), matrix)
         out[..., index] = moved
 
     affordable = int(_WORKSPACE_BYTES / (3 * max(frame.nbytes for frame in frames)))
@@ -103,13 +101,41 @@ def reference_image(series: Floats, timing: FrameTiming) -> Floats:
     return total / np.maximum(share / np.float32(whole), np.float32(0.2)) if whole else total
 
 
-def fill_invalid(frame: Floats, invalid: Bools) -> Floats:
-    """Replace the ``invalid`` voxels of ``frame`` by the mean of valid ones nearby, or by 0."""
-    filled = np.where(invalid, np.float32(0), frame)
-    nearby = ndimage.uniform_filter(filled, _NEIGHBOURHOOD)[invalid]
-    share = ndimage.uniform_filter(~invalid, _NEIGHBOURHOOD, output=np.float32)[invalid]
-    filled[invalid] = nearby / np.maximum(share, 1 / _NEIGHBOURHOOD**3)
+def fill_invalid(frame: Floats) -> Floats:
+    """Replace each voxel that is not finite by the mean of valid ones nearby, or else by 0."""
+    return _filled(np.ascontiguousarray(frame.T, np.float32)).T
+
+
+@numba.njit(cache=True, nogil=True)
+def _filled(frame: Floats) -> Floats:
+    filled = frame.copy()
+    last_i, last_j, last_k = frame.shape[0] - 1, frame.shape[1] - 1, frame.shape[2] - 1
+    for i, j, k in np.ndindex(frame.shape):
+        if np.isfinite(frame[i, j, k]):
+            continue
+        total, count = 0.0, 0
+        for step in (-2, -1, 1, 2):  # as far as a cubic spline reaches
+            for value in (
+                frame[min(max(i + step, 0), last_i), j, k],
+                frame[i, min(max(j + step, 0), last_j), k],
+                frame[i, j, min(max(k + step, 0), last_k)],
+            ):
+                if np.isfinite(value):
+                    total, count = total + value, count + 1
+        filled[i, j, k] = total / max(count, 1)
     return filled
+
+
+@numba.njit(cache=True, nogil=True)
+def _blank_invalid(moved: Floats, invalid: Bools, matrix: Floats) -> None:
+    """Set to NaN each voxel that ``matrix`` takes into an ``invalid`` one. Both are (z, y, x)."""
+    for k, j, i in np.ndindex(moved.shape):
+        x = int(matrix[0, 0] * i + matrix[0, 1] * j + matrix[0, 2] * k + matrix[0, 3] + 0.5)
+        y = int(matrix[1, 0] * i + matrix[1, 1] * j + matrix[1, 2] * k + matrix[1, 3] + 0.5)
+        z = int(matrix[2, 0] * i + matrix[2, 1] * j + matrix[2, 2] * k + matrix[2, 3] + 0.5)
+        inside = 0 <= z < len(invalid) and 0 <= y < invalid.shape[1] and 0 <= x < invalid.shape[2]
+        if inside and invalid[z, y, x]:
+            moved[k, j, i] = np.nan
 
 
 def _coefficients(frame: Floats) -> Floats:
