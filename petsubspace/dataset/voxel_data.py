@@ -13,7 +13,8 @@ from petsubspace.errors import BadInputError
 
 # Measured by benchmarks/whole_run.py, and rounded up.
 _TABLE_BYTES, _FIXED_BYTES = 0.5e9, 0.7e9
-_FRAME_BYTES = 3e6  # the coarse copies that motion is estimated on
+_FRAME_BYTES = 2.5e6  # the coarse copies that motion is estimated on
+_COARSE_VOXEL = 3.5  # mm; one of those copies has the whole field of view, on voxels of this size
 _SERIES_COPIES = 1.2
 _WORKING_VOLUMES = 12
 _T1W_BYTES, _T1W_COPIES = 0.35e9, 5  # the first is for its segmentation, on voxels of 1 mm
@@ -25,7 +26,8 @@ def memory_needed(grid: Grid | None, frames: int, runs: int = 1, t1w: Iterable[P
     if grid is None:
         return _TABLE_BYTES
     volumes = (_SERIES_COPIES + (runs > 1)) * frames + _WORKING_VOLUMES
-    series = _FRAME_BYTES * frames + 4 * volumes * np.prod(grid.shape, dtype=float)
+    coarse = np.prod(grid.shape * np.minimum(grid.voxel_size / _COARSE_VOXEL, 1))
+    series = (_FRAME_BYTES + 4 * coarse) * frames + 4 * volumes * np.prod(grid.shape, dtype=float)
     voxels = [np.prod(read_grid(path).shape, dtype=float) for path in t1w if path.exists()]
     return _FIXED_BYTES + max([series, *(_T1W_BYTES + 4 * _T1W_COPIES * n for n in voxels)])
 
@@ -55,7 +57,7 @@ def read_source(
         raise BadInputError(
             path, f"has {len(frames)} frames, and its sidecar has {len(acquisition.timing)}."
         )
-    invalid = sum(int(np.isnan(frame).sum()) for frame in frames)
+    invalid = sum(np.count_nonzero(np.isnan(frame)) for frame in frames)
     note = f"{invalid:,} voxel values in {path.name} are NaN or infinite, and were left out."
     notes = [note] if invalid else []
     if not any((frame > 0).any() for frame in frames):

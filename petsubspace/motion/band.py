@@ -5,6 +5,7 @@ little memory. The raw frames are read again only for the final resampling.
 """
 
 from dataclasses import dataclass
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +18,8 @@ from petsubspace.motion.raw_frames import RawFrames, Run, map_frames
 from petsubspace.motion.resample import fill_invalid
 from petsubspace.motion.sample_grid import SampleGrid
 
+FINEST_SPACING = 3.5  # mm; finer detail is mostly noise
+
 _ROOM = 12.0  # mm around the points of interest, for the moves that are still to come
 _INVALID_COST = 3.0  # a point is unseen once a third of its surroundings are invalid
 
@@ -28,7 +31,8 @@ class Band:
     """A spatial band-pass filter.
 
     Attributes:
-        spacing: The voxel size of the filtered frames, in mm.
+        spacing: The voxel size of the filtered frames, and the distance between the points at
+            which they are compared, in mm. It is at least `FINEST_SPACING`.
         smoothing: The FWHM of the Gaussian low-pass filter, in mm.
         background: A copy that is smoothed further by this FWHM is subtracted, unless it is 0.
         margin: A point's weight rises from 0 to 1 over so many mm from the edge of the field of
@@ -41,11 +45,43 @@ class Band:
     margin: float = 4.0
 
 
-class _FilteredFrame(NamedTuple):
-    """Spline coefficients of a filtered frame, and of the share of invalid voxels if it has any."""
+class _Pair(NamedTuple):
+    """A frame, and its invalid voxels if it has any, as amplitudes or spline coefficients."""
 
     values: Floats
     invalid: Floats | None
+
+
+class Spectra:
+    """The lowest cosine amplitudes (z, y, x) of some raw frames, from which every band is made."""
+
+    def __init__(self, source: RawFrames, indices: Ints) -> None:
+        self.source = source
+        found = map_frames(self._analyse, indices, min(source.threads, _MOST_THREADS))
+        self.of_frame = dict(zip(indices, found, strict=True))
+
+    def total(self, index: int) -> float:
+        """Return a frame's activity, summed over the volume of its field of view."""
+        run = self.source.runs[self.source.run_of[index]]
+        volume = np.prod(run.series.shape[:3] * rigid.voxel_sizes(run.affine))
+        return self.of_frame[index].values[0, 0, 0] * volume
+
+    def _analyse(self, index: int) -> _Pair:
+        frame = self.source.frame(index)
+        cells = _cells(self.source.runs[self.source.run_of[index]], FINEST_SPACING)
+        matrices = list(map(_analysis, frame.shape, cells.shape))[::-1]
+
+        def amplitudes(volume: Floats | Bools) -> Floats:
+            return transform_axes(np.ascontiguousarray(volume.T, np.float32), matrices)
+
+        if (invalid := ~np.isfinite(frame)).any():
+            return _Pair(amplitudes(fill_invalid(frame)), amplitudes(invalid))
+        return _Pair(amplitudes(frame), None)
+
+
+def _cells(run: Run, spacing: float) -> Lattice:
+    step = np.maximum(spacing / rigid.voxel_sizes(run.affine), 1)
+    return Lattice.tiling(run.series.shape[:3], step)
 
 
 class _BandFilter:
@@ -58,10 +94,9 @@ class _BandFilter:
 
     def __init__(self, run: Run, band: Band, around: Floats | None = None) -> None:
         self._band = band
-        native, sizes = run.series.shape[:3], rigid.voxel_sizes(run.affine)
-        cells = Lattice.tiling(native, np.maximum(band.spacing / sizes, 1))
+        cells = _cells(run, band.spacing)
         self.shape, self.affine = np.array(cells.shape), run.affine @ cells.to_voxels
-        self._extent = native * sizes
+        self._extent = self.shape * rigid.voxel_sizes(self.affine)
 
         self._first, stop = np.zeros(3, int), self.shape
         if around is not None:
@@ -69,23 +104,18 @@ class _BandFilter:
             reach = _ROOM / (self._extent / self.shape)
             self._first = np.clip(np.floor(voxels.min(0) - reach), 0, stop - 1).astype(int)
             stop = np.clip(np.ceil(voxels.max(0) + reach) + 1, self._first + 1, stop).astype(int)
-        self._forward = [_analysis(*pair) for pair in zip(native, self.shape, strict=True)]
         self._backward = [_synthesis(*a) for a in zip(self.shape, self._first, stop, strict=True)]
         smooth = self._gaussian(band.smoothing)
         self._gain = smooth * (1 - self._gaussian(band.background)) if band.background else smooth
         self._near = self._gaussian(band.smoothing + band.margin)
 
-    def reduce(self, frame: Floats) -> _FilteredFrame:
-        """Filter a raw ``frame`` (x, y, z), which is NaN where it is invalid."""
-        invalid = ~np.isfinite(frame)
-        if not invalid.any():
-            return _FilteredFrame(self._filter(frame, self._gain), None)
-        filled = fill_invalid(frame)
-        return _FilteredFrame(self._filter(filled, self._gain), self._filter(invalid, self._near))
+    def reduce(self, spectrum: _Pair) -> _Pair:
+        """Turn a frame's amplitudes into the spline coefficients of its filtered copy."""
+        values, invalid = spectrum
+        share = None if invalid is None else self._filter(invalid, self._near)
+        return _Pair(self._filter(values, self._gain), share)
 
-    def sample(
-        self, frame: _FilteredFrame, transform: Floats, grid: SampleGrid
-    ) -> tuple[Floats, Floats]:
+    def sample(self, frame: _Pair, transform: Floats, grid: SampleGrid) -> tuple[Floats, Floats]:
         """Interpolate a frame at the points of a grid, and weight each from 0 (unseen) to 1.
 
         Args:
@@ -124,15 +154,16 @@ class _BandFilter:
         )
         return (z[:, None, None] * y[:, None] * x).astype(np.float32)
 
-    def _filter(self, frame: Floats | Bools, gain: Floats) -> Floats:
-        spectrum = transform_axes(np.ascontiguousarray(frame.T, np.float32), self._forward[::-1])
-        return transform_axes(spectrum * gain, self._backward[::-1]).T
+    def _filter(self, amplitudes: Floats, gain: Floats) -> Floats:
+        lowest = amplitudes[tuple(map(slice, gain.shape))]
+        return transform_axes(lowest * gain, self._backward[::-1]).T
 
 
 def _cosines(count: int, positions: Floats, size: int) -> Floats:
     return np.cos(np.pi * np.outer(np.arange(count), positions + 0.5) / size)
 
 
+@cache
 def _analysis(native: int, reduced: int) -> Floats:
     """The matrix from samples to the amplitudes of their lowest cosines."""
     matrix = _cosines(reduced, np.arange(float(native)), native) * 2 / native
@@ -155,8 +186,9 @@ class FilteredFrames:
     """
 
     def __init__(
-        self, source: RawFrames, indices: Ints, band: Band, around: Floats | None = None
+        self, spectra: Spectra, indices: Ints, band: Band, around: Floats | None = None
     ) -> None:
+        source = spectra.source
         self._threads = source.threads
         self.runs = source.run_of[indices]
         self._filters = {
@@ -167,24 +199,12 @@ class FilteredFrames:
             )
             for run in np.unique(self.runs)
         }
-
-        def reduce(index: int) -> _FilteredFrame:
-            return self._filters[source.run_of[index]].reduce(source.frame(index))
-
-        self._stored = map_frames(reduce, indices, min(source.threads, _MOST_THREADS))
+        self._stored = [
+            self._filters[source.run_of[i]].reduce(spectra.of_frame[i]) for i in indices
+        ]
 
     def __len__(self) -> int:
         return len(self._stored)
-
-    def keep(self, positions: Ints) -> None:
-        """Forget all but the frames at these ``positions``."""
-        self._stored = [self._stored[position] for position in positions]
-        self.runs = self.runs[positions]
-
-    def totals(self) -> Floats:
-        """Each frame's activity, summed over the volume of its field of view."""
-        cells = [abs(np.linalg.det(self._filters[run].affine)) for run in self.runs]
-        return np.array([frame.values.sum(dtype=float) for frame in self._stored]) * cells
 
     def view(self, position: int) -> SampleGrid:
         """Return a grid over the whole field of view of the frame at ``position``."""

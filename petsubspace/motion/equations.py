@@ -70,7 +70,9 @@ class Equations:
     grams: Floats
 
     @classmethod
-    def of(cls, model: Prediction, values: Floats, seen: Floats, grid: SampleGrid) -> Self:
+    def of(
+        cls, model: Prediction, values: Floats, seen: Floats, grid: SampleGrid, edges: Floats
+    ) -> Self:
         """Sum the equations over each block.
 
         Args:
@@ -78,13 +80,15 @@ class Equations:
             values: The aligned frames (frames, points), which are overwritten.
             seen: How well each saw each point, from 0 to 1.
             grid: The points.
+            edges: A filter (3, 3, points) for the gradients of the model's maps.
         """
         count, terms = model.curves.shape
         weights, coverage = model.weights * grid.interior(seen.max(0)), seen.mean(0)
         for position in range(count):
             values[position] -= model.frame(position)
         values *= seen
-        shared = np.vstack([model.maps, *map(grid.jacobian, model.maps)])
+        gradients = (np.einsum("ijp,jp->ip", edges, grid.gradient(each)) for each in model.maps)
+        shared = np.vstack([model.maps, *map(grid.jacobian, gradients)])
         slopes = shared[terms:] * weights
         shared *= coverage
         by_term, products = (

@@ -1,15 +1,18 @@
 """Estimate rigid head motion between the frames of a dynamic series."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
 from petsubspace.arrays import Bools, Floats
+from petsubspace.imaging import rigid
 from petsubspace.kinetics.plasma import Plasma
 from petsubspace.kinetics.solvers.basis_pursuit import DEFAULT_MU
 from petsubspace.kinetics.timing import FrameTiming
+from petsubspace.motion.band import Band
 from petsubspace.motion.every_frame import MethodResult, no_motion, summarise, whole_runs
 from petsubspace.motion.groupwise import align_to_model, relative_residuals
 from petsubspace.motion.predictors.kinetic import BasisPursuit, Spectral
@@ -21,6 +24,11 @@ from petsubspace.motion.rough import RoughStart, rough_start
 from petsubspace.settings import HMC_METHODS
 
 __all__ = ["Motion", "estimate_motion", "estimate_runs"]
+
+# The rough start can miss half of a large move, which is beyond the reach of fine detail. So a few
+# cheap rounds on coarse detail come first. They begin by doubting the rough start's noisy poses.
+_COARSE = Band(spacing=6.0, smoothing=8.0, background=20.0, margin=6.0)
+_DOUBTS = (120.0, 15.0, 0.0, 0.0)
 
 
 def estimate_motion(series: Floats, affine: Floats, timing: FrameTiming, **options: Any) -> Motion:
@@ -120,12 +128,21 @@ def _groupwise(
     rough: RoughStart, predictor: Predictor, pool: bool, report: Callable[[str], None]
 ) -> MethodResult:
     """Register all frames to the predictions of a temporal model."""
-    grid = rough.grid(predictor.spacing)
+    times = rough.source.timing.mid[rough.indices]
+    grid = rough.grid(_COARSE.spacing)
+    frames = rough.filtered(_COARSE, grid)
+    coarse = align_to_model(frames, grid, rough.transforms, times, LowRank(), report, _DOUBTS)
+    start = coarse.transforms
+
+    grid = rough.grid(predictor.band.spacing)
     frames = rough.filtered(predictor.band, grid)
-    if isinstance(predictor, LowRank) and predictor.widen_band(frames, rough.transforms, grid):
+    if isinstance(predictor, LowRank) and predictor.widen_band(frames, start, grid):
         frames = rough.filtered(predictor.band, grid)
-    times = rough.source.timing.mid[rough.indices] if pool else None
-    found = align_to_model(frames, grid, rough.transforms, times, predictor, report)
+    found = align_to_model(frames, grid, start, times if pool else None, predictor, report)
+    if not predictor.robust:
+        # A kinetic model takes part of a drift for kinetics, which its residuals cannot show.
+        disagreement = rigid.mean_distance(found.transforms, start, rough.grid().points)
+        found = replace(found, errors=np.hypot(found.errors, disagreement))
     model, settings = predictor.describe()
     sentence = (
         "Head motion was estimated by model-driven rigid groupwise registration "
@@ -139,7 +156,7 @@ def _groupwise(
     settings |= {
         "SmoothingFWHM": predictor.band.smoothing,
         "BackgroundFWHM": predictor.band.background,
-        "GridSpacing": predictor.spacing,
+        "GridSpacing": predictor.band.spacing,
     }
     # On the smooth copies, a residual shows misalignment and not mostly noise.
     residuals = relative_residuals(rough.frames, rough.grid(), found.transforms, predictor)

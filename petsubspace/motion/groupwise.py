@@ -5,13 +5,14 @@ are pooled in time. Pooling only at the end would come too late for a faint fram
 found a place where its noise happens to match, and it looks as certain there as anywhere.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from petsubspace.arrays import Bools, Floats, Ints
 from petsubspace.motion.band import FilteredFrames
+from petsubspace.motion.edges import edge_filter
 from petsubspace.motion.equations import Equations, block_lags
 from petsubspace.motion.predictors.prediction import Predictor
 from petsubspace.motion.result import smooth_poses
@@ -19,10 +20,6 @@ from petsubspace.motion.sample_grid import SampleGrid
 
 MOST_ROUNDS = 20
 
-# The rough start is far less precise than the model's poses, so the first rounds add these many
-# times a frame's variance. It is added to each frame alone, which doubts a brief excursion more
-# than a move that lasts.
-_DOUBTS = {1: 120.0, 2: 15.0}
 _TOLERATED_LAG = 0.06  # a block with this lag counts by half
 _SETTLED = 0.02  # mm; a shorter step is negligible
 # So is a step below this share of the frame's standard error, times the root of the number of
@@ -59,6 +56,7 @@ def align_to_model(
     times: Floats | None,
     predictor: Predictor,
     progress: Callable[[str], None],
+    doubts: Sequence[float] = (0.0,) * MOST_ROUNDS,
 ) -> Alignment:
     """Alternate between fitting the model and one Gauss-Newton step for all frames together.
 
@@ -69,14 +67,19 @@ def align_to_model(
         times: The frames' middles in seconds, by which poses are pooled. With None, they are not.
         predictor: The temporal model.
         progress: Called with a line for each round.
+        doubts: For each round at most, how many times a frame's variance is added to it alone
+            before pooling. That doubts a brief excursion more than a move that lasts.
     """
     places = np.array([grid.points[block].mean(0) for block in grid.blocks])
     weights: Floats = np.ones(len(places))
     last_steps = np.zeros((len(frames), 6))
-    for rounds in range(1, MOST_ROUNDS + 1):
+    edges: Floats = np.eye(3, dtype=np.float32)[..., None]
+    for rounds, doubt in enumerate(doubts, 1):
         values, seen = frames.sample_all(transforms, grid)
         model = predictor.predict(values, seen, grid)
-        equations = Equations.of(model, values, seen, grid)
+        if predictor.robust and rounds == 1:
+            edges = edge_filter(model, values, seen, grid)
+        equations = Equations.of(model, values, seen, grid, edges)
         del values, seen
         solution = equations.solve(weights)
         path = _path(transforms, solution.errors, frames.runs, grid)
@@ -87,9 +90,9 @@ def align_to_model(
             solution = equations.solve(weights)
         steps, errors, covariance, misfit, _ = solution
         if times is not None:
-            doubt = _DOUBTS.get(rounds, 0) * np.diag((errors**2).mean(1))
+            covariance += misfit + doubt * np.diag((errors**2).mean(1))
             poses = grid.parameters(grid.compose(transforms, steps))
-            pooled = smooth_poses(poses, covariance + misfit + doubt, times, frames.runs)
+            pooled = smooth_poses(poses, covariance, times, frames.runs)
             steps = grid.parameters(np.linalg.inv(transforms) @ grid.compose(np.eye(4), pooled))
         # What all frames share would only move the reference space.
         steps = steps - np.average(steps, axis=0, weights=1 / (errors**2).sum(1))
@@ -101,7 +104,7 @@ def align_to_model(
         sizes = np.linalg.norm(steps, axis=1) / negligible
         converged = sizes < _UNSETTLED
         progress(f"round {rounds}: {converged.sum()} of {len(frames)} frames have settled")
-        if rounds not in _DOUBTS and np.mean(sizes**2) < 1:
+        if not doubt and np.mean(sizes**2) < 1:
             break
     # Where the parts of the head disagree on how far it went, the whole is in doubt by as much.
     variance = errors**2 + np.diag(misfit)[:, None] + np.mean(lags**2) * path**2

@@ -13,8 +13,7 @@ from petsubspace.motion.groupwise import Alignment
 from petsubspace.motion.rough import RoughStart
 from petsubspace.motion.sample_grid import HEAD_RADIUS
 
-_BAND = Band(spacing=3.0, smoothing=6.0)
-_SPACING = 4.0  # mm
+_BAND = Band(spacing=4.0, smoothing=6.0)
 _BINS = 32
 _MOST_EVALUATIONS = 100
 _LEAST_COUNTS = 0.25  # of the best frame's; a short frame at the bolus peak is a poor target
@@ -29,14 +28,14 @@ SETTINGS: dict[str, object] = {
     "Metric": "Mattes mutual information",
     "Bins": _BINS,
     "SmoothingFWHM": _BAND.smoothing,
-    "GridSpacing": _SPACING,
+    "GridSpacing": _BAND.spacing,
 }
 
 
 def align_to_brightest(rough: RoughStart, progress: Callable[[str], None]) -> Alignment:
     """Refine the ``rough`` alignment of each frame, in a box around the head."""
     target = int(np.argmax(rough.activity * (rough.counts >= _LEAST_COUNTS * rough.counts.max())))
-    head = rough.grid(_SPACING)
+    head = rough.grid(_BAND.spacing)
     box = head.box()
     frames = rough.filtered(_BAND, box)
     # With the head as origin and its radius as unit, turns and shifts are of like size.

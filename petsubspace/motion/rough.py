@@ -14,7 +14,7 @@ from petsubspace.errors import NoResultError
 from petsubspace.imaging import rigid
 from petsubspace.kinetics.quality import limits
 from petsubspace.motion import result
-from petsubspace.motion.band import Band, FilteredFrames
+from petsubspace.motion.band import Band, FilteredFrames, Spectra
 from petsubspace.motion.raw_frames import RawFrames
 from petsubspace.motion.sample_grid import SampleGrid, grid_in, rigid_head_mask
 
@@ -37,6 +37,7 @@ class RoughStart:
 
     Attributes:
         source: All the raw frames.
+        spectra: Their cosine amplitudes.
         indices: The places in the series of those that show the head.
         frames: Smoothed copies of them.
         transforms: From the reference space to each, (frames, 4, 4).
@@ -47,6 +48,7 @@ class RoughStart:
     """
 
     source: RawFrames
+    spectra: Spectra
     indices: Ints
     frames: FilteredFrames
     transforms: Floats
@@ -62,7 +64,7 @@ class RoughStart:
     def filtered(self, band: Band, grid: SampleGrid) -> FilteredFrames:
         """Filter the same frames by another ``band``, keeping only the box around ``grid``."""
         corners = rigid.move(self.transforms, grid.corners())
-        return FilteredFrames(self.source, self.indices, band, around=corners)
+        return FilteredFrames(self.spectra, self.indices, band, around=corners)
 
 
 def rough_start(source: RawFrames, indices: Ints, start: Floats | None) -> RoughStart:
@@ -73,12 +75,12 @@ def rough_start(source: RawFrames, indices: Ints, start: Floats | None) -> Rough
         indices: Those that may take part.
         start: Transforms (all frames, 4, 4) that already align them, if there are any.
     """
-    frames = FilteredFrames(source, indices, _BAND)
-    activity = frames.totals()
+    spectra = Spectra(source, indices)
+    activity = np.array([spectra.total(index) for index in indices])
     active = np.flatnonzero(activity > _FAINTEST * activity.max(initial=0))
     _require_frames(len(active))
-    frames.keep(active)
     indices, activity = indices[active], activity[active] / activity.max()
+    frames = FilteredFrames(spectra, indices, _BAND)
     counts = activity * source.timing[indices].weights
 
     # Half-way through the counts, the tracer has left the vessels and not yet the brain.
@@ -91,7 +93,7 @@ def rough_start(source: RawFrames, indices: Ints, start: Floats | None) -> Rough
 
     shown = np.flatnonzero(alike)
     _require_frames(len(shown))
-    frames.keep(shown)
+    frames = FilteredFrames(spectra, indices[shown], _BAND)
     transforms, activity, counts = transforms[shown], activity[shown], counts[shown]
     if start is None:
         first = frames.runs == frames.runs[0]
@@ -100,7 +102,7 @@ def rough_start(source: RawFrames, indices: Ints, start: Floats | None) -> Rough
     view = frames.view(0)
     head = rigid_head_mask(_mean_image(frames, view, transforms, activity, counts), view.affine)
     return RoughStart(
-        source, indices[shown], frames, transforms, activity, counts, head, view.affine
+        source, spectra, indices[shown], frames, transforms, activity, counts, head, view.affine
     )
 
 
@@ -198,7 +200,7 @@ def _register(
 
     The search is Gauss-Newton on the squared difference, with a free gain and offset.
     """
-    design = np.vstack([grid.jacobian(template), template, np.ones_like(template)])
+    design = np.vstack([grid.jacobian(grid.gradient(template)), template, np.ones_like(template)])
 
     def descend(transform: Floats) -> Floats:
         for _ in range(_MOST_STEPS):

@@ -83,10 +83,14 @@ class SampleGrid:
         """Weight each point's gradient by the least of ``known`` (points,) among its neighbours."""
         return np.minimum(known, known[self._neighbours].min((0, 1))) * self._complete
 
-    def jacobian(self, image: Floats) -> Floats:
-        """Differentiate ``image`` (points,) by the scaled parameters, giving (6, points)."""
+    def gradient(self, image: Floats) -> Floats:
+        """Differentiate ``image`` (points,) along the world's axes, giving (3, points) per mm."""
         before, after = image[self._neighbours]
-        x, y, z = gradient = self._to_world @ ((after - before) / 2)
+        return self._to_world @ ((after - before) / 2)
+
+    def jacobian(self, gradient: Floats) -> Floats:
+        """Turn an image's ``gradient`` into its derivatives (6, points) by the parameters."""
+        x, y, z = gradient
         a, b, c = self._arms
         return np.vstack([gradient, b * z - c * y, c * x - a * z, a * y - b * x])
 

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 from matplotlib.figure import Figure
 
-from petsubspace.arrays import Floats
+from petsubspace.arrays import Floats, Ints
 from petsubspace.dataset.images import Grid
 from petsubspace.imaging.smoothing import blur
 from petsubspace.kinetics.timing import FrameTiming
@@ -21,7 +21,7 @@ _SAGITTAL, _AXIAL = 0, 3  # among `Planes`' cuts
 _SHOWN_FRAMES = 3
 _SLAB = 5.0  # mm on each side of a plane; one slice of a late carbon-11 frame is mostly noise
 _MARGIN = 25.0  # mm around the usual window, for the face and for a head that has moved
-_SIGMAS = (2.0, 2.5, 3.0, 3.5, 4.0, 5.0, 6.0)  # mm; a frame gets the least that hides its noise
+_SIGMAS = (2.0, 3.0, 4.0, 6.0)  # mm
 _NOISE_LIMIT = 0.06  # RMS difference from the frame before, over the 98th percentile
 _MM_PER_RADIAN = 60.0  # about the mean distance of brain tissue from its centre
 _OUTLINE = 0.3  # of a frame's bright level
@@ -94,9 +94,9 @@ def before_after(motion: Motion, timing: FrameTiming, before: Preview, corrected
     shown = np.sort(np.argsort(-moved * counted)[:_SHOWN_FRAMES])
     sizes = [planes.pixel_size(plane) for plane in (_SAGITTAL, _AXIAL)]
     after = _slabs(planes, corrected)
-    sigmas = _display_sigmas(after[0], sizes[0])
+    sigma = _display_sigma(after[0], shown, sizes[0])
     views = {
-        title: [_for_display(cut, sigmas, size) for cut, size in zip(cuts, sizes, strict=True)]
+        title: [_for_display(cut, sigma, size) for cut, size in zip(cuts, sizes, strict=True)]
         for title, cuts in (("Before", before.cuts), ("After", after))
     }
     typical = np.average(views["After"][0], -1, timing.duration * (motion.estimated + 1e-6))
@@ -130,19 +130,16 @@ def _slabs(planes: Planes, series: Floats) -> list[Floats]:
     return slabs
 
 
-def _display_sigmas(aligned: Floats, pixel_size: Floats) -> Floats:
-    """How much to smooth each frame, judged by how it differs from a neighbour."""
-    sigmas = np.full(aligned.shape[-1], _SIGMAS[-1])
-    for sigma in _SIGMAS[::-1]:
-        change = np.diff(_for_display(aligned, np.full(len(sigmas), sigma), pixel_size))
-        misfit = np.sqrt((change**2).mean((0, 1)))
-        sigmas[np.r_[misfit[0], misfit] < _NOISE_LIMIT] = sigma
-    return sigmas
+def _display_sigma(aligned: Floats, shown: Ints, pixel_size: Floats) -> float:
+    """The least smoothing at which the ``shown`` frames look like the ones before them."""
+    for sigma in _SIGMAS:
+        change = np.diff(_for_display(aligned, sigma, pixel_size))[..., np.maximum(shown - 1, 0)]
+        if np.sqrt((change**2).mean()) < _NOISE_LIMIT:
+            break
+    return sigma
 
 
-def _for_display(frames: Floats, sigmas: Floats, pixel_size: Floats) -> Floats:
-    smooth = np.dstack(
-        [blur(frames[None, ..., i], [0, *s / pixel_size])[0] for i, s in enumerate(sigmas)]
-    )
+def _for_display(frames: Floats, sigma: float, pixel_size: Floats) -> Floats:
+    smooth = blur(frames, [*sigma / pixel_size, 0])
     brightest = np.percentile(smooth, 98, axis=(0, 1))
     return smooth / np.where(brightest > 0, brightest, 1)

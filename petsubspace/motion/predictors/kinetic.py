@@ -26,8 +26,7 @@ _TERMS = 8  # of the fitted series' singular vectors; the rest are far below the
 class _KineticModel(ABC):
     """Fits every point's curve on a kinetic basis, with a variance that follows the activity."""
 
-    band = Band(spacing=3.0, smoothing=6.0)
-    spacing = 4.5
+    band = Band(spacing=4.5, smoothing=6.0)
     robust = False
     # Spectral analysis is basis pursuit without a penalty, and with no negative coefficient.
     _mu, _positive, _cross_validate = 0.0, False, False

@@ -7,7 +7,7 @@ import numpy as np
 
 from petsubspace.arrays import Floats
 from petsubspace.imaging.factors import factor_analysis, unpredictable_variance
-from petsubspace.motion.band import Band, FilteredFrames
+from petsubspace.motion.band import FINEST_SPACING, Band, FilteredFrames
 from petsubspace.motion.predictors.prediction import Prediction
 from petsubspace.motion.sample_grid import SampleGrid
 
@@ -32,11 +32,6 @@ class Factors(Prediction):
     head: scalp that fills while the cortex beside it clears looks like a shift. So the prior has
     its full weight only for weak terms, and for strong ones the fit to the data decides.
     """
-
-    @cached_property
-    def power(self) -> Floats:
-        """Each term's signal over noise, summed over the frames."""
-        return (self.curves**2 / self.variance[:, None]).sum(0)
 
     @cached_property
     def _duals(self) -> Floats:
@@ -71,8 +66,7 @@ class LowRank:
     and would read as a shift.
     """
 
-    band = Band(spacing=3.0, smoothing=4.5, background=6.0, margin=6.0)
-    spacing = 3.5
+    band = Band(spacing=FINEST_SPACING, smoothing=4.5, background=6.0, margin=6.0)
     robust = True
 
     def __init__(self) -> None:

@@ -1,6 +1,7 @@
 """The interface between groupwise registration and a temporal model."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Protocol
 
 import numpy as np
@@ -23,6 +24,11 @@ class Prediction:
     maps: Floats
     variance: Floats
     weights: Floats
+
+    @cached_property
+    def power(self) -> Floats:
+        """Each term's signal over noise, summed over the frames, if its map has a variance of 1."""
+        return (self.curves**2 / self.variance[:, None]).sum(0)
 
     def frame(self, position: int) -> Floats:
         """The predicted values (points,) of the frame at ``position``."""
@@ -49,13 +55,11 @@ class Predictor(Protocol):
 
     Attributes:
         band: The spatial filter that the frames go through first.
-        spacing: The distance between the points that are compared, in mm.
-        robust: Whether parts of the image that do not follow the head count less. In the published
-            methods they do not.
+        robust: Whether noise in the model's gradients, and parts of the image that do not follow
+            the head, count less. In the published methods they do not.
     """
 
     band: Band
-    spacing: float
     robust: bool
 
     def predict(self, values: Floats, seen: Floats, grid: SampleGrid) -> Prediction:
