@@ -23,6 +23,7 @@ PAD = 3  # the spline needs two, and the third keeps unused lanes from reading p
 _LANES = 8  # points that one vector instruction works on
 # The weights of the four coefficients around a point, as cubics in its offset, highest power first.
 _B_SPLINE = (np.array([[-1, 3, -3, 1], [3, -6, 3, 0], [-3, 0, 3, 0], [1, 4, 1, 0]]) / 6).tolist()
+_SIX = np.float32(6)
 _intrinsic: Any = intrinsic  # its stub does not know that Numba supplies the first argument
 
 
@@ -98,6 +99,41 @@ def _trilinear(flat: Floats, shape: tuple[int, ...], points: Floats, result: Flo
                 along_y = near_rise + u * (far_rise - near_rise)
                 result[2, channel, point] = along_y * (y == points[1, point])
                 result[3, channel, point] = (low + u * (high - low)) * (z == points[2, point])
+
+
+def prefilter(image: Floats) -> Floats:
+    """Compute the padded spline coefficients of an ``image``, mirrored at its outer faces."""
+    stored = np.pad(np.ascontiguousarray(image.T, np.float32), PAD)
+    _solve_spline(stored.reshape(len(stored), -1))
+    for plane in stored:
+        _solve_spline(plane)
+        _solve_spline(plane.T)
+    return stored.T
+
+
+@numba.njit(cache=True, nogil=True, fastmath={"contract"})
+def _solve_spline(padded: Floats) -> None:
+    """Undo the filter (1, 4, 1) / 6 along the first axis by the Thomas algorithm, and pad it.
+
+    SciPy's `spline_filter` works on one line at a time, and takes several times as long.
+    """
+    lines = padded[PAD:-PAD]
+    last = len(lines) - 1
+    gains = np.empty(len(lines), np.float32)
+    for i in range(len(lines)):
+        gains[i] = 1 / (4 + (i == last) + (-gains[i - 1] if i else 1))
+        line, before, gain = lines[i], lines[max(i - 1, 0)], gains[i]
+        carried = gain if i else np.float32(0)
+        for j in range(len(line)):
+            line[j] = _SIX * gain * line[j] - carried * before[j]
+    for i in range(last - 1, -1, -1):
+        line, after, gain = lines[i], lines[i + 1], gains[i]
+        for j in range(len(line)):
+            line[j] -= gain * after[j]
+    for i in range(PAD):
+        for j in range(padded.shape[1]):
+            padded[PAD - 1 - i, j] = padded[PAD + i, j]
+            padded[PAD + last + 1 + i, j] = padded[PAD + last - i, j]
 
 
 def interpolate(coefficients: Floats, to_voxels: Floats, runs: Ints) -> Floats:

@@ -32,7 +32,8 @@ def edge_filter(model: Prediction, values: Floats, seen: Floats, grid: SampleGri
     inside = grid.interior(np.ones(len(grid), np.float32))
 
     def local_power(images: Floats) -> Floats:
-        gradients = np.array([grid.gradient(image) * inside for image in np.float32(images)])
+        images = images.astype(np.float32)
+        gradients = np.array([grid.gradient(image) * inside for image in images])
         products = np.einsum("kip,kjp->ijp", gradients, gradients).reshape(9, -1)
         means = [nodes.gaussian_means(grid.to_volume(each), _WINDOW) for each in products]
         return np.stack(means, -1, dtype=float).reshape(-1, 3, 3)

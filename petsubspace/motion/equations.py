@@ -24,9 +24,6 @@ from petsubspace.motion.sample_grid import SampleGrid
 # A pose's true variance over the computed one, which takes the other frames as exact.
 _VARIANCE_FACTOR = 2.0
 
-# mm. The SD of each parameter's bias in a frame that shares no edge with the typical one.
-_MISFIT = 0.6
-
 _REACH = 15.0  # mm; the SD of the Gaussian over which neighbouring blocks share their evidence
 _USUAL_LAG = 0.2  # the prior SD of a lag, which decides where the head hardly moved
 # mm. A change of contrast looks like shifts of half a millimetre. On a path not much longer,
@@ -41,14 +38,12 @@ class Solution(NamedTuple):
         steps: (frames, 6), in the grid's scaled parameters.
         errors: A frame's standard errors in mm, were the other frames exact, (frames, 6).
         covariance: Of each shift, and of each rotation, between frames, (2, frames, frames).
-        misfit: The covariance (frames, frames) that the model's misfit adds to each parameter.
         inflation: How many times the steps' variance exceeds what independent noise would give.
     """
 
     steps: Floats
     errors: Floats
     covariance: Floats
-    misfit: Floats
     inflation: float
 
 
@@ -130,8 +125,7 @@ class Equations:
         scale = np.sqrt(np.einsum("itt->it", coupling) * variance)
         covariance = np.linalg.inv(coupling / scale[:, :, None] / scale[:, None])
         inflation = float(np.median(errors**2 / np.einsum("tii->ti", nominal)))
-        misfit = _misfit(curves @ np.einsum("kili->kl", gram) @ curves.T, 1 / variance.sum(0))
-        return Solution(steps.reshape(count, 6), errors, covariance, misfit, inflation)
+        return Solution(steps.reshape(count, 6), errors, covariance, inflation)
 
     def response(self, path: Floats) -> Floats:
         """How the scores change if the frames step along ``path`` (frames, 6)."""
@@ -139,25 +133,6 @@ class Equations:
         moved = self.model.precision() @ (curves[:, :, None] * path[:, None]).reshape(len(path), -1)
         by_term = (moved @ self.grams).reshape(-1, *curves.shape, 6)
         return np.einsum("btki,tk->bti", by_term, curves)
-
-
-def _misfit(products: Floats, precision: Floats) -> Floats:
-    """Model the bias of frames whose edges are unlike the typical frame's, as a covariance.
-
-    In the first pass the vessels outshine the tissue. Those frames fit each other, but little ties
-    them to the rest, and a sinus beside the cortex looks like a shift in every block along it. So
-    the blocks' scatter does not show this error. Frames that look alike share it.
-
-    Args:
-        products: Between the predicted frames' derivatives, (frames, frames).
-        precision: Of each frame's pose, (frames,), by which it counts in the typical frame.
-    """
-    size = np.sqrt(np.diag(products) + 1e-12 * products.max())
-    likeness = products / np.outer(size, size)
-    to_typical = likeness @ precision / np.sqrt(precision @ likeness @ precision)
-    # The cube spares ordinary changes of contrast, whose slow course would be taken from a drift.
-    bias = _MISFIT * (1 - to_typical) ** 3
-    return np.outer(bias, bias) * likeness
 
 
 def block_lags(equations: Equations, solution: Solution, path: Floats, places: Floats) -> Floats:

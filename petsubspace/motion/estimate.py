@@ -27,8 +27,8 @@ __all__ = ["Motion", "estimate_motion", "estimate_runs"]
 
 # The rough start can miss half of a large move, which is beyond the reach of fine detail. So a few
 # cheap rounds on coarse detail come first. They begin by doubting the rough start's noisy poses.
-_COARSE = Band(spacing=6.0, smoothing=8.0, background=20.0, margin=6.0)
-_DOUBTS = (120.0, 15.0, 0.0, 0.0)
+_COARSE = Band(spacing=6.0, smoothing=8.0, background=24.0, margin=6.0)
+_DOUBTS = (120.0, 15.0, 0.0, 0.0, 0.0, 0.0)
 
 
 def estimate_motion(series: Floats, affine: Floats, timing: FrameTiming, **options: Any) -> Motion:

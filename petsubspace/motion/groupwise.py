@@ -37,7 +37,7 @@ class Alignment:
     Attributes:
         transforms: From the reference space to each frame, (frames, 4, 4).
         noise: A frame's standard error in mm, were the other frames exact, (frames,).
-        errors: The same with the model's misfit and the lag of parts of the head, (frames,).
+        errors: The same with the lag of parts of the head, (frames,).
         converged: Whether each pose had stopped changing, (frames,).
         rounds: How often the model was fitted.
     """
@@ -88,9 +88,9 @@ def align_to_model(
             # A change of contrast gives lags of both signs, which must still cancel.
             weights = 1 / (1 + (lags / _TOLERATED_LAG) ** 2)
             solution = equations.solve(weights)
-        steps, errors, covariance, misfit, _ = solution
+        steps, errors, covariance, _ = solution
         if times is not None:
-            covariance += misfit + doubt * np.diag((errors**2).mean(1))
+            covariance += doubt * np.diag((errors**2).mean(1))
             poses = grid.parameters(grid.compose(transforms, steps))
             pooled = smooth_poses(poses, covariance, times, frames.runs)
             steps = grid.parameters(np.linalg.inv(transforms) @ grid.compose(np.eye(4), pooled))
@@ -107,7 +107,7 @@ def align_to_model(
         if not doubt and np.mean(sizes**2) < 1:
             break
     # Where the parts of the head disagree on how far it went, the whole is in doubt by as much.
-    variance = errors**2 + np.diag(misfit)[:, None] + np.mean(lags**2) * path**2
+    variance = errors**2 + np.mean(lags**2) * path**2
     return Alignment(transforms, noise, np.sqrt(variance.sum(1)), converged, rounds)
 
 

@@ -1,11 +1,9 @@
 """Apply the estimated motion to a series, and make its reference image."""
 
 from collections.abc import Sequence
-from functools import cache
 
 import numba
 import numpy as np
-from scipy import ndimage
 from threadpoolctl import threadpool_limits
 
 from petsubspace.arrays import Bools, Floats
@@ -15,8 +13,6 @@ from petsubspace.motion.raw_frames import RawFrames, Run, map_frames
 
 # A frame in progress takes about three times its own size; all of them together take at most this.
 _WORKSPACE_BYTES = 500e6
-_PREFILTER_REACH = 12  # voxels; further off, the prefilter's weights are below float32's precision
-_PLANES = 32  # that are prefiltered in one product
 
 
 def resample_series(
@@ -64,7 +60,7 @@ def _resample(frames: list[Floats], to_voxels: Floats, out: Floats, threads: int
             return
         invalid = ~np.isfinite(frame)
         any_invalid = invalid.any()
-        coefficients = _coefficients(fill_invalid(frame) if any_invalid else frame)
+        coefficients = interpolation.prefilter(fill_invalid(frame) if any_invalid else frame)
         moved = interpolation.interpolate(coefficients, matrix, rows).reshape(shape, order="F")
         if any_invalid:
             _blank_invalid(moved.T, np.ascontiguousarray(invalid.T), matrix)
@@ -136,26 +132,3 @@ def _blank_invalid(moved: Floats, invalid: Bools, matrix: Floats) -> None:
         inside = 0 <= z < len(invalid) and 0 <= y < invalid.shape[1] and 0 <= x < invalid.shape[2]
         if inside and invalid[z, y, x]:
             moved[k, j, i] = np.nan
-
-
-def _coefficients(frame: Floats) -> Floats:
-    """Padded spline coefficients, for an image that is mirrored at its outer faces."""
-    # Transposed, the frame is in C order. Products beat scipy's recursion along each line.
-    stored = np.ascontiguousarray(frame.T, np.float32)
-    for _ in range(3):  # each pass filters the first axis, and makes it the last
-        matrix, lines = _prefilter(len(stored)), stored.reshape(len(stored), -1).T
-        filtered = np.empty((len(lines), len(matrix)), np.float32)
-        # Leaving out the matrix's zeros halves the time for a frame of 200 x 200 x 136 voxels.
-        for first in range(0, len(matrix), _PLANES):
-            planes, start = slice(first, first + _PLANES), first - interpolation.PAD
-            near = slice(max(start - _PREFILTER_REACH, 0), start + _PLANES + _PREFILTER_REACH)
-            np.matmul(lines[:, near], matrix[planes, near].T, out=filtered[:, planes])
-        stored = filtered.reshape(*stored.shape[1:], -1)
-    return stored.T
-
-
-@cache
-def _prefilter(size: int) -> Floats:
-    matrix = ndimage.spline_filter1d(np.eye(size), order=3, axis=0, mode="reflect")
-    matrix[np.abs(matrix) < 1e-8] = 0  # denormal numbers are slow
-    return np.pad(matrix.astype(np.float32), [(interpolation.PAD,) * 2, (0, 0)], "symmetric")

@@ -79,3 +79,19 @@ def test_integers_are_refused_and_left_whole():
     with pytest.raises(TypeError, match="float32"):
         resample_series(series, AFFINE, voxel_shift(1.5, 0, 0)[None])
     assert (series == 7).all()
+
+
+@pytest.mark.parametrize("shape", [(37, 9, 8), (1, 2, 20)])
+@pytest.mark.parametrize("turn", [0.02, -0.02, 3.0])
+def test_long_rows_and_thin_images_agree_with_scipy_up_to_their_faces(shape, turn):
+    raw = np.random.default_rng(2).normal(size=shape).astype(np.float32)
+    middle = (np.array(shape) - 1) / 2
+    transform = rigid.from_parameters([0.3, 0.1, -0.6, 0.01, turn / 10, turn], middle)
+    series = raw[..., None].copy()
+    resample_series(series, np.eye(4), transform[None])
+    places = rigid.move(transform, np.argwhere(np.ones(shape)))
+    inside = (np.abs(places - middle) <= middle + 0.5).all(1)
+    np.testing.assert_array_equal(np.isfinite(series).ravel(), inside)
+    mirrored = np.pad(raw, 12, "symmetric")  # SciPy's own mirror is inexact on short lines
+    expected = ndimage.map_coordinates(mirrored, places[inside].T + 12)
+    np.testing.assert_allclose(series.ravel()[inside], expected, atol=1e-4)
