@@ -85,16 +85,13 @@ def _surroundings(labelled: Bools, spacing: Floats) -> tuple[Ints, Bools]:
     envelope = blur(labelled.astype(np.float32), ENVELOPE_MM / spacing) > ENVELOPE_SHARE
     envelope = ndimage.binary_fill_holes(envelope | labelled)
     distance = ndimage.distance_transform_edt(~envelope, spacing)
-    patches = np.ix_(*map(_patches, labelled.shape, spacing))
+    places = zip(labelled.shape, spacing, strict=True)
+    patches = np.ix_(*((np.arange(n) * size // PATCH_MM).astype(int) for n, size in places))
     patch = np.ravel_multi_index(patches, [each.max() + 1 for each in patches])
     zones = np.where(
         envelope, 0, 1 + np.digitize(distance, SHELLS_MM) + (len(SHELLS_MM) + 1) * patch
     )
     return zones, distance <= FITTED_MM
-
-
-def _patches(count: int, spacing: float) -> Ints:
-    return (np.arange(count) * spacing // PATCH_MM).astype(int)
 
 
 def _blurred_shapes(

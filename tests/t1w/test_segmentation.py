@@ -7,7 +7,7 @@ from petsubspace.anatomy import tissues as grid
 from petsubspace.anatomy.composites import drawable, freesurfer_composites
 from petsubspace.anatomy.labelling import eroded, pons
 from petsubspace.anatomy.t1w.classification import WHITES, classify
-from petsubspace.anatomy.t1w.segmentation import nucleus_faults, segment_t1w
+from petsubspace.anatomy.t1w.segmentation import Segmentation, nucleus_faults, segment_t1w
 from petsubspace.anatomy.tissues import Tissue, tissue_of, tissues_of
 from petsubspace.anatomy.warp import IDENTITY
 from petsubspace.dataset.labels.atlas import atlas_names, load_template
@@ -39,6 +39,25 @@ def test_fluid_is_no_nucleus_and_a_lesion_no_cortex_despite_a_bias_field():
     assert (kinds[fluid] >= Tissue.VENTRICLE).mean() > 0.99
     assert lesion.sum() > 500
     assert (kinds[lesion] == Tissue.WHITE).mean() > 0.99
+
+
+def test_a_nucleus_ends_where_the_image_shows_it_and_not_where_the_atlas_does():
+    thalamus = TRUTH == Tissue.THALAMUS
+    beside_white = ndimage.binary_dilation(np.isin(TRUTH, WHITES))
+    t1w = image(60, 95)
+    t1w[thalamus & beside_white] *= 95 / 60
+    kinds, _ = classify(t1w, grid.AFFINE, IDENTITY, TEMPLATE)
+    assert (kinds[thalamus & beside_white] == Tissue.THALAMUS).mean() < 0.25
+    assert (kinds[thalamus & ~beside_white] == Tissue.THALAMUS).mean() > 0.85
+
+
+def test_a_pet_voxel_gets_the_region_that_fills_most_of_it():
+    labels = np.full((9, 3, 3), 2, np.int16)
+    labels[1], labels[3:] = 11, 10  # a sliver through the first voxel's centre
+    affine = from_matvec(3 * np.eye(3), [6, 1, 1])
+    found = Segmentation(labels, np.eye(4), None, {})
+    on_pet = found.labels_on(from_matvec(np.eye(3), [5, 0, 0]), (4, 1, 1), affine)
+    assert on_pet.ravel().tolist() == [2, 10, 10, 0]
 
 
 def test_another_contrast_is_refused():

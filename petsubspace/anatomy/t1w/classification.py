@@ -2,12 +2,10 @@
 
 A mixture model and a bias field are fitted in turn, which gives each tissue's brightness. DIPY's
 classifier takes neither an atlas nor a bias field. Brightness then draws the borders that a T1w
-shows well: those with fluid, and that between cortex and white matter. The warped atlas draws the
-others, since the nuclei of an old brain are nearly as bright as white matter.
+shows well: those with fluid, and that between cortex and white matter. At a nucleus's border with
+white matter it is weighed against the warped atlas, by the contrast that the image has there, since
+the nuclei of an old brain are nearly as bright as white matter.
 """
-
-from dataclasses import dataclass
-from typing import Self
 
 import numpy as np
 from scipy import ndimage
@@ -27,6 +25,7 @@ OUTSIDE = Tissue.FLUID + 1  # the one class of all that lies around the brain
 BRAIN, FLUIDS = slice(Tissue.VENTRICLE), slice(Tissue.VENTRICLE, OUTSIDE)
 WHITES = [Tissue.WHITE, Tissue.CEREBELLAR_WHITE, Tissue.BRAINSTEM, Tissue.DIENCEPHALON]
 NUCLEI = range(Tissue.THALAMUS, Tissue.VENTRICLE)
+STRIATUM = Tissue.CAUDATE, Tissue.PUTAMEN, Tissue.ACCUMBENS
 
 STRIDE = 2  # between the voxels that the model is fitted to
 # How far beyond the template's brain the person's may lie, and the SD of the warp's error, in mm:
@@ -40,44 +39,16 @@ ANY_LEVEL = 0.2  # the density added around the brain, where dura, fat and nerve
 ANY_FLUID = 0.02  # the prior of fluid where the template has none
 BRIGHTEST = 1.2  # on the scale from fluid, 0, to white matter, 1; fat and vessels are cut to this
 # A border lies this share of the way from the darker tissue's brightness to the brighter one's.
-# The cortex's mean is raised by the white matter that shares its voxels. A nucleus's value suffers
-# from a rim of fluid that is taken in, and not from one of its own that is left out.
-FLUID_BORDER, WHITE_BORDER, NUCLEUS_BORDER = 0.45, 0.38, 0.57
-PRIOR_PULL = 0.1  # how far the prior can move the cortex's two borders on that scale
+# The second is lower since the cortex's mean is raised by the white matter that shares its voxels.
+FLUID_BORDER, WHITE_BORDER = 0.5, 0.38
+PRIOR_PULL = 0.05  # how far the prior can move the cortex's two borders on that scale
 CORTEX_PRIOR = 0.05  # with less, a dark voxel in white matter is a lesion, and no cortex
-
-
-@dataclass(frozen=True, eq=False)
-class _Mixture:
-    """The brightness of each class: a peak for each tissue, and a histogram for `OUTSIDE`."""
-
-    means: Floats  # (tissues,)
-    spread: float
-    levels: Floats
-    density: Floats  # of `OUTSIDE`, at those levels
-
-    @classmethod
-    def fit(cls, values: Floats, shares: Floats, purity: Floats) -> Self:
-        """``shares`` is (classes, n), and ``purity`` (n,) is low where a voxel lies on an edge."""
-        means = shares[:OUTSIDE] @ values / (shares[:OUTSIDE].sum(1) + 1e-9)
-        # Mixed voxels would blur the levels. The cortex is too thin to have any others.
-        thick = [*WHITES, *NUCLEI, Tissue.VENTRICLE, Tissue.FLUID]
-        means[thick] = shares[thick] @ (values * purity) / (shares[thick] @ purity + 1e-9)
-        # Left free, a shrunken hippocampus would learn the brightness of the fluid around it.
-        means[BRAIN] = np.clip(means[BRAIN], means[Tissue.CORTEX], means[Tissue.WHITE])
-        means[FLUIDS] = means[FLUIDS].min()
-        spread = np.average((values - means[BRAIN, None]) ** 2, weights=shares[BRAIN]) ** 0.5
-        density, edges = np.histogram(values, 40, (0, 2.5), weights=shares[OUTSIDE], density=True)
-        return cls(means, max(float(spread), 0.01), (edges[1:] + edges[:-1]) / 2, density)
-
-    def likelihood(self, values: Floats) -> Floats:
-        """Densities (classes, n) of ``values`` (n,), by Student's t with 7 degrees of freedom."""
-        peaks = np.empty((OUTSIDE + 1, len(values)), np.float32)
-        for peak, mean in zip(peaks, self.means.tolist(), strict=False):
-            peak[:] = 1 + np.square(values - mean) / (7 * self.spread**2)
-            peak[:] = 0.385 / self.spread / np.square(np.square(peak))
-        peaks[OUTSIDE] = np.interp(values, self.levels, self.density) + ANY_LEVEL
-        return peaks
+# SDs in mm: of the blur that mixes tissues in a voxel, and of the window for a tissue's brightness.
+MIXING_MM, LOCAL_MM = 1.0, 8.0
+SCATTER = 0.1  # the SD of brightness within a tissue, from noise and its own structure
+# How much the fluid around a voxel counts against a nucleus. That strips the fornix, the choroid
+# plexus and the ventricle's wall from it, which would lower its value more the wider the ventricle.
+WISP_WEIGHT = 0.65
 
 
 def brain_alone(t1w: Floats, affine: Floats, rough: Warp, template: Template) -> Floats:
@@ -114,21 +85,13 @@ def classify(
     near = sample(tissues_of(template).outside[..., None], places)[0] < RIM_MM
     values, prior = scaled[near], sample(_prior(template, 0), places[:, near])
 
-    borders = levels * np.where(np.isin(range(OUTSIDE), NUCLEI), NUCLEUS_BORDER, FLUID_BORDER)
     solid, ventricle = prior[BRAIN].sum(0), prior[Tissue.VENTRICLE]
     cortex = prior[Tissue.CORTEX] + prior[OUTSIDE]  # the brain's rim is cortex
     cortex /= cortex + prior[Tissue.WHITE] + 1e-6
-    prior[Tissue.CORTEX] += prior[Tissue.WHITE]  # brightness parts these two below
-    prior[Tissue.WHITE] = 0
-    # Smoothing on the person's grid removes the slivers that the warp draws along wide ventricles.
-    volume = np.zeros(t1w.shape, np.float32)
-    for shares, border in zip(prior[BRAIN], borders, strict=False):
-        volume[near] = shares * (values > border)
-        shares[:] = blur(volume, FINE_MM / voxel_sizes(affine))[near]
-    found = prior[BRAIN].argmax(0)
-    is_fluid = values < borders[found] - PRIOR_PULL * (found == Tissue.CORTEX) * solid
+    found = _likeliest(values, near, voxel_sizes(affine), prior[BRAIN], levels, cortex > 0.5)
+    is_fluid = values < FLUID_BORDER * levels[found] - PRIOR_PULL * (found == Tissue.CORTEX) * solid
     grey = levels[Tissue.CORTEX]
-    is_white = values > grey + WHITE_BORDER * (1 - grey) + PRIOR_PULL * (cortex - 0.5)
+    is_white = values > grey + WHITE_BORDER * (1 - grey) + PRIOR_PULL * (2 * cortex - 1)
     found[(found == Tissue.CORTEX) & (is_white | (cortex < CORTEX_PRIOR))] = Tissue.WHITE
     is_fluid |= is_white & (prior[OUTSIDE] > 0.5)  # arteries and fat
     found[is_fluid] = Tissue.FLUID
@@ -137,6 +100,49 @@ def classify(
     kinds[near] = found
     kinds[~_main_body(kinds < Tissue.VENTRICLE) & (kinds != Tissue.VENTRICLE)] = Tissue.FLUID
     return kinds, places
+
+
+def _likeliest(
+    values: Floats, near: Bools, spacing: Floats, prior: Floats, levels: Floats, by_cortex: Bools
+) -> Ints:
+    """Each voxel's tissue (n,), if it is not fluid. `Tissue.CORTEX` stands for white matter too.
+
+    Args:
+        values: The brightness (n,) of the voxels ``near`` (x, y, z), which are ``spacing`` apart.
+        prior: The brain's tissues in the warped template, (tissues, n).
+        levels: Each tissue's brightness.
+        by_cortex: Where the template has more cortex than white matter, (n,).
+    """
+
+    def smoothed(field: Floats | Bools, millimetres: float) -> Floats:
+        volume = np.zeros(near.shape, np.float32)
+        volume[near] = field
+        return blur(volume, millimetres / spacing)[near]
+
+    def level(weights: Floats | Bools, millimetres: float) -> Floats:
+        total, weight = smoothed(values * weights, millimetres), smoothed(weights, millimetres)
+        return (total + 1e-6) / (weight + 1e-6)
+
+    # White matter that is mixed with fluid looks grey, so a voxel beside fluid is judged by the
+    # tissue behind it.
+    pure = smoothed(values < FLUID_BORDER * levels[Tissue.CORTEX], MIXING_MM) < 0.05
+    unmixed = np.where(pure, values, level(pure, MIXING_MM))
+    white = level(pure * prior[Tissue.WHITE] ** 2, LOCAL_MM)
+    # Smoothing on the person's grid removes the slivers that the warp draws along wide ventricles.
+    solid = values > FLUID_BORDER * levels[BRAIN, None]
+    scores = np.array([smoothed(shares, FINE_MM) for shares in prior * solid])
+    fluid = 1 - scores.sum(0)
+    scores[Tissue.CORTEX] += scores[Tissue.WHITE]
+    scores[Tissue.WHITE] = 0
+    for kind in (Tissue.CEREBELLUM, *NUCLEI):
+        own = level(pure * prior[kind] ** 2, LOCAL_MM)
+        log_odds = np.maximum(white - own, 0) * ((white + own) / 2 - unmixed) / SCATTER**2
+        # A dark voxel may be a lesion or cortex, so darkness only gives the striatum back a little
+        # of what `_prior` took from it.
+        most = np.where(by_cortex, 0, 1) if kind in STRIATUM else 0
+        scores[kind] *= np.exp(np.minimum(log_odds, most, dtype=np.float32))
+    scores[NUCLEI] -= WISP_WEIGHT * fluid
+    return np.asarray(scores.argmax(0))
 
 
 def _fit(
@@ -161,18 +167,45 @@ def _fit(
     sums = np.zeros((2, *image.shape), np.float32)
     for _ in range(STEPS):
         values = (image / gain)[near]
-        mixture = _Mixture.fit(values, shares, purity)
-        shares = prior * mixture.likelihood(values)
+        means, spread, likelihood = _mixture(values, shares, purity)
+        shares = prior * likelihood
         shares /= shares.sum(0)
         weights = np.array([CORTEX_WEIGHT * shares[Tissue.CORTEX], purity * shares[WHITES].sum(0)])
-        sums[:, near] = values * weights.sum(0), mixture.means[: Tissue.WHITE + 1] @ weights
+        sums[:, near] = values * weights.sum(0), means[: Tissue.WHITE + 1] @ weights
         gain *= np.divide(*(blur(sums, BIAS_MM / voxel_sizes(affine)) + 1e-9))
-    fluid, grey, white = mixture.means[[Tissue.FLUID, Tissue.CORTEX, Tissue.WHITE]].tolist()
-    if not (white - grey >= limits.LEAST_T1W_CONTRAST * mixture.spread and grey > fluid):
+    fluid, grey, white = means[[Tissue.FLUID, Tissue.CORTEX, Tissue.WHITE]].tolist()
+    if not (white - grey >= limits.LEAST_T1W_CONTRAST * spread and grey > fluid):
         raise NoResultError("Its white matter is not clearly brighter than its cortex.")
     near[near] = shares[BRAIN].sum(0) > 0.5
     gain = sample(gain[..., None], grid_points(t1w.shape, np.diag([1 / STRIDE] * 3 + [1])))[0]
-    return (t1w / gain - fluid) / (white - fluid), (mixture.means - fluid) / (white - fluid), near
+    return (t1w / gain - fluid) / (white - fluid), (means - fluid) / (white - fluid), near
+
+
+def _mixture(values: Floats, shares: Floats, purity: Floats) -> tuple[Floats, float, Floats]:
+    """Fit a peak of brightness for each tissue, and a histogram for `OUTSIDE`.
+
+    Args:
+        values: The voxels' brightness, (n,).
+        shares: How much of each class they hold so far, (classes, n).
+        purity: Low where a voxel lies on an edge, (n,).
+
+    Returns:
+        The peaks' means, their common SD, and the density (classes, n) of each value.
+    """
+    means = shares[:OUTSIDE] @ values / (shares[:OUTSIDE].sum(1) + 1e-9)
+    # Mixed voxels would blur the levels. The cortex is too thin to have any others.
+    thick = [*WHITES, *NUCLEI, Tissue.VENTRICLE, Tissue.FLUID]
+    means[thick] = shares[thick] @ (values * purity) / (shares[thick] @ purity + 1e-9)
+    # Left free, a shrunken hippocampus would learn the brightness of the fluid around it.
+    means[BRAIN] = np.clip(means[BRAIN], means[Tissue.CORTEX], means[Tissue.WHITE])
+    means[FLUIDS] = means[FLUIDS].min()
+    squares = np.square(values - means[:, None])
+    spread = max(float(np.average(squares[BRAIN], weights=shares[BRAIN])) ** 0.5, 0.01)
+    # Student's t with 7 degrees of freedom
+    peaks = 0.385 / spread / np.square(np.square(1 + squares / (7 * spread**2)))
+    density, edges = np.histogram(values, 40, (0, 2.5), weights=shares[OUTSIDE], density=True)
+    around = np.interp(values, (edges[1:] + edges[:-1]) / 2, density) + ANY_LEVEL
+    return means, spread, np.vstack([peaks, around], dtype=np.float32)
 
 
 def _prior(template: Template, error: float) -> Floats:
@@ -182,7 +215,7 @@ def _prior(template: Template, error: float) -> Floats:
     # The atlas's striatum reaches into the capsules, which are bright in the template.
     to_grid = IDENTITY.resampler(template.affine, grid.SHAPE, grid.AFFINE)
     t1w = np.nan_to_num(to_grid.volume(template.t1w))
-    for kind in (Tissue.CAUDATE, Tissue.PUTAMEN, Tissue.ACCUMBENS):
+    for kind in STRIATUM:
         level = np.median(t1w[prior[kind] > 0.5])
         white = prior[kind] * np.clip((t1w - level) / (T1W_WHITE - level), 0, 1)
         prior[kind] -= white

@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import product
 
 import numpy as np
 from nibabel.affines import from_matvec
 from scipy.interpolate import CubicSpline
+from scipy.ndimage import affine_transform
 
 from petsubspace.anatomy import tissues as grid
 from petsubspace.anatomy.labelling import locate_in_image, nearest_regions
@@ -61,6 +63,20 @@ class Segmentation:
         """The brain with its ventricles and sulci, (x, y, z)."""
         brain = (self.labels > 0).astype(np.float32)
         return blur(brain, np.hypot(MASK_BLUR_MM / voxel_sizes(self.affine), 1)) > MASK_SHARE
+
+    def labels_on(self, to_pet: Floats, shape: Sequence[int], affine: Floats) -> Ints:
+        """Give each voxel of a PET image the region that fills most of it.
+
+        The region at its centre alone would often be a sliver. The arguments are those of
+        `registration_of`, and the result has that ``shape``.
+        """
+        to_own = np.linalg.solve(to_pet @ self.affine, affine)
+        # The centre comes first, so that it settles a tie between the voxel's eighths.
+        shifts = [(0, 0, 0), *product((-0.25, 0.25), repeat=3)]
+        matrices = [to_own @ from_matvec(np.eye(3), shift) for shift in shifts]
+        votes = np.array([affine_transform(self.labels, m, 0, shape, order=0) for m in matrices])
+        winner = np.argmax([(votes == vote).sum(0, np.int8) for vote in votes], 0)
+        return np.choose(winner, votes)
 
     def registration_of(self, to_pet: Floats, shape: Sequence[int], affine: Floats) -> Registration:
         """The registration of a PET image of the same head.
