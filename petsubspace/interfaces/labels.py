@@ -1,7 +1,7 @@
 """Stages that register the PET to another image, and put the user's labels and mask on its grid."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from nipype.interfaces.base import File, traits
@@ -18,9 +18,6 @@ from petsubspace.dataset.writing.writer import Writer
 from petsubspace.errors import BadInputError, NoResultError
 from petsubspace.interfaces.base import Stage, StageInputs, StageOutputs
 from petsubspace.reports import image_figures
-
-if TYPE_CHECKING:
-    from petsubspace.anatomy.t1w.coregister import Coregistration
 
 
 class _CoregisterInputs(StageInputs):
@@ -41,31 +38,32 @@ class Coregister(Stage):
     input_spec, output_spec = _CoregisterInputs, _CoregisterOutputs
 
     def compute(self, writer: Writer) -> dict[str, Any]:
-        from petsubspace.anatomy.t1w.coregister import coregister  # dipy is slow to import
-
         petref, anchor = Path(self.inputs.petref), Path(self.inputs.anchor)
         try:
-            found = coregister(read_volume(petref), read_grid(petref).affine, *read_t1w(anchor))
+            return {"transform": register_rigidly(writer, petref, anchor, self.inputs.space)}
         except (BadInputError, NoResultError) as error:
             writer.withhold(f"No transform to {anchor.name}.", error)
             return {}
-        return {"transform": write_rigid(writer, found, anchor, self.inputs.space)}
 
 
-def write_rigid(writer: Writer, found: "Coregistration", anchor: Path, space: str) -> Path:
-    """Write the transform to ``anchor``, whose world is called ``space``, for ITK."""
+def register_rigidly(writer: Writer, petref: Path, anchor: Path, space: str) -> Path:
+    """Register ``petref`` to ``anchor``, whose world is called ``space``, and write it for ITK."""
+    from petsubspace.anatomy.t1w.coregister import coregister  # dipy is slow to import
+
+    to_pet, fields = coregister(read_volume(petref), read_grid(petref).affine, *read_t1w(anchor))
     target = "T1-weighted image" if is_t1w(anchor) else "labels' own PET image"
     writer.methods.append(
-        f"The mean PET image was registered rigidly to the {target} by mutual information (DIPY)."
+        f"The mean PET image was registered rigidly to the {target} by mutual information (DIPY), "
+        "and the result was refined by a least-squares fit in small patches."
     )
     about = {"Description": f"Takes a point of {anchor.name} to that point in petref"}
-    path = writer.data_file(f"from-petref_to-{space}_mode-image_xfm.txt", about | found.settings)
-    ITKLinearTransform.from_ras(found.transform).to_filename(path)
+    path = writer.data_file(f"from-petref_to-{space}_mode-image_xfm.txt", about | fields)
+    ITKLinearTransform.from_ras(to_pet).to_filename(path)
     return path
 
 
 def read_rigid(path: Path) -> Floats:
-    """The 4x4 matrix in RAS mm that `Coregister` wrote."""
+    """The 4x4 matrix in RAS mm that `register_rigidly` wrote."""
     return ITKLinearTransform.from_filename(path).to_ras()
 
 

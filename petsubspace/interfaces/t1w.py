@@ -21,7 +21,7 @@ from petsubspace.dataset.labels.t1w_files import read_t1w
 from petsubspace.dataset.writing.input_state import checksum
 from petsubspace.dataset.writing.writer import Writer
 from petsubspace.errors import BadInputError, NoResultError
-from petsubspace.interfaces.labels import read_rigid, write_rigid
+from petsubspace.interfaces.labels import read_rigid, register_rigidly
 from petsubspace.interfaces.template import Anatomy, RegisterToTemplate
 from petsubspace.reports import image_figures
 from petsubspace.settings import ATLAS
@@ -36,7 +36,6 @@ ATLAS_METHOD = (
 
 class _Inputs(RegisterToTemplate.input_spec):  # type: ignore[valid-type,misc]
     t1w = File(exists=True, mandatory=True)
-    from_t1w = File(exists=True, desc="from Coregister; without it the stage registers the PET")
     spares = traits.List(File(exists=True), desc="other T1w images, to try in turn if it fails")
     required = traits.Bool(False, usedefault=True, desc="whether to fail if no T1w is usable")
     shared = Directory(nohash=True, desc="where scans keep the segmentations that they share")
@@ -44,7 +43,7 @@ class _Inputs(RegisterToTemplate.input_spec):  # type: ignore[valid-type,misc]
 
 class _Outputs(RegisterToTemplate.output_spec):  # type: ignore[valid-type,misc]
     t1w_labels = File(exists=True, desc="the atlas in the T1w's world, on voxels of about 1 mm")
-    t1w_transform = File(exists=True, desc="as Coregister's, if the stage registered the PET")
+    t1w_transform = File(exists=True, desc="takes a point of the T1w to that point in petref")
 
 
 class RegisterThroughT1w(RegisterToTemplate):
@@ -56,12 +55,15 @@ class RegisterThroughT1w(RegisterToTemplate):
 
     def compute(self, writer: Writer) -> dict[str, Any]:
         self._anatomy: Anatomy | None = None
-        images = [Path(self.inputs.t1w), *self.paths("spares")]
+        images, outputs = [Path(self.inputs.t1w), *self.paths("spares")], {}
         for rank, path in enumerate(images):
             uris = [*writer.sources.get("pet", ()), *writer.sources.get("t1w", ())[rank : rank + 1]]
             own = replace(writer, sources={"pet": uris})
             try:
-                outputs = self._use(own, path, None if rank else self.path("from_t1w"))
+                # The user's labels need the transform even if the segmentation fails.
+                transform = register_rigidly(own, Path(self.inputs.petref), path, "T1w")
+                outputs["t1w_transform"] = transform
+                outputs["t1w_labels"] = self._use(own, path, read_rigid(transform))
             except (BadInputError, NoResultError) as error:
                 if path != images[-1]:
                     writer.assume(f"{path.name} was passed over. {error.sentence}")
@@ -72,32 +74,21 @@ class RegisterThroughT1w(RegisterToTemplate):
                     what = f"No anatomy from {path.name}, so the PET alone gives it."
                     writer.withhold(what, error)
                 continue
+            writer.assume(f"The anatomy is from {path.name}.")
             if len(images) > 1:
-                writer.assume(
-                    f"The anatomy is from {path.name}, one of {len(images)} T1w images. To use "
-                    'another, select it under "t1w" in --bids-filter-file.'
-                )
-            else:
-                writer.assume(f"The anatomy is from {path.name}.")
+                writer.assume('To use another T1w, select it under "t1w" in --bids-filter-file.')
             return super().compute(own) | outputs
-        return super().compute(writer)
+        return super().compute(writer) | outputs
 
     def anatomy(self, writer: Writer, petref: Floats, grid: Grid) -> Anatomy:
         return self._anatomy or super().anatomy(writer, petref, grid)
 
-    def _use(self, writer: Writer, path: Path, transform: Path | None) -> dict[str, Path]:
-        """Find the anatomy through one T1w. Nothing is written unless that succeeds."""
-        from petsubspace.anatomy.t1w.coregister import coregister  # dipy is slow to import
-
-        found, outputs = _segmented(path, self.path("shared")), {}
+    def _use(self, writer: Writer, path: Path, to_pet: Floats) -> Path:
+        """Take the anatomy from a T1w whose world ``to_pet`` moves, and write its labels."""
+        found = _segmented(path, self.path("shared"))
         petref, grid = read_volume(Path(self.inputs.petref)), self.grid()
         t1w, affine = read_t1w(path)
-        if transform is None:
-            rigid = coregister(petref, grid.affine, t1w, affine)
-            transform = outputs["t1w_transform"] = write_rigid(writer, rigid, path, "T1w")
-        to_pet = read_rigid(transform)
-        pull = rigid_pull(grid, to_pet)
-        labels = pull(found.labels, found.affine)
+        labels = found.labels_on(to_pet, grid.shape, grid.affine)
         writer.choices["Anatomy"] = "T1w"
         placed = (t1w, to_pet @ affine), (found.labels, to_pet @ found.affine)
         writer.figure("t1w", image_figures.t1w(petref, grid, *placed))
@@ -110,14 +101,14 @@ class RegisterThroughT1w(RegisterToTemplate):
         coverage = min(round(float(seen / found.volumes[1:].sum()), 2), 1.0)  # not the T1w's
         self._anatomy = Anatomy(
             replace(warps, settings=warps.settings | {"BrainCoverage": coverage}),
-            pull(found.mask.astype(np.uint8), found.affine) > 0,
+            rigid_pull(grid, to_pet)(found.mask.astype(np.uint8), found.affine) > 0,
             labels,
             mask_method=MASK_METHOD,
             atlas_method=ATLAS_METHOD,
             volumes=found.volumes,
             deficits=deficits if found.faults else None,
         )
-        return outputs | {"t1w_labels": _write_labels(writer, found, read_grid(path))}
+        return _write_labels(writer, found, read_grid(path))
 
 
 def _segmented(path: Path, shared: Path | None) -> Segmentation:

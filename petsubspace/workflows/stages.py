@@ -193,7 +193,7 @@ def _add_anatomy(steps: _Steps) -> dict[str, Any]:
     def transform(anchor: Path | None, role: str) -> Link | None:
         """The PET is registered to each image once, however many others were drawn on it."""
         if anchor and anchor not in transforms:
-            taken = len(scan.t1w) > 1 or any(map(is_t1w, filter(None, transforms)))
+            taken = scan.t1w or any(map(is_t1w, filter(None, transforms)))
             space = "T1w" if is_t1w(anchor) and not taken else role
             own = {"anchor": anchor, "space": space, "sources": steps.sources(image=anchor)}
             steps.add(f"to_{space.lower()}", Coregister, **own)
@@ -207,14 +207,12 @@ def _add_anatomy(steps: _Steps) -> dict[str, Any]:
     borders: dict[str, Any] = {}
     wanted = {"with_mask": scan.mask is None, "with_atlas": scan.with_atlas}
     if scan.t1w:
-        # Which of several will serve shows only in the stage, which then registers the PET itself.
         best, *spares = scan.t1w
-        from_t1w = None if spares else transform(best, "t1w")
-        t1w = {"t1w": best, "spares": spares or None, "from_t1w": from_t1w}
-        required = steps.analysis.anatomy == "t1w"
-        steps.add("template", RegisterThroughT1w, required=required, **t1w, **wanted)
-        from_t1w = from_t1w or steps.known["t1w_transform"]
-        borders = {"image": steps.known["t1w_labels"], "from_anchor": from_t1w}
+        t1w = {"t1w": best, "spares": spares or None, "required": steps.analysis.anatomy == "t1w"}
+        steps.add("template", RegisterThroughT1w, **t1w, **wanted)
+        borders = {"image": steps.known["t1w_labels"], "from_anchor": steps.known["t1w_transform"]}
+        if not spares:  # which of several serves shows only when the stage runs
+            transforms[best] = steps.known["t1w_transform"]
     else:
         steps.add("template", RegisterToTemplate, **wanted)
     if labels := scan.labels:

@@ -1,56 +1,39 @@
-"""Rigid registration of the PET reference image to a T1w, by mutual information."""
+"""Rigid registration of the PET reference image to a T1w.
 
-from dataclasses import dataclass, replace
+Mutual information finds the head's pose from any start, and a fit in small patches refines it.
+"""
+
 from itertools import product
 from typing import Any
 
 import numpy as np
 from scipy import ndimage
 
-from petsubspace.anatomy.t1w.pet_to_t1w_metric import (
-    BINS,
-    DARKEST,
-    MIRROR,
-    Image,
-    Metric,
-    winsorised,
-)
+from petsubspace.anatomy.t1w.patches import Patches
+from petsubspace.anatomy.t1w.pet_to_t1w_metric import BINS, MIRROR, Image, Metric, winsorised
 from petsubspace.arrays import Floats
 from petsubspace.errors import NoResultError
 from petsubspace.imaging import rigid
 from petsubspace.imaging.head_outline import Head, find_head
+from petsubspace.imaging.interpolation import grid_points
 from petsubspace.imaging.lattice import thin_out
-from petsubspace.imaging.smoothing import blur
 from petsubspace.kinetics.quality import limits
 
 # Lengths are in mm for an adult's head, and shrink with a smaller one. On a grid of 4 mm, the
 # search would stop at a false maximum from nearly half of its starts in a head with bright cortex.
-SEARCH_SPACING, COARSE_SPACING, FINE_SPACING = 10.0, 4.0, 1.5
-COARSE_POINTS, FINE_POINTS = 2_000, 20_000
-# How far from the head's middle the finest level, the search and the test of detail reach.
-SKIN_RADIUS, HEAD_RADIUS, BRAIN_RADIUS = 125.0, 98.0, 80.0
-MARGIN = 8.0  # of air around the skin
-# The finest level takes the head down to this far below its middle, without the neck, which bends.
-# Tissues this near the skin have a histogram of their own, since scalp is as bright as cortex in
-# a T1w. That took the mean error on four simulated heads from 0.46 mm to 0.35.
-NECK_BELOW, SCALP_DEPTH = 55.0, 14.0
-MIN_POINTS = 10 * BINS
+FINEST = 1.5
+LEVELS = (10.0, 2_000), (4.0, 2_000), (FINEST, 20_000)  # each a spacing, and a number of points
+HEAD_RADIUS, MARGIN = 98.0, 8.0  # the points reach this far from the middle, and above the skin
+# The patches' centres lie this deep under the skin, and at most this far down, since a neck bends.
+SCALP_DEPTH, NECK_BELOW = 15.0, 50.0
 # The two middles differ most along the body, if one image has a neck or a cut brain.
 START_SHIFTS = np.array(list(product([0], [-15, 0, 15], [-45, -30, -15, 0, 15, 30, 45])))
 START_TURNS = np.radians([[0, 0, 0], *(20 * np.eye(3)), *(-20 * np.eye(3))])
-# What is left of an image after this blur is taken away is its detail: gyri, nuclei, ventricles.
-DETAIL_SIGMA = 6.0
-
-
-@dataclass(frozen=True, eq=False)
-class Coregistration:
-    transform: Floats  # 4x4, RAS world mm: takes a point of the T1w to that point in petref
-    settings: dict[str, Any]  # for the transform's sidecar
 
 
 def coregister(
     petref: Floats, pet_affine: Floats, t1w: Floats, t1w_affine: Floats
-) -> Coregistration:
+) -> tuple[Floats, dict[str, Any]]:
     """Register two images of one head, from any offset.
 
     Args:
@@ -59,44 +42,41 @@ def coregister(
         t1w: The other image (x, y, z), of any contrast.
         t1w_affine: Its voxel-to-RAS matrix, in mm.
 
+    Returns:
+        The 4x4 matrix in RAS mm that takes a point of the T1w to that point in ``petref``, and
+        fields for its sidecar.
+
     Raises:
         NoResultError: If the result cannot be right.
     """
     pet, anatomy = Image.of(petref, pet_affine, "PET image"), Image.of(t1w, t1w_affine, "T1w")
     head, pet_centre, head_grid = _locate(pet)
     scale = head.scale
-    anatomy = anatomy.coarsened(FINE_SPACING * scale)
+    anatomy = anatomy.coarsened(FINEST * scale)
     air = ndimage.distance_transform_edt(~head.body, rigid.voxel_sizes(head_grid))
 
-    def within(radius: float, margin: float) -> Image:
-        """Negative within ``radius`` of the middle and at most ``margin`` above the skin."""
-        beyond = np.maximum(head.distance - radius * scale, air - head.depth - margin * scale)
-        return Image(beyond, head_grid)
-
-    search, coarse = (
-        _metric(pet, anatomy.coarsened(size), within(HEAD_RADIUS, MARGIN), size, COARSE_POINTS)
-        for size in scale * np.array([SEARCH_SPACING, COARSE_SPACING])
+    height = air - head.depth  # above the skin
+    around = np.maximum(head.distance - HEAD_RADIUS * scale, height - MARGIN * scale)
+    search, coarse, fine = (
+        _metric(pet, anatomy, Image(around, head_grid), spacing * scale, count)
+        for spacing, count in LEVELS
     )
-    fine = _metric(pet, anatomy, within(SKIN_RADIUS, MARGIN), FINE_SPACING * scale, FINE_POINTS)
-    is_deep = within(SKIN_RADIUS, -SCALP_DEPTH).at(fine.points) < 0
-    is_head = fine.points[:, 2] > pet_centre[2] - NECK_BELOW * scale
-    fine = replace(fine, zones=is_deep.astype(int)).part(is_head)
-    rough = _search(search, pet_centre, _locate(anatomy)[1], scale)
-    rough = coarse.maximise(rough)[0]
+    neck = pet_centre[2] - NECK_BELOW * scale - grid_points(height.shape, head_grid)[2]
+    inner = Image(np.maximum(height + SCALP_DEPTH * scale, neck), head_grid)
+    patches = Patches(pet, anatomy, inner, scale)
+    rough = coarse.maximise(_search(search, pet_centre, _locate(anatomy)[1], scale))[0]
     # A head is nearly symmetric, so the mirror image's maximum is a good start, and vice versa.
     to_mirrored, mirrored_information = _maximise_mirrored(coarse, rough)
     rough = max(
         rough, _maximise_mirrored(coarse.mirrored(), to_mirrored)[0], key=coarse.information
     )
-    to_t1w, information = fine.maximise(rough)
-    inner = within(BRAIN_RADIUS, -MARGIN)
-    agreement = _detail_correlation(pet, fine.anatomy, inner, to_t1w, scale)
+    best, information = fine.maximise(rough)
+    to_t1w = patches.refine(best)
+    agreement = patches.agreement(to_t1w)
 
     if mirrored_information > coarse.information(rough):
-        mirrored = fine.mirrored()
-        to_mirrored, mirrored_information = mirrored.maximise(to_mirrored)
-        other = _detail_correlation(pet, mirrored.anatomy, inner, to_mirrored, scale)
-        if mirrored_information > information and other > agreement + limits.LARGEST_MIRROR_LEAD:
+        other = patches.agreement(patches.refine(MIRROR @ to_mirrored))
+        if other > agreement + limits.LARGEST_MIRROR_LEAD:
             raise NoResultError(
                 "The registration of the PET to the T1w failed: the T1w's mirror image matches "
                 f"better (correlation {other:.2f} against {agreement:.2f}). The header of one of "
@@ -104,16 +84,15 @@ def coregister(
             )
     if agreement < limits.LEAST_DETAIL_AGREEMENT:
         raise _failure(f"inside the brain their details do not match (correlation {agreement:.2f})")
-    if (drift := _half_drift(fine, to_t1w)) > limits.LARGEST_HALF_BRAIN_DRIFT_MM * scale:
+    if (drift := _half_drift(fine, best)) > limits.LARGEST_HALF_BRAIN_DRIFT_MM * scale:
         raise _failure(f"half of the brain matches best {drift:.0f} mm from where the whole does")
     settings = {
-        "Method": "Rigid, by mutual information (DIPY)",
-        "HistogramBins": BINS,
+        "Method": "Rigid, by mutual information (DIPY), refined by least squares in patches",
         "MutualInformation": round(information, 4),
         "DetailAgreement": round(agreement, 3),
         "HalfBrainDriftMillimetres": round(drift, 2),
     }
-    return Coregistration(np.linalg.inv(to_t1w), settings)
+    return np.linalg.inv(to_t1w), settings
 
 
 def _failure(fault: str) -> NoResultError:
@@ -126,7 +105,7 @@ def _failure(fault: str) -> NoResultError:
 def _locate(image: Image) -> tuple[Head, Floats, Floats]:
     """The head on a coarse grid, its middle in world mm, and that grid's affine."""
     longest = (image.values.shape * image.spacing).max()
-    coarse = image.coarsened(min(COARSE_SPACING * 1.5, longest / 32))
+    coarse = image.coarsened(min(6.0, longest / 32))  # mm
     head = find_head([np.nan_to_num(coarse.values)], coarse.spacing)
     return head, rigid.move(coarse.affine, [head.centre])[0], coarse.affine
 
@@ -135,13 +114,13 @@ def _metric(pet: Image, anatomy: Image, region: Image, spacing: float, count: in
     """The metric at one resolution, over at least ``count`` points where ``region`` is negative."""
     pet = pet.coarsened(spacing)
     used = np.isfinite(pet.values)
-    used[used] = region.at(pet.points(used)) < 0
-    if used.sum() < MIN_POINTS:
+    used[used] = region.at(pet.points(used))[0] < 0
+    if used.sum() < 10 * BINS:
         raise NoResultError("The PET image holds too little brain to be registered.")
     used = thin_out(used, count)
-    anatomy = Image(winsorised(anatomy.values), anatomy.affine)
-    points = pet.points(used)
-    return Metric(points, winsorised(pet.values[used]), np.zeros(len(points), int), anatomy)
+    anatomy = anatomy.coarsened(spacing)
+    anatomy = Image(np.ascontiguousarray(winsorised(anatomy.values)), anatomy.affine)
+    return Metric(pet.points(used), winsorised(pet.values[used]), anatomy)
 
 
 def _search(metric: Metric, pet_centre: Floats, t1w_centre: Floats, scale: float) -> Floats:
@@ -175,31 +154,3 @@ def _half_drift(metric: Metric, to_t1w: Floats) -> float:
         float(rigid.mean_distance(half.maximise(to_t1w)[0], to_t1w, half.points))
         for half in (metric.part(front), metric.part(~front))
     )
-
-
-def _detail_correlation(
-    pet: Image, anatomy: Image, region: Image, to_t1w: Floats, scale: float
-) -> float:
-    """Correlate the PET's fine detail with its prediction from the T1w, inside the brain.
-
-    Any two heads share an outline, so a high mutual information alone proves little.
-    """
-    pet = pet.coarsened(3 * scale)
-    points = pet.points(np.ones(pet.values.shape, bool))
-    brightness = anatomy.at(rigid.move(to_t1w, points)).reshape(pet.values.shape)
-    inner = region.at(points).reshape(pet.values.shape) < 0
-    inner &= np.isfinite(pet.values + brightness)
-    if inner.sum() < MIN_POINTS:
-        return 0.0
-    sigma = DETAIL_SIGMA * scale / pet.spacing
-    weight = blur(inner.astype(np.float32), sigma)[inner]
-
-    def detail(values: Floats) -> Floats:
-        image = np.zeros(inner.shape)
-        image[inner] = values
-        return values - blur(image, sigma)[inner] / weight
-
-    target = detail(winsorised(pet.values[inner]))
-    design = np.transpose([detail((brightness[inner] - DARKEST) ** power) for power in (1, 2, 3)])
-    fitted = design @ np.linalg.lstsq(design, target, rcond=1e-6)[0]
-    return float(np.linalg.norm(fitted) / (np.linalg.norm(target) or 1))

@@ -1,7 +1,6 @@
 """Mutual information between samples of a PET image and a T1w, and its nearest maximum."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -9,10 +8,10 @@ from dipy.align.parzenhist import ParzenJointHistogram, compute_parzen_mi
 from dipy.align.transforms import RigidTransform3D
 from scipy import optimize
 
-from petsubspace.arrays import Bools, Floats, Ints
+from petsubspace.arrays import Bools, Floats
 from petsubspace.errors import NoResultError
 from petsubspace.imaging import rigid
-from petsubspace.imaging.interpolation import interleave, sample
+from petsubspace.imaging.interpolation import sample_with_slopes
 from petsubspace.imaging.lattice import Lattice
 
 BINS = 32
@@ -50,26 +49,13 @@ class Image:
         means = lattice.gather(np.where(seen, self.values, 0)) / np.where(weight, weight, np.nan)
         return type(self)(means, self.affine @ lattice.to_voxels)
 
-    def at(self, points: Floats) -> Floats:
-        """Values (n,) at world ``points`` (n, 3) in mm; NaN outside the image."""
-        return self._sample(self._volume, points)[0]
-
-    def slopes_at(self, points: Floats) -> Floats:
-        """Gradients (n, 3) per mm at world ``points`` (n, 3), by smooth central differences."""
-        return self._sample(self._slopes, points).T @ np.linalg.inv(self.affine)[:3, :3]
-
-    @cached_property
-    def _volume(self) -> Floats:
-        return interleave(self.values[None])
-
-    @cached_property
-    def _slopes(self) -> Floats:
-        return interleave(np.array(np.gradient(self._volume[..., 0])))
-
-    def _sample(self, volume: Floats, points: Floats) -> Floats:
-        voxels = np.ascontiguousarray(rigid.move(np.linalg.inv(self.affine), points).T)
-        inside = ((voxels >= 0) & (voxels <= np.subtract(self.values.shape, 1)[:, None])).all(0)
-        return np.where(inside, sample(volume, voxels).astype(float), np.nan)
+    def at(self, points: Floats) -> tuple[Floats, Floats]:
+        """Values (n,) at world ``points`` (n, 3), or NaN outside, and slopes (n, 3) per mm."""
+        to_voxels = np.linalg.inv(self.affine)
+        voxels = rigid.move(to_voxels, points)
+        inside = np.all((voxels >= 0) & (voxels <= np.subtract(self.values.shape, 1)), axis=1)
+        values, slopes = sample_with_slopes(self.values[..., None], voxels.T)
+        return np.where(inside, values[0], np.nan), (slopes[:, 0] * inside).T @ to_voxels[:3, :3]
 
     def points(self, mask: Bools) -> Floats:
         """The world places (n, 3), in mm, of the voxels in ``mask`` (x, y, z)."""
@@ -83,23 +69,20 @@ class Metric:
     Attributes:
         points: (n, 3), in the PET's world, in mm.
         activity: (n,), the PET's values there.
-        zones: (n,), numbers. Each zone has a joint histogram of its own.
         anatomy: The T1w.
     """
 
     points: Floats
     activity: Floats
-    zones: Ints
     anatomy: Image
 
     def part(self, chosen: Bools) -> "Metric":
         """Restrict the metric to the ``chosen`` (n,) of its points."""
-        return Metric(self.points[chosen], self.activity[chosen], self.zones[chosen], self.anatomy)
+        return Metric(self.points[chosen], self.activity[chosen], self.anatomy)
 
     def mirrored(self) -> Self:
         """Return the same metric for the T1w with left and right swapped."""
-        swapped = Image(self.anatomy.values, MIRROR @ self.anatomy.affine)
-        return replace(self, anatomy=swapped)
+        return replace(self, anatomy=Image(self.anatomy.values, MIRROR @ self.anatomy.affine))
 
     def information(self, to_t1w: Floats) -> float:
         """Compute the mutual information in nats, for the 4x4 matrix from the PET to the T1w."""
@@ -127,28 +110,20 @@ class Metric:
     def _evaluate(self, to_t1w: Floats, parameters: Floats | None) -> tuple[float, Floats]:
         """The information at ``to_t1w``; or after a step, and then with its gradient (6,)."""
         step = np.eye(4) if parameters is None else self._step(parameters)
-        points = rigid.move(to_t1w @ step, self.points)
+        brightness, slopes = self.anatomy.at(rigid.move(to_t1w @ step, self.points))
         # Beyond the T1w is air: dropping those points would reward a slide out of the image.
-        brightness = np.clip(np.nan_to_num(self.anatomy.at(points)), DARKEST, BRIGHTEST)
-        centred, sums = self.points - self.points.mean(0), np.zeros(7)
-        for zone in self._members:
-            pdf, limits = ParzenJointHistogram(BINS), np.array([[DARKEST, BRIGHTEST]])
-            pair, gradient = (self.activity[zone].astype(float), brightness[zone]), np.zeros(6)
-            pdf.setup(limits, limits)
-            pdf.update_pdfs_sparse(*pair)
-            if parameters is not None:
-                slopes = np.nan_to_num(self.anatomy.slopes_at(points[zone])) @ to_t1w[:3, :3]
-                pdf.update_gradient_sparse(
-                    parameters, RigidTransform3D(), *pair, centred[zone], slopes
-                )
-            histograms = pdf.joint, pdf.joint_grad, pdf.smarginal, pdf.mmarginal
-            found = compute_parzen_mi(*histograms, None if parameters is None else gradient)
-            sums += np.r_[found, gradient] * len(zone) / len(points)
-        return float(sums[0]), sums[1:]
-
-    @cached_property
-    def _members(self) -> list[Ints]:
-        return [np.flatnonzero(self.zones == zone) for zone in np.unique(self.zones)]
+        brightness = np.clip(np.nan_to_num(brightness), DARKEST, BRIGHTEST, dtype=float)
+        pdf, limits = ParzenJointHistogram(BINS), np.array([[DARKEST, BRIGHTEST]])
+        pair, gradient = (self.activity.astype(float), brightness), np.zeros(6)
+        pdf.setup(limits, limits)
+        pdf.update_pdfs_sparse(*pair)
+        if parameters is not None:
+            slopes = np.nan_to_num(slopes) @ to_t1w[:3, :3]
+            centred = self.points - self.points.mean(0)
+            pdf.update_gradient_sparse(parameters, RigidTransform3D(), *pair, centred, slopes)
+        histograms = pdf.joint, pdf.joint_grad, pdf.smarginal, pdf.mmarginal
+        found = compute_parzen_mi(*histograms, None if parameters is None else gradient)
+        return float(found), gradient
 
 
 def winsorised(values: Floats) -> Floats:

@@ -134,8 +134,8 @@ LEAST_BRAIN_COVERAGE = 0.5
 
 # --- The T1w and partial volume
 
-# How well the T1w predicts the PET's detail. In simulation a single noisy frame gives 0.2, and a
-# sum 0.5. Another person's head may pass too.
+# How well the T1w predicts the PET's detail. Real T1w images give 0.5 with a simulated PET, and
+# 0.4 if that has 30% of noise. Another person's head may pass too.
 LEAST_DETAIL_AGREEMENT = 0.15
 # By which the T1w's mirror image may beat it in that; well above what noise gives a symmetric head.
 LARGEST_MIRROR_LEAD = 0.03
