@@ -23,8 +23,6 @@ FINEST_SPACING = 3.5  # mm; finer detail is mostly noise
 _ROOM = 12.0  # mm around the points of interest, for the moves that are still to come
 _INVALID_COST = 3.0  # a point is unseen once a third of its surroundings are invalid
 
-_MOST_THREADS = 4  # each holds a few full-size frames if there are invalid voxels
-
 
 @dataclass(frozen=True)
 class Band:
@@ -57,7 +55,7 @@ class Spectra:
 
     def __init__(self, source: RawFrames, indices: Ints) -> None:
         self.source = source
-        found = map_frames(self._analyse, indices, min(source.threads, _MOST_THREADS))
+        found = map_frames(self._analyse, indices, source.threads)
         self.of_frame = dict(zip(indices, found, strict=True))
 
     def total(self, index: int) -> float:

@@ -14,6 +14,7 @@ from petsubspace.imaging import rigid
 from petsubspace.kinetics.quality import limits
 from petsubspace.kinetics.timing import FrameTiming
 
+_MOST_THREADS = 4  # each holds about three frames of its own
 Result = TypeVar("Result")
 
 
@@ -82,7 +83,7 @@ def map_frames(work: Callable[[int], Result], frames: Iterable[int], threads: in
     """Apply ``work`` to each of the ``frames``, on up to so many ``threads``, keeping the order."""
     if threads <= 1:
         return [work(frame) for frame in frames]
-    with ThreadPoolExecutor(threads) as pool:
+    with ThreadPoolExecutor(min(threads, _MOST_THREADS)) as pool:
         return list(pool.map(work, frames))
 
 

@@ -4,15 +4,11 @@ from collections.abc import Sequence
 
 import numba
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from petsubspace.arrays import Bools, Floats
 from petsubspace.imaging import interpolation
 from petsubspace.kinetics.timing import FrameTiming
 from petsubspace.motion.raw_frames import RawFrames, Run, map_frames
-
-# A frame in progress takes about three times its own size; all of them together take at most this.
-_WORKSPACE_BYTES = 500e6
 
 
 def resample_series(
@@ -59,16 +55,13 @@ def _resample(frames: list[Floats], to_voxels: Floats, out: Floats, threads: int
             out[..., index] = frame
             return
         invalid = ~np.isfinite(frame)
-        any_invalid = invalid.any()
-        coefficients = interpolation.prefilter(fill_invalid(frame) if any_invalid else frame)
+        coefficients = interpolation.prefilter(fill_invalid(frame) if invalid.any() else frame)
         moved = interpolation.interpolate(coefficients, matrix, rows).reshape(shape, order="F")
-        if any_invalid:
+        if invalid.any():
             _blank_invalid(moved.T, np.ascontiguousarray(invalid.T), matrix)
         out[..., index] = moved
 
-    affordable = int(_WORKSPACE_BYTES / (3 * max(frame.nbytes for frame in frames)))
-    with threadpool_limits(1):  # BLAS sums in an order that depends on its threads
-        map_frames(resample, range(len(frames)), min(threads, affordable))
+    map_frames(resample, range(len(frames)), threads)
 
 
 def reference_image(series: Floats, timing: FrameTiming) -> Floats:

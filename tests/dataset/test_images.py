@@ -157,3 +157,14 @@ def test_opening_frames_without_counts_are_empty_in_images_and_tables(study):
     for data in (source(study.prepare())[0], table):
         assert (data[..., :2] == 0).all()
         assert np.isnan(data[..., [3, 20]]).all()
+
+
+@pytest.mark.parametrize(("slices", "sizes"), [(20, (1, 1.01)), (5, (0, 0.3))])
+def test_an_image_is_deflated_only_if_that_saves_room(tmp_path, slices, sizes):
+    voxels = np.zeros((30, 30, 20, 3), np.float32)
+    voxels[:, :, :slices] = np.random.default_rng(0).normal(size=(30, 30, slices, 3))
+    grid = read_grid(with_forms(tmp_path / "grid.nii", AFFINE, AFFINE))
+    write_image(path := tmp_path / "a.nii.gz", voxels, grid)
+    assert sizes[0] < path.stat().st_size / voxels.nbytes < sizes[1]
+    np.testing.assert_array_equal(nb.load(path).get_fdata(), voxels)
+    np.testing.assert_array_equal(read_series(path), voxels)

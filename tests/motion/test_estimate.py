@@ -177,6 +177,13 @@ def test_basis_pursuit_meets_the_papers_two_millimetres(scan):
     assert errors(scan, estimate(scan, method="basis-pursuit")).mean() < 1.2
 
 
+def test_basis_pursuit_states_the_drift_that_it_takes_for_kinetics():
+    slide = np.outer(np.linspace(0, 1, 10) ** 2, [5, -2, 3, 0.03, 0, -0.04])
+    scan = simulate_scan(TIMING, motion=rigid.from_parameters(slide, [0, 0, 0]))
+    motion = estimate(scan, method="basis-pursuit")
+    assert (errors(scan, motion) < 3 * motion.standard_error[1:] + 0.3).all()
+
+
 def test_basis_pursuit_keeps_the_space_of_its_start_and_reference_region(scan):
     cerebellum = scan.labels == scan.label_names.index("cerebellum") + 1
     motion = estimate(scan, method="basis-pursuit", reference=cerebellum, start=scan.poses)
