@@ -329,7 +329,7 @@ class Execution(Options):
         "keeps the finished stages of an interrupted scan, in place of a temporary folder",
         aliases=("-w",),
     )
-    stop_on_first_crash: bool = option(Switch(), "stop when any scan fails", False)
+    stop_on_first_crash: bool = option(Switch(), "stop when any scan is refused or fails", False)
     skip_bids_validation: bool = option(
         Switch(), "do not run the BIDS validator", False, aliases=("--skip_bids_validation",)
     )

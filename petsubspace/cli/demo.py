@@ -1,4 +1,4 @@
-"""The ``petsubspace-demo`` command: simulate a small study, and run both levels on it."""
+"""The ``petsubspace-demo`` command."""
 
 import json
 import sys
@@ -11,6 +11,7 @@ from petsubspace.cli.main import main as run_app
 from petsubspace.errors import AppError, OutputError
 from petsubspace.settings import Execution
 
+_DESCRIPTION = "Simulate a small study, and run both levels on it."
 _MARKER = "demo.json"
 
 
@@ -21,7 +22,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         from petsubspace.cli.parser import Parser
         from petsubspace.simulate import demo_study
 
-        parser = Parser(prog="petsubspace-demo", description=__doc__)
+        parser = Parser(prog="petsubspace-demo", description=_DESCRIPTION)
         parser.add_argument("output_dir", type=Path, help="a new folder for the study and results")
         parser.add_argument("--data-only", action="store_true", help="simulate it, and stop")
         nprocs = Execution.declared()["nprocs"]
