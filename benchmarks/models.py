@@ -106,8 +106,9 @@ def trapped(given: argparse.Namespace) -> Iterator[Row]:
             rows.append(np.abs(ratio / np.nanmedian(ratio) - 1))
         # The two fits share their noise, so only the plasma's part of the error separates them.
         activity = curves.values[:, source.window(curves)]
-        from_plasma = np.sqrt(np.vecdot(activity @ source.doubt, activity))
-        truth = standard / np.average(standard, weights=evidence.sizes)
+        from_plasma = np.sqrt(np.vecdot(activity @ source.input_variance, activity))
+        brain = evidence.whole_brain_curve or evidence.mean_curve
+        truth = standard / fit("Patlak", evidence, brain).measures["Ki"].value
         held.append(np.abs(relative - truth) <= 1.96 * from_plasma)
     for name, rows in errors.items():
         yield {

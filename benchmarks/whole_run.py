@@ -9,6 +9,7 @@ is simulated.
 
 import argparse
 import os
+import shutil
 import tempfile
 import time
 from pathlib import Path
@@ -40,20 +41,35 @@ def against_simpleitk(bids: Path, full: Path, scratch: Path) -> None:
     os.environ["ITK_GLOBAL_DEFAULT_NUMBER_OF_THREADS"] = "1"
     cache = {"NUMBA_CACHE_DIR": str(scratch / "kernels")}
     reference = ["--ref-region", "Left-Cerebellum-Cortex", "Right-Cerebellum-Cortex"]
+    pvc = ["--pvc", "gtm", "--psf", "6"]
+
+    def cpu(data: Path, output: str, *options: str) -> float:
+        return run_app(data, scratch / output, "participant", *options, environment=cache).cpu
+
     runs = {
-        name: run_app(data, scratch / output, "participant", *options, environment=cache)
-        for name, data, output, options in (
-            ("First, compiling the kernels", bids, "first", []),
-            ("The PET alone", bids, "later", []),
-            ("The same again, with `--ref-region` added", bids, "later", reference),
-            ("With a T1w, blood and `--pvc gtm`", full, "full", ["--pvc", "gtm", "--psf", "6"]),
-        )
+        "First, compiling the kernels": cpu(bids, "first"),
+        "The PET alone": cpu(bids, "later"),
+        "The same again, with `--ref-region` added": cpu(bids, "later", *reference),
     }
-    peer = simpleitk_seconds(next(bids.rglob("*_pet.nii*")))
+    cpu(full, "compiled", *pvc)
+    one, two = cpu(full, "one", *pvc), cpu(scanned_twice(full, scratch / "twice"), "two", *pvc)
+    runs["With a T1w, blood and `--pvc gtm`"] = one
+    runs["A further scan of that subject"] = two - one
+    runs["SimpleITK"] = peer = simpleitk_seconds(next(bids.rglob("*_pet.nii*")))
     print("| Run | CPU s | Over SimpleITK's motion estimate alone |\n|---|---|---|")
-    for name, usage in runs.items():
-        print(f"| {name} | {usage.cpu:.1f} | {usage.cpu / peer:.2f} |")
-    print(f"| SimpleITK | {peer:.1f} | 1 |")
+    for name, seconds in runs.items():
+        print(f"| {name} | {seconds:.1f} | {seconds / peer:.2f} |")
+
+
+def scanned_twice(bids: Path, copy: Path) -> Path:
+    """Copy a dataset, with sub-01's scan and its blood in two sessions that share the T1w."""
+    shutil.copytree(bids, copy, ignore=shutil.ignore_patterns("pet"))
+    for session in ("ses-1", "ses-2"):
+        folder = copy / "sub-01" / session / "pet"
+        folder.mkdir(parents=True)
+        for path in (bids / "sub-01/pet").iterdir():
+            shutil.copy(path, folder / path.name.replace("sub-01", f"sub-01_{session}"))
+    return copy
 
 
 def simpleitk_seconds(path: Path) -> float:
