@@ -109,7 +109,8 @@ def _likeliest(
 
     Args:
         values: The brightness (n,) of the voxels ``near`` (x, y, z), which are ``spacing`` apart.
-        prior: The brain's tissues in the warped template, (tissues, n).
+        prior: The brain's tissues in the warped template, (tissues, n). To save memory, it is
+            overwritten with their scores.
         levels: Each tissue's brightness.
         by_cortex: Where the template has more cortex than white matter, (n,).
     """
@@ -128,21 +129,22 @@ def _likeliest(
     pure = smoothed(values < FLUID_BORDER * levels[Tissue.CORTEX], MIXING_MM) < 0.05
     unmixed = np.where(pure, values, level(pure, MIXING_MM))
     white = level(pure * prior[Tissue.WHITE] ** 2, LOCAL_MM)
-    # Smoothing on the person's grid removes the slivers that the warp draws along wide ventricles.
-    solid = values > FLUID_BORDER * levels[BRAIN, None]
-    scores = np.array([smoothed(shares, FINE_MM) for shares in prior * solid])
-    fluid = 1 - scores.sum(0)
-    scores[Tissue.CORTEX] += scores[Tissue.WHITE]
-    scores[Tissue.WHITE] = 0
-    for kind in (Tissue.CEREBELLUM, *NUCLEI):
-        own = level(pure * prior[kind] ** 2, LOCAL_MM)
-        log_odds = np.maximum(white - own, 0) * ((white + own) / 2 - unmixed) / SCATTER**2
-        # A dark voxel may be a lesion or cortex, so darkness only gives the striatum back a little
-        # of what `_prior` took from it.
-        most = np.where(by_cortex, 0, 1) if kind in STRIATUM else 0
-        scores[kind] *= np.exp(np.minimum(log_odds, most, dtype=np.float32))
-    scores[NUCLEI] -= WISP_WEIGHT * fluid
-    return np.asarray(scores.argmax(0))
+    fluid = np.ones_like(values)
+    for kind, shares in enumerate(prior):
+        # Smoothing removes the slivers that the warp draws along wide ventricles.
+        score = smoothed(shares * (values > FLUID_BORDER * levels[kind]), FINE_MM)
+        fluid -= score
+        if kind in (Tissue.CEREBELLUM, *NUCLEI):
+            own = level(pure * shares**2, LOCAL_MM)
+            log_odds = np.maximum(white - own, 0) * ((white + own) / 2 - unmixed) / SCATTER**2
+            # A dark voxel may be a lesion or cortex, so darkness only gives the striatum back a
+            # little of what `_prior` took from it.
+            score *= np.exp(np.minimum(log_odds, ~by_cortex if kind in STRIATUM else 0))
+        shares[:] = score
+    prior[Tissue.THALAMUS :] -= WISP_WEIGHT * fluid
+    prior[Tissue.CORTEX] += prior[Tissue.WHITE]
+    prior[Tissue.WHITE] = 0
+    return np.asarray(prior.argmax(0))
 
 
 def _fit(

@@ -53,9 +53,8 @@ def coregister(
     head, pet_centre, head_grid = _locate(pet)
     scale = head.scale
     anatomy = anatomy.coarsened(FINEST * scale)
-    air = ndimage.distance_transform_edt(~head.body, rigid.voxel_sizes(head_grid))
-
-    height = air - head.depth  # above the skin
+    # Above the skin
+    height = ndimage.distance_transform_edt(~head.body, rigid.voxel_sizes(head_grid)) - head.depth
     around = np.maximum(head.distance - HEAD_RADIUS * scale, height - MARGIN * scale)
     search, coarse, fine = (
         _metric(pet, anatomy, Image(around, head_grid), spacing * scale, count)
@@ -67,9 +66,8 @@ def coregister(
     rough = coarse.maximise(_search(search, pet_centre, _locate(anatomy)[1], scale))[0]
     # A head is nearly symmetric, so the mirror image's maximum is a good start, and vice versa.
     to_mirrored, mirrored_information = _maximise_mirrored(coarse, rough)
-    rough = max(
-        rough, _maximise_mirrored(coarse.mirrored(), to_mirrored)[0], key=coarse.information
-    )
+    second = _maximise_mirrored(coarse.mirrored(), to_mirrored)[0]
+    rough = max(rough, second, key=coarse.information)
     best, information = fine.maximise(rough)
     to_t1w = patches.refine(best)
     agreement = patches.agreement(to_t1w)

@@ -149,8 +149,8 @@ LEAST_T1W_COVERAGE = 0.98
 # Among several T1w images, one that spans less along an axis, or has longer voxels, comes last.
 WHOLE_HEAD_T1W_MM, COARSEST_T1W_MM = 130.0, 2.0
 # A nucleus's volume, over that of the atlas's in a brain of the same size. In real T1w images it
-# was 0.4 to 1.3, and disease may halve it.
-NUCLEUS_VOLUMES = (0.2, 2.0)
+# was 0.35 to 1.0, and disease may halve it.
+NUCLEUS_VOLUMES = (0.15, 2.0)
 # The share of a nucleus that the warp may lay in fluid. In those images it was at most a fifth.
 MOST_NUCLEUS_FLUID = 0.5
 # Of the brain mask, for partial volume correction, which takes what has no label for fluid. Grey
