@@ -71,7 +71,7 @@ class _MutualInformation:
 
     classes: Ints  # (x, y, z); CLASSES where nothing was seen
     to_voxels: Floats  # from the scan's mm
-    probes: Floats  # (n, 3) in the template's mm, in random order
+    probes: Floats  # (3, n) in the template's mm, in random order
     zones: Ints  # (n,)
 
     @classmethod
@@ -92,13 +92,17 @@ class _MutualInformation:
         zones[is_cortex] = np.where(is_inner, Tissue.CORTEX, len(Tissue))[is_cortex]
         probes = (voxels + rng.uniform(-0.5, 0.5, voxels.shape)) * grid.SPACING + grid.AFFINE[:3, 3]
         zones = np.unique(zones, return_inverse=True)[1].astype(np.uint8)
-        return cls(_classify(channels), np.linalg.inv(channels.affine), probes.astype("f4"), zones)
+        classes, to_voxels = _classify(channels), np.linalg.inv(channels.affine)
+        # A border of unseen voxels takes the probes that fall outside the image.
+        to_voxels[:3, 3] += 1
+        classes = np.pad(classes, 1, constant_values=CLASSES)
+        return cls(classes, to_voxels, probes.T.astype(np.float32, "C"), zones)
 
     def __call__(self, to_pet: Floats, count: int) -> Floats:
         """The score of each matrix (n, 4, 4), from the first ``count`` probes."""
         matrices = (self.to_voxels @ to_pet).astype(np.float32)
         joint = np.zeros((len(matrices), self.zones.max() + 1, CLASSES + 1), np.int32)
-        _count(self.classes, matrices, self.probes[:count], self.zones, joint)
+        _count(self.classes, matrices, self.probes, self.zones[:count], joint)
         joint = joint[..., :CLASSES]
         by_zone, by_class = joint.sum(2), joint.sum(1)
         seen = by_zone.sum(1)
@@ -122,19 +126,23 @@ def _classify(channels: Channels) -> Ints:
     return np.where(channels.seen > 0.5, classes, CLASSES).astype(np.uint8, "C")
 
 
-@numba.njit(cache=True, nogil=True)
+@numba.njit(cache=True, nogil=True, fastmath={"nnan", "nsz"})
 def _count(classes: Ints, matrices: Floats, probes: Floats, zones: Ints, joint: Ints) -> None:
-    """Add each pose's joint histogram of zones and classes to ``joint``."""
-    half, (size_x, size_y, size_z) = np.float32(0.5), classes.shape
+    """Add each pose's joint histogram of ``zones`` and their probes' classes to ``joint``."""
+    flat, places = classes.ravel(), np.empty(len(zones), np.uint32)
+    x, y, z = probes[0], probes[1], probes[2]
     for pose in range(len(matrices)):
-        m = matrices[pose]
-        for probe in range(len(probes)):
-            x, y, z = probes[probe, 0], probes[probe, 1], probes[probe, 2]
-            i = m[0, 0] * x + m[0, 1] * y + m[0, 2] * z + m[0, 3] + half
-            j = m[1, 0] * x + m[1, 1] * y + m[1, 2] * z + m[1, 3] + half
-            k = m[2, 0] * x + m[2, 1] * y + m[2, 2] * z + m[2, 3] + half
-            if 0 <= i < size_x and 0 <= j < size_y and 0 <= k < size_z:
-                joint[pose, zones[probe], classes[np.uint64(i), np.uint64(j), np.uint64(k)]] += 1
+        # Apart from the counting, this loop is vectorised, which makes the whole thrice as fast.
+        places[:] = 0
+        for axis, size in enumerate(classes.shape):
+            a, b, c, shift = matrices[pose, axis]
+            first, last, half = np.float32(0), np.float32(size - 1), np.float32(0.5)
+            for probe in range(len(zones)):
+                place = min(max(a * x[probe] + b * y[probe] + c * z[probe] + shift, first), last)
+                places[probe] = places[probe] * np.uint32(size) + np.int32(place + half)
+        counts = joint[pose]
+        for probe in range(len(zones)):
+            counts[zones[probe], flat[places[probe]]] += 1
 
 
 class Placement(NamedTuple):

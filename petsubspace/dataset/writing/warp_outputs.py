@@ -15,11 +15,14 @@ from petsubspace.dataset.writing.writer import Writer
 from petsubspace.settings import TEMPLATE
 
 _RAS_TO_LPS = np.array([-1, -1, 1], np.float32)
+# Displacements are rounded to this many mm, which halves a file and the time to compress it.
+_PRECISION = 2.0**-7
 
 
 def write_warp(path: Path, warp: Warp) -> None:
     """Write a ``.nii.gz`` file for ``antsApplyTransforms -t``."""
-    image = nb.Nifti1Image((warp.displacements * _RAS_TO_LPS)[..., None, :], warp.affine)
+    field = np.rint(warp.displacements * (_RAS_TO_LPS / _PRECISION)) * _PRECISION
+    image = nb.Nifti1Image(field[..., None, :], warp.affine)
     image.set_qform(warp.affine, "aligned")
     image.header.set_intent("vector")
     image.header.set_xyzt_units("mm")
