@@ -20,9 +20,9 @@ from petsubspace.imaging.smoothing import smooth
 
 # How far the mask and the atlas reach beyond the template's brain, to take in its blurred rim.
 MASK_MARGIN_MM, ATLAS_MARGIN_MM = 2.4, 1.2
-# A voxel that is a third fluid is left out of the tissues, since most brains are older, and have
+# A voxel that is 30% fluid is left out of the tissues, since most brains are older, and have
 # wider sulci, than the template's.
-FLUID_WEIGHT = 2.0
+FLUID_WEIGHT = 2.3
 
 BRAIN_STEM = 16  # FreeSurfer's index
 # In the template, the pons lies between two planes across the brain stem, through the notches
@@ -78,11 +78,16 @@ def nearest_regions(kinds: Ints, voxels: Floats, atlas: Ints) -> Ints:
         voxels: Their places (3, n) in the atlas's grid.
         atlas: FreeSurfer's indices, (x, y, z).
     """
-    atlas_kinds, found = tissue_of(atlas), np.zeros(len(kinds), np.int16)
+    last = np.subtract(atlas.shape, 1)[:, None]
+    found = atlas[*np.rint(voxels).astype(int).clip(0, last)] * (kinds < Tissue.FLUID)
+    # Most points lie in a region of their own tissue, and need no search.
+    is_astray = tissue_of(found) != kinds
+    places = np.argwhere(atlas)
+    regions = atlas[*places.T]
     for kind in range(Tissue.FLUID):
-        members = np.argwhere(atlas_kinds == kind)
-        nearest = KDTree(members, balanced_tree=False).query(voxels[:, kinds == kind].T)[1]
-        found[kinds == kind] = atlas[*members[nearest].T]
+        members, astray = tissue_of(regions) == kind, is_astray & (kinds == kind)
+        tree = KDTree(places[members], leafsize=32, compact_nodes=False, balanced_tree=False)
+        found[astray] = regions[members][tree.query(voxels[:, astray].T)[1]]
     return found
 
 

@@ -84,3 +84,13 @@ def test_only_a_sharp_scan_moves_the_border_of_a_widened_sulcus(sigma, is_sharp)
     x = np.abs(found.voxels[0] - 30) < 1
     surplus = found.surplus()[Tissue.CORTEX][x & (found.fractions[Tissue.CORTEX] > 0.5)].mean()
     assert surplus < -0.05 if is_sharp else surplus == 0
+
+
+def test_a_frontal_loss_leaves_a_dim_caudate_its_value():
+    tissues, levels = tissues_of(load_template()), LEVELS.copy()
+    levels[[Tissue.WHITE, Tissue.CAUDATE, Tissue.PUTAMEN]] = 0.6, 0.65, 0.65
+    image = tissues.fractions @ levels
+    points = np.moveaxis(grid_points(grid.SHAPE, grid.AFFINE), 0, -1)
+    image[np.linalg.norm(points - (0, 35, 15), axis=-1) < 50] *= 0.6
+    deficits = fitted(blur(image, 1.25)).deficits(tissues)
+    assert deficits[[LEFT_CAUDATE, RIGHT_CAUDATE]].max() < MOST_REGION_DEFICIT

@@ -10,13 +10,14 @@ scan as a local gain.
 """
 
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Self
 
 import numpy as np
 
 from petsubspace.anatomy.fitting.channels import Channels
 from petsubspace.anatomy.fitting.deformation import CosineBasis
-from petsubspace.anatomy.tissues import BRAIN, SURROUNDINGS, Tissue, Tissues, tissue_of
+from petsubspace.anatomy.tissues import BRAIN, SURROUNDINGS, Tissue, Tissues
 from petsubspace.anatomy.warp import Resampler
 from petsubspace.arrays import Floats
 from petsubspace.imaging.interpolation import grid_points, interleave, sample
@@ -42,7 +43,6 @@ DETAIL_MM = 8.0  # SD of the blur that the high-pass filter subtracts
 # This volume is added to each region's when its deficit is judged. It grows where the region's
 # level is under so many SDs of the residuals.
 STEADYING_MM3, CLEAR_LEVEL = 500.0, 10.0
-BESIDE_VENTRICLES = (Tissue.CAUDATE, Tissue.THALAMUS, Tissue.HIPPOCAMPUS)
 # A small tissue that starts in the wrong place would learn the wrong level, and stay there.
 # So its level is held, with this relative strength, to that of a larger one like it.
 TIES = [
@@ -60,7 +60,7 @@ WINDOW_MM = 5.0  # SD of the median's window
 STEP = 0.3  # between the logs of the gains that are tried
 LOG_GAINS = STEP * np.arange(-6.5, 7, dtype=np.float32)
 # A large ventricle is a thick dark patch too, and must be reached by the warp. So where ventricles
-# fill this share of a window with this SD, the gain is that of the nearest cortex.
+# fill this share of a window with this SD, the gain is only the nearest cortex's loss.
 VENTRICLE_SHARE, VENTRICLE_MM = 0.05, 7.0
 PUTAMEN_REACH = 10.0  # the putamen keeps its own gain, as far as it fills one part in so many
 # Anatomy alone gives the log gain up to this SD over a brain. Any more is noise, and a patch must
@@ -81,10 +81,8 @@ class View:
     @classmethod
     def of(cls, channels: Channels, to_pet: Floats, basis: CosineBasis) -> Self:
         """Sample ``channels`` where the 4x4 matrix ``to_pet`` takes the grid of ``basis``."""
-        stack = np.concatenate([channels.images * channels.seen, channels.seen[None]])
-        stack = blur(stack, ANTIALIAS * basis.spacing / channels.spacing)
         voxels = grid_points(basis.shape, np.linalg.inv(channels.affine) @ to_pet @ basis.affine)
-        pulled = sample(interleave(np.pad(stack, [(0, 0)] + [(1, 1)] * 3)), voxels + 1)
+        pulled = sample(_antialiased(channels, basis.spacing), voxels + 1)
         # A large voxel blurs twice: as a box when it is filled, and when it is interpolated.
         widths = [
             RESOLUTION_MM,
@@ -184,27 +182,27 @@ class Appearance:
     def deficits(self, tissues: Tissues) -> Floats:
         """Compute the share of its expected activity that each region lacks, by its index.
 
-        A lesion that the gain explains leaves no deficit. A region that lies in fluid does. Beside
-        a ventricle the gain may explain fluid too, so a nucleus there also lacks whatever makes it
-        darker than both the template and the white matter, as disease alone does not.
+        A lesion that the gain explains leaves no deficit. A region that lies in fluid does.
         """
         labels = Resampler(self.voxels).labels(tissues.labels)
         inside, count = labels > 0, tissues.labels.max() + 1
         weights, residuals = self.weights[inside], self.residuals[0, inside]
-        fitted, raw = self.images[0, inside] - residuals, self.view.images[0, inside]
-        is_white = tissue_of(labels[inside]) == Tissue.WHITE
-        white = np.median(fitted[is_white])
-        dark = np.minimum(fitted, white) - raw * white / np.median(raw[is_white])
-        size, lacking, expected, darker = (
+        size, lacking, expected = (
             np.bincount(labels[inside], weights * values, count)
-            for values in (1, -residuals, fitted, dark)
+            for values in (1, -residuals, self.images[0, inside] - residuals)
         )
         # Chance would decide in a region that is cold, small or noisy.
         level = np.maximum(expected / np.maximum(size, 1), expected.sum() / size.sum())
         steadying = STEADYING_MM3 * np.maximum(CLEAR_LEVEL / level, 1) ** 2
-        may_sink = np.isin(tissue_of(np.arange(count)), BESIDE_VENTRICLES)
-        lacking = np.maximum(lacking / level, np.where(may_sink, darker / white, -np.inf))
-        return lacking / (size + steadying / self.view.basis.spacing**3)
+        return lacking / level / (size + steadying / self.view.basis.spacing**3)
+
+
+@lru_cache(1)  # successive rounds share a spacing
+def _antialiased(channels: Channels, spacing: float) -> Floats:
+    """Blur the channels and what was seen, as (x, y, z, channels + 1) with a border of zeros."""
+    stack = np.concatenate([channels.images * channels.seen, channels.seen[None]])
+    stack = blur(stack, ANTIALIAS * spacing / channels.spacing)
+    return interleave(np.pad(stack, [(0, 0)] + [(1, 1)] * 3))
 
 
 def _mix(matrix: Floats, volumes: Floats) -> Floats:
@@ -261,7 +259,7 @@ def _focal_gain(
     cortex = weights * fractions[Tissue.CORTEX]
     total, held = blur(np.array([log_gain * cortex, cortex]), 2 * window)
     own = np.maximum(clear, np.minimum(PUTAMEN_REACH * fractions[Tissue.PUTAMEN], 1))
-    log_gain = own * log_gain + (1 - own) * total / (held + 1e-3)
+    log_gain = own * log_gain + (1 - own) * np.minimum(total / (held + 1e-3), 0)
     size, mean, square = blur(brain * np.array([log_gain**n for n in range(3)]), 0.8 * window)
     variance = square / (size + 1e-3) - (mean / (size + 1e-3)) ** 2
     return np.exp(log_gain), np.exp(-np.abs(log_gain)) / (1 + (variance / EDGE_SPREAD**2) ** 2)
