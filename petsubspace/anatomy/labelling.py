@@ -20,9 +20,9 @@ from petsubspace.imaging.smoothing import smooth
 
 # How far the mask and the atlas reach beyond the template's brain, to take in its blurred rim.
 MASK_MARGIN_MM, ATLAS_MARGIN_MM = 2.4, 1.2
-# A voxel that is 30% fluid is left out of the tissues, since most brains are older, and have
+# A voxel that is a third fluid is left out of the tissues, since most brains are older, and have
 # wider sulci, than the template's.
-FLUID_WEIGHT = 2.3
+FLUID_WEIGHT = 2.0
 
 BRAIN_STEM = 16  # FreeSurfer's index
 # In the template, the pons lies between two planes across the brain stem, through the notches
