@@ -62,7 +62,7 @@ LOG_GAINS = STEP * np.arange(-6.5, 7, dtype=np.float32)
 # A large ventricle is a thick dark patch too, and must be reached by the warp. So where ventricles
 # fill this share of a window with this SD, the gain is that of the nearest cortex.
 VENTRICLE_SHARE, VENTRICLE_MM = 0.05, 7.0
-MOST_BORROWED_GAIN = 0.3  # as a log; more is a tumour's, which ends short of the ventricle
+MOST_BORROWED_GAIN = 0.3  # as a log; more is a tumour's, and fades out by twice as much
 PUTAMEN_REACH = 10.0  # the putamen keeps its own gain, as far as it fills one part in so many
 # Anatomy alone gives the log gain up to this SD over a brain. Any more is noise, and a patch must
 # stand out by this many times as much, or the gain would explain away the edges of a noisy brain.
@@ -258,9 +258,10 @@ def _focal_gain(
     chance = NOISE_DEVIATIONS * np.maximum(spread - ANATOMICAL_SPREAD, 0)
     log_gain *= np.maximum(1 - chance**2 / (log_gain**2 + 1e-9), 0)
     cortex = weights * fractions[Tissue.CORTEX]
-    total, held = blur(np.array([log_gain * cortex, cortex]), 2 * window)
+    lent = log_gain * np.clip(2 - log_gain / MOST_BORROWED_GAIN, 0, 1)
+    total, held = blur(np.array([lent * cortex, cortex]), 2 * window)
     own = np.maximum(clear, np.minimum(PUTAMEN_REACH * fractions[Tissue.PUTAMEN], 1))
-    log_gain = own * log_gain + (1 - own) * np.minimum(total / (held + 1e-3), MOST_BORROWED_GAIN)
+    log_gain = own * log_gain + (1 - own) * total / (held + 1e-3)
     size, mean, square = blur(brain * np.array([log_gain**n for n in range(3)]), 0.8 * window)
     variance = square / (size + 1e-3) - (mean / (size + 1e-3)) ** 2
     return np.exp(log_gain), np.exp(-np.abs(log_gain)) / (1 + (variance / EDGE_SPREAD**2) ** 2)
