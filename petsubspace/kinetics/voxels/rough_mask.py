@@ -100,7 +100,7 @@ def seen_enough(series: Floats, timing: FrameTiming) -> Bools:
         missed = np.zeros_like(enough, np.float32)
         for frame in np.flatnonzero(half):
             unseen = ~np.isfinite(series[..., frame])
-            missed[unseen] += timing.duration[frame]
+            missed += np.float32(timing.duration[frame]) * unseen
             active |= series[..., frame] != 0
         enough &= missed <= (1 - MIN_SEEN_SHARE) * timing.duration[half].sum()
     return enough & active
