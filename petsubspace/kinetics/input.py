@@ -96,13 +96,27 @@ def estimate_input(
         raise ValueError(f"There are {len(curves)} curves, but {volumes.size} volumes.")
     brain = Curves(curves, timing, np.ones(len(timing), bool))
     scan = Evidence(
-        brain, volumes, t_star, infusion, kinetics=kinetics, dose_per_weight=dose_per_weight
+        brain,
+        volumes,
+        t_star=t_star,
+        infusion=infusion,
+        kinetics=kinetics,
+        dose_per_weight=dose_per_weight,
     )
-    return estimate_from(scan, estimator, samples, voxels, model, image, seed)
+    return estimate_from(
+        scan,
+        estimator=estimator,
+        samples=samples,
+        voxels=voxels,
+        model=model,
+        image=image,
+        seed=seed,
+    )
 
 
 def estimate_from(
     scan: Evidence,
+    *,
     estimator: str = "robust",
     samples: Plasma | None = None,
     voxels: Floats | None = None,
@@ -159,7 +173,15 @@ def estimate_from(
             found += find_doubts(curves, timing, volumes, integrals[0], scan.infusion)
         scales = lengths if scaled_by else None
         estimate = judge(
-            curves, timing, volumes, integrals, scales, [*found, *doubts], estimator, t_star, shape
+            curves,
+            timing,
+            volumes,
+            integrals,
+            scales,
+            [*found, *doubts],
+            estimator=estimator,
+            t_star=t_star,
+            shape=shape,
         )
     sentences = [
         method,

@@ -75,7 +75,9 @@ def analyse_series(
     brain = Curves(found.curves, timing, np.ones(len(timing), bool))
     scan = Evidence(brain, found.volumes, t_star, infusion)
     some_voxels = None if found.denoised else series[thin_out(found.mask, MAX_VOXELS)]
-    estimate = estimate_from(scan, estimator, samples, some_voxels, seed=seed)
+    estimate = estimate_from(
+        scan, estimator=estimator, samples=samples, voxels=some_voxels, seed=seed
+    )
     if estimate.verdict == "failed":
         return SeriesAnalysis(found, estimate, None, np.nan, found.description)
 

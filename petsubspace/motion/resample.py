@@ -55,9 +55,10 @@ def _resample(frames: list[Floats], to_voxels: Floats, out: Floats, threads: int
             out[..., index] = frame
             return
         invalid = ~np.isfinite(frame)
-        coefficients = interpolation.prefilter(fill_invalid(frame) if invalid.any() else frame)
+        any_invalid = invalid.any()
+        coefficients = interpolation.prefilter(fill_invalid(frame) if any_invalid else frame)
         moved = interpolation.interpolate(coefficients, matrix, rows).reshape(shape, order="F")
-        if invalid.any():
+        if any_invalid:
             _blank_invalid(moved.T, np.ascontiguousarray(invalid.T), matrix)
         out[..., index] = moved
 

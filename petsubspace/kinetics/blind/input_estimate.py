@@ -63,5 +63,14 @@ class InputEstimate:
     @classmethod
     def failed(cls, estimator: str, reasons: Sequence[str]) -> Self:
         """What ``estimator`` returns when it gives no V_T, for these ``reasons``."""
-        none, no_draws = np.empty(0), np.empty((0, 0))
-        return cls(estimator, "failed", tuple(reasons), np.nan, 0, none, none, none, no_draws)
+        return cls(
+            estimator=estimator,
+            verdict="failed",
+            reasons=tuple(reasons),
+            t_star=np.nan,
+            first_frame=0,
+            integral=np.empty(0),
+            low=np.empty(0),
+            high=np.empty(0),
+            draws=np.empty((0, 0)),
+        )

@@ -40,6 +40,7 @@ def judge(
     integrals: Floats,
     scales: Floats | None,
     doubts: Sequence[Finding | str],
+    *,
     estimator: str,
     t_star: float,
     shape: Shape,
