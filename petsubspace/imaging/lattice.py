@@ -72,6 +72,13 @@ def thin_out(mask: Bools, count: int) -> Bools:
     return mask & x[:, None, None] & y[:, None] & z
 
 
+def sample_curves(series: Floats, mask: Bools, count: int = SAMPLE_VOXELS) -> Floats:
+    """The curves (voxels, frames) of ``series`` at the voxels that `thin_out` keeps."""
+    # Frame by frame, as a series is stored, this takes under half the time.
+    kept = np.nonzero(thin_out(mask, count).T)
+    return np.stack([frame[kept] for frame in series.T], -1)
+
+
 @dataclass(frozen=True, eq=False)
 class Lattice:
     """A coarse grid of evenly spaced nodes over an image, to which it can be downsampled.

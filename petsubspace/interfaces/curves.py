@@ -72,7 +72,7 @@ class ExtractCurves(Stage):
         seen = known.mean(1) >= LEAST_SEEN_OF_BRAIN * known.mean(1).max()
         in_view, labelled = np.zeros(labels.shape, bool), tuple(map(int, indices))
         in_view[inside] = known[seen].mean(0) >= MIN_SEEN_FRAMES
-        brain = np.isin(labels, indices[list(map(is_brain, table["name"]))])
+        brain = np.isin(labels, list(compress(labelled, map(is_brain, table["name"]))))
         missing = missing_part(only_frames(series, seen).sum(-1), brain) & brain
         in_view &= ~missing
         coverage = region_coverage(labels, in_view, labelled, volumes)

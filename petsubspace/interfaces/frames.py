@@ -10,7 +10,7 @@ from petsubspace.dataset.curves.curve_tables import read_regions
 from petsubspace.dataset.curves.frame_choice import choose_frames
 from petsubspace.dataset.writing.region_outputs import write_frames
 from petsubspace.dataset.writing.writer import Writer
-from petsubspace.imaging.lattice import SAMPLE_VOXELS, thin_out
+from petsubspace.imaging.lattice import sample_curves
 from petsubspace.interfaces.base import SeriesInputs, Stage, StageOutputs
 from petsubspace.kinetics.quality.broken_frames import mean_where_seen
 from petsubspace.reports import curve_figures
@@ -50,5 +50,5 @@ class ChooseFrames(Stage):
             return read_regions(table, self.acquisition()).brain_mean
         series, mask = self.series(), self.mask()
         mask = np.ones(series.shape[:3], bool) if mask is None else mask
-        sample = series[thin_out(mask, SAMPLE_VOXELS)]
+        sample = sample_curves(series, mask)
         return mean_where_seen(sample, np.ones(len(sample)))

@@ -23,7 +23,7 @@ from petsubspace.dataset.writing.estimate_outputs import (
 )
 from petsubspace.dataset.writing.writer import Writer
 from petsubspace.errors import BadInputError, NoResultError
-from petsubspace.imaging.lattice import thin_out
+from petsubspace.imaging.lattice import sample_curves
 from petsubspace.interfaces.base import Stage, StageOutputs
 from petsubspace.interfaces.kinetic_stage import KineticInputs, load
 from petsubspace.kinetics.blind.agreement import agreement
@@ -183,7 +183,8 @@ class EstimateInput(Stage):
     def _fit(self, evidence: Evidence, **options: Any) -> InputEstimate:
         estimator = self.chosen["estimator"]
         if estimator == "published" and (mask := self.mask("cluster_labels")) is not None:
-            options["voxels"] = self.series()[thin_out(mask, MAX_VOXELS)][:, evidence.brain.usable]
+            voxels = sample_curves(self.series(), mask, MAX_VOXELS)
+            options["voxels"] = voxels[:, evidence.brain.usable]
         return estimate_from(
             evidence, estimator=estimator, seed=self.chosen["random_seed"], **options
         )

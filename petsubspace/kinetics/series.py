@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from petsubspace.arrays import Bools, Floats
-from petsubspace.imaging.lattice import thin_out
+from petsubspace.imaging.lattice import sample_curves
 from petsubspace.kinetics.blind.input_estimate import InputEstimate
 from petsubspace.kinetics.blind.published import MAX_VOXELS
 from petsubspace.kinetics.curves import Curves
@@ -74,7 +74,7 @@ def analyse_series(
     found = segment(series, voxel_size, timing, mask, estimator=estimator, seed=seed)
     brain = Curves(found.curves, timing, np.ones(len(timing), bool))
     scan = Evidence(brain, found.volumes, t_star, infusion)
-    some_voxels = None if found.denoised else series[thin_out(found.mask, MAX_VOXELS)]
+    some_voxels = None if found.denoised else sample_curves(series, found.mask, MAX_VOXELS)
     estimate = estimate_from(
         scan, estimator=estimator, samples=samples, voxels=some_voxels, seed=seed
     )

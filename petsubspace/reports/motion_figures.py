@@ -6,6 +6,7 @@ from typing import Self
 
 import numpy as np
 from matplotlib.figure import Figure
+from nibabel.orientations import apply_orientation
 
 from petsubspace.arrays import Floats, Ints
 from petsubspace.dataset.images import Grid
@@ -121,12 +122,11 @@ def before_after(motion: Motion, timing: FrameTiming, before: Preview, corrected
 
 def _slabs(planes: Planes, series: Floats) -> list[Floats]:
     """The mean of a few slices about the sagittal and the axial plane, in every frame."""
-    slabs = []
+    slabs, upright = [], apply_orientation(series, planes.orientation)
     for axis, index in (planes.cuts[_SAGITTAL], planes.cuts[_AXIAL]):
-        size = series.shape[int(np.argmax(planes.orientation[:, 0] == axis))]
-        half = int(_SLAB / planes.voxel_size[axis])
-        cuts = tuple((axis, i) for i in range(max(index - half, 0), min(index + half + 1, size)))
-        slabs.append(np.nan_to_num(replace(planes, cuts=cuts).cut(series)).mean(0))
+        half, box = int(_SLAB / planes.voxel_size[axis]), list(planes.window)
+        box[axis] = slice(max(index - half, 0), index + half + 1)
+        slabs.append(np.nan_to_num(upright[*box]).mean(axis))
     return slabs
 
 

@@ -21,13 +21,12 @@ from petsubspace.arrays import Bools, Floats, Ints
 from petsubspace.errors import NoResultError
 from petsubspace.imaging.factors import factor_analysis, unpredictable_variance
 from petsubspace.imaging.lattice import (
-    SAMPLE_VOXELS,
     Lattice,
     Where,
     chunks,
     extent,
     relative_size,
-    thin_out,
+    sample_curves,
 )
 from petsubspace.kinetics.curves import Curves, Noise
 from petsubspace.kinetics.solvers.basis import fed_by_tissue
@@ -73,7 +72,7 @@ class Components:
     @classmethod
     def of(cls, series: Floats, mask: Bools, timing: FrameTiming) -> Self:
         """Estimate the components from a sample of the brain. The arguments are as in `denoise`."""
-        sample = series[thin_out(mask, SAMPLE_VOXELS)]
+        sample = sample_curves(series, mask)
         seen = np.isfinite(sample)
         sample = sample[seen.all(1)].astype(float)
         if len(sample) <= 2 * len(timing):

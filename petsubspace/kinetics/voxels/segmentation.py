@@ -19,6 +19,7 @@ from petsubspace.imaging.lattice import (
     chunks,
     extent,
     relative_size,
+    sample_curves,
     thin_out,
     to_image,
     to_rows,
@@ -156,7 +157,7 @@ def _published_clusters(series: Floats, mask: Bools, seed: int) -> Ints:
     """
     from petsubspace.kinetics.voxels.mixture import MixturePPCA
 
-    sample = series[thin_out(mask, SAMPLE_VOXELS)]
+    sample = sample_curves(series, mask)
     sample = sample[np.argsort(sample.sum(1))]  # so that the seed means the same in any axis order
     latent = min(PUBLISHED_LATENT, series.shape[-1] - 1)
     model = MixturePPCA.fit(sample, PUBLISHED_CLUSTERS, latent, seed)
