@@ -17,7 +17,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_svg import RendererSVG
 from matplotlib.figure import Figure
+from matplotlib.path import Path
 from matplotlib.ticker import LogLocator
+from matplotlib.transforms import IdentityTransform
 
 from petsubspace.reports.wording import SYMBOL
 
@@ -56,7 +58,6 @@ _STYLE = {
     "legend.handletextpad": 0.4,
     "legend.borderpad": 0,
 }
-_HUNDREDTHS = re.compile(r"(?<=\.\d)\d+")  # of a pixel, which would double a file's size
 _P = ParamSpec("_P")
 
 
@@ -182,7 +183,8 @@ class _Renderer(RendererSVG):
     """Draws a figure once, and notes how far its texts reach so that none is cut off."""
 
     def __init__(self, figure: Figure) -> None:
-        self.figure, self.file, (width, height) = figure, io.StringIO(), figure.bbox.size
+        self.figure, self.file = figure, io.StringIO()
+        width, height = np.ceil(figure.bbox.size)
         self.corners = [(0.0, float(_HEADROOM)), (width, height + _HEADROOM)]
         unsigned = dict.fromkeys(("Creator", "Date", "Format", "Type"))
         super().__init__(width, height + _HEADROOM, self.file, metadata=unsigned)
@@ -190,6 +192,15 @@ class _Renderer(RendererSVG):
     def get_text_width_height_descent(self, s: str, prop: Any, ismath: Any) -> Any:
         size = prop.get_size_in_points()
         return _text_width(s, size), size, size / 4
+
+    def _get_font_height_metrics(self, prop: Any) -> Any:
+        """Ascent, descent and line gap. Otherwise Matplotlib searches its fonts for every text."""
+        return tuple(prop.get_size_in_points() * share for share in (0.76, 0.24, 0.2))
+
+    def draw_path(self, gc: Any, path: Path, transform: Any, rgbFace: Any = None) -> None:
+        """Round to tenths of a pixel. More digits would double a file's size."""
+        rounded = Path(transform.transform(path.vertices).round(1), path.codes)
+        super().draw_path(gc, rounded, IdentityTransform(), rgbFace)
 
     def draw_text(self, gc: Any, x: float, y: float, s: str, *args: Any, **kwargs: Any) -> None:
         super().draw_text(gc, x, y, s, *args, **kwargs)
@@ -214,5 +225,4 @@ class _Renderer(RendererSVG):
 def _for_browsers(svg: str) -> str:
     svg = re.sub(r"[\x00-\x08\x0b-\x1f]", "", svg)  # XML cannot hold them
     svg = re.sub(r"font-family: [^;\"]*", "font-family: Helvetica, Arial, sans-serif", svg)
-    svg = re.sub(r' d="[^"]*"', lambda path: _HUNDREDTHS.sub("", path[0]), svg)
     return SYMBOL.sub(r'\1<tspan baseline-shift="-20%" font-size="75%">\2</tspan>', svg)

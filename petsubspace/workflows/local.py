@@ -112,7 +112,7 @@ def _run(job: Job, settings: Settings, graph_dir: Path, threads: int) -> Failure
 
     def status(node: Node, state: str) -> None:
         if state == "start":
-            gc.collect()  # collections are rare, and the last stage's garbage may hold a series
+            gc.collect(1)  # collections are rare, and the last stage's garbage may hold a series
             announce(job, node)
 
     workflow = init_job_wf(job, settings.output_dir, graph_dir, threads)
