@@ -53,6 +53,10 @@ class Parameters:
         """The outcomes, as against their errors and the goodness of the fit."""
         return [name for name in self.values if f"{name}-se" in self.values]
 
+    def beside(self, ending: str) -> Path:
+        """Where another file about the same regions belongs, such as their ``morph.tsv``."""
+        return self.path.with_name(f"{self.path.name.split('_model-')[0]}_{ending}")
+
 
 @dataclass(frozen=True)
 class Result:
@@ -148,6 +152,11 @@ class Result:
             return start, end
         return None
 
+    @cached_property
+    def stability(self) -> dict[str, pd.DataFrame]:
+        """The tables of refits to shorter scans, by their files' names."""
+        return {path.name: read_refits(path, "scan_end") for path in self.find("_stability.tsv")}
+
     def _parameters(self, path: Path) -> Parameters:
         table, entities = read_table(path, ("name",)), names.entities(path)
         columns = table.columns.drop("name")
@@ -183,6 +192,12 @@ def read_result(output: Path, name: ScanName, datasets: Mapping[str, Path] | Non
     own = tuple(path for path in found if ScanName.of(path) == name)
     estimated = any(path.name.endswith("_inputintegral.json") for path in own)
     return _complete(name, {}, own) if estimated else Result(name, {}, "missing")
+
+
+def read_refits(path: Path, varied: str) -> pd.DataFrame:
+    """A table of refits that differ in the column ``varied``: scan_end or t_star."""
+    table = read_table(path, ("model", "measure", "name", varied, "value"))
+    return table.assign(**{name: numbers(table, name, path) for name in (varied, "value")})
 
 
 def _complete(name: ScanName, content: dict[str, Any], files: tuple[Path, ...]) -> Result:

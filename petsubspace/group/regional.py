@@ -6,13 +6,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 
 from petsubspace.arrays import Floats
 from petsubspace.dataset import names
 from petsubspace.dataset.names import ScanName
-from petsubspace.dataset.text import numbers, read_table
+from petsubspace.dataset.results import read_refits
 from petsubspace.group import measures
 from petsubspace.group.analyses import REGIONAL_KEYS
 from petsubspace.group.cohort import brain_rows, pvc_label
@@ -164,10 +163,8 @@ def stability(paths: Sequence[Path], regional: pd.DataFrame, varied: str) -> pd.
 
 
 def _read_refits(path: Path, varied: str) -> pd.DataFrame:
-    table = read_table(path, ("model", "measure", "name", varied, "value"))
     entities = names.entities(path)
-    times, values = np.transpose(numbers(table, [varied, "value"], path))
     pvc = pvc_label(entities.get("pvc"))
     where = {"scan": ScanName.of(path).stem, "seg": entities["seg"], "pvc": pvc}
-    what = {"model": table["model"], "measure": table["measure"], "region": table["name"]}
-    return pd.DataFrame({**where, **what, varied: times, "refitted": values})
+    table = read_refits(path, varied).rename(columns={"name": "region", "value": "refitted"})
+    return table.assign(**where)

@@ -14,7 +14,7 @@ import pandas as pd
 
 from petsubspace.dataset import names
 from petsubspace.dataset.results import Parameters, Result
-from petsubspace.dataset.text import numbers, read_json, read_table
+from petsubspace.dataset.text import read_json
 from petsubspace.group import measures
 from petsubspace.kinetics.fit import EMPTY
 from petsubspace.kinetics.models.registry import MODELS, above_zero, estimates_input, is_main
@@ -222,12 +222,10 @@ def _error_bound(outcome: Outcome) -> float | None:
 def _change_when_shorter(outcome: Outcome, result: Result) -> tuple[float | None, float | None]:
     """A shorter length in seconds, and the median share by which the brain's values then differ."""
     table = outcome.table
-    found = table and result.find(table.path.name.split("_model-")[0] + "_stability.tsv")
-    if not (table and found):
+    if not table or (rows := result.stability.get(table.beside("stability.tsv").name)) is None:
         return None, None
-    rows = read_table(found[0])
     rows = rows[(rows["model"] == outcome.model) & (rows["measure"] == outcome.measure)]
-    ends, values = (numbers(rows, column, found[0]) for column in ("scan_end", "value"))
+    ends, values = rows["scan_end"].to_numpy(), rows["value"].to_numpy()
     end = ends[ends <= limits.SHORTER_SCAN_SHARE * ends.max(initial=0)].max(initial=0)
     whole = outcome.in_brain["value"].reindex(rows["name"]).to_numpy()
     changes = np.ma.divide(values - whole, above_zero(outcome.measure, whole))

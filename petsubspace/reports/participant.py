@@ -143,7 +143,7 @@ def _constants(table: Parameters) -> list[dict[str, Any]]:
 
 def _coverage(table: Parameters) -> list[dict[str, Any]]:
     """A column of the share of each region that the scan saw, unless it saw all of each."""
-    path = table.path.with_name(table.path.name.split("_model-")[0] + "_morph.tsv")
+    path = table.beside("morph.tsv")
     if not path.exists() or "coverage" not in (morph := read_table(path)):
         return []
     percent = np.round(100 * numbers(morph, "coverage", path))
