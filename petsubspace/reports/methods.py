@@ -17,6 +17,8 @@ _REFERENCES = {
     ("Desikan", "2006"): "Desikan RS, Ségonne F, Fischl B, et al. An automated labeling system for "
     "subdividing the human cerebral cortex on MRI scans into gyral based regions of interest. "
     "NeuroImage 2006;31:968-980.",
+    ("Avants", "2008"): "Avants BB, Epstein CL, Grossman M, Gee JC. Symmetric diffeomorphic image "
+    "registration with cross-correlation. Med Image Anal 2008;12:26-41.",
     ("DIPY", ""): "Garyfallidis E, Brett M, Amirbekian B, et al. Dipy, a library for the analysis "
     "of diffusion MRI data. Front Neuroinform 2014;8:8.",
     ("Benjamini", "1995"): "Benjamini Y, Hochberg Y. Controlling the false discovery rate. J R "
