@@ -3,8 +3,8 @@ import pytest
 from scipy import ndimage
 
 from petsubspace.imaging.interpolation import grid_points, sample, sample_with_slopes
-from petsubspace.imaging.lattice import Lattice
-from petsubspace.imaging.smoothing import blur
+from petsubspace.imaging.lattice import Lattice, sample_curves, thin_out
+from petsubspace.imaging.smoothing import blur, transform_axes
 
 
 @pytest.mark.parametrize("shape", [(7, 5, 6), (4, 1, 3)])
@@ -25,6 +25,25 @@ def test_blurring_is_scipys_away_from_the_edge():
     volume = np.pad(np.random.default_rng(0).random((5, 5, 5), np.float32), 12)
     expected = ndimage.gaussian_filter(volume, (1, 2, 1.5))
     assert blur(volume, (1, 2, 1.5)) == pytest.approx(expected, abs=1e-3)
+
+
+@pytest.mark.parametrize("reach", [1, 4, 60])
+def test_each_axis_is_multiplied_by_its_matrix_however_narrow(reach):
+    rng = np.random.default_rng(reach)
+    volumes = rng.random((2, 50, 41, 9))
+    matrices = [
+        np.triu(np.tril(rng.random((new, old)), reach), -reach)
+        for new, old in [(90, 50), (33, 41), (9, 9)]  # the first ends in rows of zeros
+    ]
+    expected = np.einsum("nxyz,ax,by,cz->nabc", volumes, *matrices, optimize=True)
+    assert transform_axes(volumes, matrices) == pytest.approx(expected)
+
+
+def test_sampled_curves_are_those_of_the_voxels_that_are_kept():
+    rng = np.random.default_rng(0)
+    series, mask = rng.random((12, 11, 10, 3)), rng.random((12, 11, 10)) > 0.3
+    expected = series[thin_out(mask, 100)]
+    assert sorted(sample_curves(series, mask, 100).tolist()) == sorted(expected.tolist())
 
 
 def test_a_downsampled_ramp_has_its_values_where_the_lattice_says():
