@@ -13,6 +13,7 @@ from petsubspace.errors import NoResultError
 
 # A composite whose labels with a curve fill less of it than this would stand for another region.
 LEAST_SEEN_SHARE = 0.9
+MERGED = "Merged"  # ends the label of a parcellation's composites
 
 # Whole words only: the head of the caudate and the ventral striatum are brain.
 _NOT_BRAIN = re.compile(
@@ -111,7 +112,7 @@ class Parcellation:
             seen = [self.sizes[each] @ coverage[each] for each in rows]
             coverage = seen / np.maximum(volumes, 1)
         return Parcellation(
-            f"{self.seg}Merged",
+            f"{self.seg}{MERGED}",
             tuple(composites),
             tuple(range(1, len(composites) + 1)),
             None if self.volumes is None else volumes,

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from petsubspace.anatomy.parcellation import MERGED
 from petsubspace.dataset import names
 from petsubspace.dataset.names import PET_ENTITIES, PET_SPACES, T1W_SPACES, ScanName
 from petsubspace.errors import BadInputError
@@ -163,7 +164,7 @@ def with_seg(files: list[Found], seg: str | None) -> list[Found]:
         labels = {file.seg for file in files}
         return prefer(
             files,
-            lambda file: not any(file.seg == f"{label}Merged" for label in labels),
+            lambda file: not any(file.seg == label + MERGED for label in labels),
             lambda file: file.seg != "clusters",
             lambda file: file.seg != "atlas",
             lambda file: "hemi" not in file.entities,

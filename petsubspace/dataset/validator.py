@@ -19,10 +19,10 @@ _NOT_RUN = "VALIDATOR_DID_NOT_FINISH"
 # These hold for the part of the dataset that the validator is shown, not for the dataset.
 _ARTEFACTS_OF_SELECTION = ("PARTICIPANT_ID_MISMATCH", "PHENOTYPE_SUBJECTS_MISSING")
 
-Finding = dict[str, str]  # severity, code, detail and location
+Issue = dict[str, str]  # severity, code, detail and location
 
 
-def validate(root: Path, subjects: Collection[str], scratch: Path) -> list[Finding]:
+def validate(root: Path, subjects: Collection[str], scratch: Path) -> list[Issue]:
     """The findings on some subjects, in a time that does not depend on the others."""
     with tempfile.TemporaryDirectory(dir=scratch) as folder:
         view = Path(folder, "dataset")
@@ -36,7 +36,7 @@ def validate(root: Path, subjects: Collection[str], scratch: Path) -> list[Findi
     return [finding for finding in found if finding["code"] not in _ARTEFACTS_OF_SELECTION]
 
 
-def run_validator(dataset: Path, scratch: Path) -> list[Finding]:
+def run_validator(dataset: Path, scratch: Path) -> list[Issue]:
     # The validator's own launcher lets it use the network, which it would for HED schemas.
     script = resources.files("bids_validator_deno") / "bids-validator.js"
     permissions = ["--allow-read", "--allow-env", "--no-prompt", "--no-remote", "--no-config"]
@@ -61,7 +61,7 @@ def findings_path(output: Path, subject: str) -> Path:
     return output / subject / "log" / f"{subject}_validator.json"
 
 
-def save_findings(output: Path, subject: str, findings: list[Finding]) -> None:
+def save_findings(output: Path, subject: str, findings: list[Issue]) -> None:
     """Keep those about one subject, or about the whole dataset, for the subject's report."""
     own = [
         finding
@@ -73,7 +73,7 @@ def save_findings(output: Path, subject: str, findings: list[Finding]) -> None:
     files.write_json(findings_path(output, subject), {"Findings": own})
 
 
-def read_findings(output: Path, subject: str) -> list[Finding] | None:
+def read_findings(output: Path, subject: str) -> list[Issue] | None:
     path = findings_path(output, subject)
     return read_json(path)["Findings"] if path.exists() else None
 
@@ -87,7 +87,7 @@ def _link_tree(source: Path, target: Path) -> None:
                 (mirror / path.name).symlink_to(path)
 
 
-def _finding(issue: dict[str, Any]) -> Finding:
+def _finding(issue: dict[str, Any]) -> Issue:
     return {
         "severity": issue.get("severity", "error"),
         "code": issue["code"],

@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from petsubspace.group.analyses import MERGED
+from petsubspace.anatomy.parcellation import MERGED
 from petsubspace.group.cohort import brain_rows
 
 # Each column's model and measure. A scan has either V_T or Ki.

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from petsubspace.anatomy.parcellation import MERGED
 from petsubspace.arrays import Floats, Ints
 from petsubspace.dataset.derivatives import as_label
 from petsubspace.dataset.results import Result
@@ -30,7 +31,6 @@ FIT_KEYS = [
 REGIONAL_KEYS = [*SCAN_KEYS, "seg", *FIT_KEYS, "window"]
 MAP_KEYS = [*SCAN_KEYS, "space", "grid", *FIT_KEYS, "window"]
 WINDOW = ["t_star", "t_end"]
-MERGED = "Merged"
 
 # What else keeps scans apart than the options that declare so: its name in a sentence, and the
 # options that would make the scans alike.

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from petsubspace.anatomy.parcellation import is_brain
+from petsubspace.anatomy.parcellation import MERGED, is_brain
 from petsubspace.dataset import names
 from petsubspace.dataset.discovery import accepts, discover
 from petsubspace.dataset.images import read_grid
@@ -18,7 +18,7 @@ from petsubspace.dataset.sidecar import units
 from petsubspace.dataset.text import read_json
 from petsubspace.errors import BadInputError, MissingInputError
 from petsubspace.group import analyses, measures
-from petsubspace.group.analyses import FIT_KEYS, MAP_KEYS, MERGED, REGIONAL_KEYS, SCAN_KEYS, WINDOW
+from petsubspace.group.analyses import FIT_KEYS, MAP_KEYS, REGIONAL_KEYS, SCAN_KEYS, WINDOW
 from petsubspace.group.blood_flags import flag_blood
 from petsubspace.group.stats.descriptive import outlying
 from petsubspace.group.tables import MOTION_COLUMNS

@@ -19,9 +19,9 @@ from petsubspace.errors import NoResultError, NothingMatchedError
 from petsubspace.group.cohort import brain_rows
 from petsubspace.group.factors import LEVELS, Factor
 from petsubspace.group.regional import HEAD, Analysis
+from petsubspace.kinetics.fit import COVERAGE_Z
 from petsubspace.kinetics.quality import limits
 
-_NORMAL_REACH = 1.96
 _ROUNDING = 1e-6  # of the values; it keeps the weights finite where there is no error at all
 _TOO_ALIKE = "The regions do not fix the line: at baseline they differ too little for their noise."
 
@@ -91,7 +91,7 @@ def fit_occupancy(
     if not (margin < 1 and spread > total / 4) and not total > weights @ stated[0]:
         raise NoResultError(_TOO_ALIKE)
 
-    occupancy, shared = 1 - slope, _NORMAL_REACH * scale_error
+    occupancy, shared = 1 - slope, COVERAGE_Z * scale_error
     if binding:
         levers = (1 + values) @ (weights * x) / spread
         whole = np.linalg.norm([margin, shared * slope * levers[0], shared * levers[1]])

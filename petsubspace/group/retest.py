@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 
+from petsubspace.anatomy.parcellation import MERGED
 from petsubspace.group import measures
-from petsubspace.group.analyses import MERGED
 from petsubspace.group.factors import LEVELS, SUBJECT, Comparison, Factor
 from petsubspace.group.regional import HEAD, Analysis
 from petsubspace.group.stats import descriptive

@@ -12,6 +12,7 @@ from typing import Any, TypedDict
 import numpy as np
 import pandas as pd
 
+from petsubspace.anatomy.parcellation import MERGED
 from petsubspace.dataset import names
 from petsubspace.dataset.results import Parameters, Result
 from petsubspace.dataset.text import read_json
@@ -101,7 +102,7 @@ def in_order(tables: list[Parameters]) -> list[Parameters]:
 
     def place(table: Parameters) -> tuple[Any, ...]:
         best = min(measures.rank(table.model, name) for name in table.measures)
-        return table.pvc, not table.seg.endswith("Merged"), table.seg, best
+        return table.pvc, not table.seg.endswith(MERGED), table.seg, best
 
     return sorted(tables, key=place)
 

@@ -6,14 +6,13 @@ import numpy as np
 from nipype.interfaces.base import File
 
 from petsubspace.anatomy.vessels import blood_from_image
-from petsubspace.arrays import Floats
 from petsubspace.dataset.writing.blood_outputs import write_image_blood
 from petsubspace.dataset.writing.writer import Writer
 from petsubspace.errors import NoResultError
 from petsubspace.interfaces.base import SeriesInputs, Stage, StageOutputs
 from petsubspace.kinetics.plasma import TimeActivity
 from petsubspace.kinetics.quality import limits
-from petsubspace.kinetics.timing import FrameTiming
+from petsubspace.kinetics.solvers.basis import frame_means
 from petsubspace.reports import image_figures
 
 _EARLY = 300.0  # seconds; the first pass, whose area spill-in hardly touches
@@ -70,7 +69,7 @@ class FindVessels(Stage):
         if parent:
             drawn = {"arterial whole blood": arterial} if arterial else {"parent plasma": parent}
             if arterial:
-                ours, theirs = np.nan_to_num(found.blood.activity), _frame_means(arterial, timing)
+                ours, theirs = np.nan_to_num(found.blood.activity), frame_means(arterial, timing)
                 over_arterial = {
                     name: float(each @ ours / (each @ theirs)) for name, each in windows.items()
                 }
@@ -80,14 +79,9 @@ class FindVessels(Stage):
             image_figures.curve(
                 found,
                 timing,
-                {name: _frame_means(curve, timing) for name, curve in drawn.items()},
+                {name: frame_means(curve, timing) for name, curve in drawn.items()},
                 over_arterial,
                 acquisition.unit,
             ),
         )
         return {"image_blood": write_image_blood(writer, found.blood, acquisition, fields)}
-
-
-def _frame_means(curve: TimeActivity, timing: FrameTiming) -> Floats:
-    seconds = np.arange(min(timing.start[0], 0), timing.end[-1] + 1)
-    return timing.average(seconds, np.interp(seconds, curve.time, curve.activity, left=0))

@@ -17,7 +17,7 @@ from petsubspace.dataset.images import Grid
 from petsubspace.dataset.labels.atlas import TEMPLATE_GRID
 from petsubspace.group import measures
 from petsubspace.imaging.smoothing import smooth
-from petsubspace.kinetics.fit import Measure
+from petsubspace.kinetics.fit import COVERAGE_Z, Measure
 from petsubspace.kinetics.models.base import Model
 from petsubspace.kinetics.models.registry import estimates_input, is_main
 from petsubspace.kinetics.timing import FrameTiming
@@ -167,7 +167,7 @@ def curve(
     figure, (axes,) = plotting.panels(height=280)
     blood, shown = found.blood, timing.mid > 0
     errors = blood.standard_error, blood.spill_in, blood.scale_error * blood.activity
-    reach, value = 1.96 * np.linalg.norm(errors, axis=0)[shown], blood.activity[shown]
+    reach, value = COVERAGE_Z * np.linalg.norm(errors, axis=0)[shown], blood.activity[shown]
     at = timing.mid[shown] / 60
     axes.fill_between(at, value - reach, value + reach, color=BLUE, alpha=0.2, linewidth=0)
     axes.plot(at, value, "o-", color=BLUE, label="whole blood from the image")

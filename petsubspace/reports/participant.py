@@ -89,7 +89,7 @@ def _left_out(result: Result) -> list[dict[str, Any]]:
     return [{"reason": reason, "frames": numbers} for reason, numbers in frames.items()]
 
 
-def _grouped(findings: list[validator.Finding] | None) -> list[dict[str, Any]] | None:
+def _grouped(findings: list[validator.Issue] | None) -> list[dict[str, Any]] | None:
     """One row for each kind of finding, since a single sidecar can bring dozens."""
     if findings is None:
         return None

@@ -8,7 +8,7 @@ import numpy as np
 
 from petsubspace.dataset.sidecar.acquisition import Acquisition
 from petsubspace.dataset.text import read_sidecar
-from petsubspace.dataset.writing.region_outputs import read_columns
+from petsubspace.dataset.writing.region_outputs import read_numbers
 from petsubspace.dataset.writing.writer import FRAME_COLUMNS, Writer, column
 from petsubspace.kinetics.blood.parent_curve import ERROR_MODES
 from petsubspace.kinetics.plasma import ImageBlood, Plasma, TimeActivity
@@ -64,7 +64,7 @@ def write_image_blood(
 
 def read_image_blood(path: Path) -> ImageBlood:
     """Read a table that `write_image_blood` wrote. It has a row for every frame."""
-    activity, error, spill_in = read_columns(path, *_IMAGE_MEANINGS).values()
+    activity, error, spill_in = read_numbers(path, *_IMAGE_MEANINGS).values()
     return ImageBlood(activity, error, read_sidecar(path)["ScaleError"], spill_in)
 
 
@@ -72,7 +72,7 @@ def read_plasma(
     path: Path, acquisition: Acquisition, delay: float = 0.0
 ) -> tuple[Plasma, TimeActivity | None]:
     """Parent plasma, and whole blood if the table has it, with ``delay`` seconds added."""
-    table = read_columns(path, "time", "parent", "whole_blood", *ERROR_COLUMNS)
+    table = read_numbers(path, "time", "parent", "whole_blood", *ERROR_COLUMNS)
     time = table["time"] - acquisition.injection + delay
     blood = TimeActivity(time, table["whole_blood"]) if "whole_blood" in table else None
     errors = [table[name] for name in ERROR_COLUMNS if name in table]

@@ -14,6 +14,7 @@ from typing import Any
 
 import petsubspace
 from petsubspace.dataset import derivatives, files, names
+from petsubspace.dataset.blood.blood_files import PROCESSED_SUFFIXES
 from petsubspace.dataset.derivatives import Found
 from petsubspace.dataset.labels.t1w_files import best_first
 from petsubspace.dataset.names import ScanName
@@ -22,7 +23,7 @@ from petsubspace.dataset.text import read_table
 from petsubspace.errors import BadInputError, NoResultError
 from petsubspace.settings import Settings
 
-_BLOOD = ("blood", "inputfunction", "bloodproc")
+_BLOOD = ("blood", *PROCESSED_SUFFIXES)
 # The other parts of a state, and what messages call them.
 _COMPARED = {
     "ListedWeight": "the body weight",

@@ -111,10 +111,10 @@ def write_frames(
 
 def read_frames(path: Path, acquisition: Acquisition) -> Curves:
     """The brain's mean curve, whose usable frames are those that fits may use."""
-    table = read_columns(path, "used", "brain")
+    table = read_numbers(path, "used", "brain")
     return Curves(table["brain"][None], acquisition.timing, table["used"] == 1)
 
 
-def read_columns(path: Path, *names: str) -> dict[str, Floats]:
+def read_numbers(path: Path, *names: str) -> dict[str, Floats]:
     table = pd.read_csv(path, sep="\t", usecols=names.__contains__, dtype=float)
     return {str(name): column.to_numpy(copy=True) for name, column in table.items()}

@@ -9,9 +9,10 @@ from typing import Any
 
 import pandas as pd
 
+from petsubspace.anatomy.parcellation import MERGED
 from petsubspace.dataset.text import read_json
 from petsubspace.group import factors, input_model, measures
-from petsubspace.group.analyses import MERGED, REGIONAL_KEYS, unique_name
+from petsubspace.group.analyses import REGIONAL_KEYS, unique_name
 from petsubspace.group.factors import ASKED, LEVELS, SESSION
 from petsubspace.group.tables import read_group_table
 from petsubspace.kinetics.models.registry import is_main

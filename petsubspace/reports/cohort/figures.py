@@ -21,6 +21,7 @@ from petsubspace.group.agreement import estimated_and_measured
 from petsubspace.group.factors import SESSION
 from petsubspace.group.maps import ALPHA
 from petsubspace.group.occupancy import LASSEN
+from petsubspace.kinetics.fit import COVERAGE_Z
 from petsubspace.reports import plotting, wording
 from petsubspace.reports.cohort.contents import Contents, View
 from petsubspace.reports.image_figures import greys
@@ -29,7 +30,7 @@ from petsubspace.reports.plotting import BLACK, BLUE, CYCLE, GREY, ORANGE, RED, 
 from petsubspace.reports.wording import counted
 
 MOST_REGIONS, MOST_PANELS, MOST_SUBJECTS = 40, 12, 50
-_MOST_DOTS, _NORMAL_REACH = 1500, 1.96
+_MOST_DOTS = 1500
 _ROW, _MARGINS = 17, 76  # pixels
 _SYMBOLS = list(product("os^", CYCLE))
 _VARIED = {"stability": ("scan_end", "Length of the scan (min)"), "tstar": ("t_star", "t* (min)")}
@@ -165,7 +166,7 @@ def _agreement_panels(
     axes[0].plot([x.min(), x.max()], [x.min(), x.max()], **RULE)
     axes[0].set(title=title, xlabel=first, ylabel=second)
 
-    bias, reach = dots["change"].mean(), _NORMAL_REACH * np.nan_to_num(dots["change"].std())
+    bias, reach = dots["change"].mean(), COVERAGE_Z * np.nan_to_num(dots["change"].std())
     axes[1].axhline(bias, color=GREY, linewidth=1)
     axes[1].axhline(bias - reach, **RULE)
     axes[1].axhline(bias + reach, **RULE)

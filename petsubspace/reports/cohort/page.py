@@ -6,9 +6,9 @@ from typing import Any
 
 import pandas as pd
 
+from petsubspace.anatomy.parcellation import MERGED
 from petsubspace.dataset.derivatives import as_label
 from petsubspace.dataset.names import ScanName
-from petsubspace.group.analyses import MERGED
 from petsubspace.group.cohort import Cohort
 from petsubspace.group.factors import ASKED
 from petsubspace.group.maps import ALPHA
