@@ -219,10 +219,10 @@ class _Renderer(RendererSVG):
         view = f'viewBox="{left:g} {top:g} {width:g} {height:g}"'
         svg = self.file.getvalue()
         svg = re.sub(r'width=.*?viewBox=".*?"', f"{size} {view}", svg[svg.index("<svg") :], count=1)
-        return _for_browsers(svg)
+        return re.sub(r"<text [^<]*", _for_browsers, svg)
 
 
-def _for_browsers(svg: str) -> str:
-    svg = re.sub(r"[\x00-\x08\x0b-\x1f]", "", svg)  # XML cannot hold them
-    svg = re.sub(r"font-family: [^;\"]*", "font-family: Helvetica, Arial, sans-serif", svg)
-    return SYMBOL.sub(r'\1<tspan baseline-shift="-20%" font-size="75%">\2</tspan>', svg)
+def _for_browsers(element: re.Match[str]) -> str:
+    text = re.sub(r"[\x00-\x08\x0b-\x1f]", "", element[0])  # XML cannot hold them
+    text = re.sub(r"font-family: [^;\"]*", "font-family: Helvetica, Arial, sans-serif", text)
+    return SYMBOL.sub(r'\1<tspan baseline-shift="-20%" font-size="75%">\2</tspan>', text)
