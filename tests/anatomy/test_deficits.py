@@ -86,6 +86,17 @@ def test_only_a_sharp_scan_moves_the_border_of_a_widened_sulcus(sigma, is_sharp)
     assert surplus < -0.05 if is_sharp else surplus == 0
 
 
+def test_a_sharp_scan_does_not_give_a_diseased_putamen_to_the_white_matter():
+    tissues = tissues_of(load_template())
+    image = tissues.fractions @ LEVELS
+    is_posterior = grid_points(grid.SHAPE, grid.AFFINE)[1] < 0
+    image[np.isin(tissues.labels, (12, 51)) & is_posterior] = LEVELS[Tissue.WHITE]
+    found = fitted(blur(image, 0.7))
+    was_putamen = found.fractions.argmax(0) == Tissue.PUTAMEN
+    assert found.sharpness() == 1
+    assert ((found.fractions + found.surplus()).argmax(0)[was_putamen] == Tissue.PUTAMEN).all()
+
+
 def test_a_frontal_loss_leaves_a_dim_caudate_its_value():
     tissues, levels = tissues_of(load_template()), LEVELS.copy()
     levels[[Tissue.WHITE, Tissue.CAUDATE, Tissue.PUTAMEN]] = 0.6, 0.65, 0.65

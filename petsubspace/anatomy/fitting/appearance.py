@@ -60,10 +60,11 @@ WINDOW_MM = 5.0  # SD of the median's window
 STEP = 0.3  # between the logs of the gains that are tried
 LOG_GAINS = STEP * np.arange(-6.5, 7, dtype=np.float32)
 # A large ventricle is a thick dark patch too, and must be reached by the warp. So where ventricles
-# fill this share of a window with this SD, the gain is that of the nearest cortex.
+# fill this share of a window with this SD, the gain is that of the nearest cortex. The putamen
+# keeps its own.
 VENTRICLE_SHARE, VENTRICLE_MM = 0.05, 7.0
 MOST_BORROWED_GAIN = 0.3  # as a log; more is a tumour's, and fades out by twice as much
-PUTAMEN_REACH = 10.0  # the putamen keeps its own gain, as far as it fills one part in so many
+PUTAMEN_REACH = 10.0  # the putamen's rim ends where it fills one part in so many
 # Anatomy alone gives the log gain up to this SD over a brain. Any more is noise, and a patch must
 # stand out by this many times as much, or the gain would explain away the edges of a noisy brain.
 ANATOMICAL_SPREAD, NOISE_DEVIATIONS = 0.1, 5.0
@@ -174,8 +175,10 @@ class Appearance:
 
         A brain's folds and fluid spaces are not the template's. Where tissues mix, the residual is
         put down to those whose levels would explain it, as far as their contrast exceeds the noise.
+        The putamen borders on neither, so a residual there is put down to disease.
         """
-        fitted, residuals = self.images - self.residuals, self.residuals * self.weights
+        fitted = self.images - self.residuals
+        residuals = self.residuals * self.weights * (1 - _at_putamen(self.fractions))
         squares = _mix((self.levels**2).sum(0, keepdims=True), self.fractions) - (fitted**2).sum(0)
         pull = _mix(self.levels.T, residuals) - (fitted * residuals).sum(0)
         return SHARPENING * self.sharpness() * self.fractions * pull / (squares + FAINT_CONTRAST**2)
@@ -208,6 +211,11 @@ def _antialiased(channels: Channels, spacing: float) -> Floats:
 
 def _mix(matrix: Floats, volumes: Floats) -> Floats:
     return (matrix @ volumes.reshape(len(volumes), -1)).reshape(-1, *volumes.shape[1:])
+
+
+def _at_putamen(fractions: Floats) -> Floats:
+    """Weights (x, y, z) that are 1 in the putamen and its blurred rim, and 0 elsewhere."""
+    return np.minimum(PUTAMEN_REACH * fractions[Tissue.PUTAMEN], 1)
 
 
 def _drift(residuals: Floats, part: Floats, weights: Floats, spacing: float) -> Floats:
@@ -260,7 +268,7 @@ def _focal_gain(
     cortex = weights * fractions[Tissue.CORTEX]
     lent = log_gain * np.clip(2 - log_gain / MOST_BORROWED_GAIN, 0, 1)
     total, held = blur(np.array([lent * cortex, cortex]), 2 * window)
-    own = np.maximum(clear, np.minimum(PUTAMEN_REACH * fractions[Tissue.PUTAMEN], 1))
+    own = np.maximum(clear, _at_putamen(fractions))
     log_gain = own * log_gain + (1 - own) * total / (held + 1e-3)
     size, mean, square = blur(brain * np.array([log_gain**n for n in range(3)]), 0.8 * window)
     variance = square / (size + 1e-3) - (mean / (size + 1e-3)) ** 2

@@ -34,7 +34,6 @@ STEPS = 12  # of the optimiser in each round
 # Stiffnesses, relative to the misfit of a voxel that is one SD off. A softer cortex follows noise,
 # so that it lies differently once a lesion hides that noise.
 SHEAR, BULK, DEEP_BULK = 2.0, 0.4, 2.0
-SHARP_SOFTENING = 0.6  # the share of the shear that a sharp scan does without
 # Ventricles differ between people far more than the rest, and push their surroundings aside.
 VENTRICLE_SOFTENING, VENTRICLE_REACH_MM = 0.97, 7.0
 TYPICAL_CURVATURE = 0.01  # of the misfit, per mm2; it only scales the optimiser's steps
@@ -100,7 +99,6 @@ def _improve(coefficients: Floats, appearance: Appearance, tissues: Tissues) -> 
 
     around = blur(fractions[Tissue.VENTRICLE], VENTRICLE_REACH_MM / basis.spacing)
     shear = SHEAR * (1 - VENTRICLE_SOFTENING * np.minimum(10 * around, 1))
-    shear *= 1 - SHARP_SOFTENING * appearance.sharpness()
     is_fluid = np.minimum(2 * fractions[Tissue.VENTRICLE], 1)
     bulk = BULK * (1 - VENTRICLE_SOFTENING * is_fluid)
     bulk += DEEP_BULK * fractions[DEEP].sum(0) * (1 - is_fluid)
