@@ -82,6 +82,11 @@ def unwrap(value: Any) -> Any:
     return value[0] if isinstance(value, list) and len(value) == 1 else value
 
 
+def word_in(metadata: dict[str, Any], field: str) -> str:
+    """A field's value as lower-case text, or "" if it is absent."""
+    return str(unwrap(metadata.get(field, ""))).strip().lower()
+
+
 def quantity(cell: object) -> tuple[float, str | None] | None:
     """A number and its unit in lower case, if it has one. BIDS writes 89+ for the oldest ages.
 

@@ -44,9 +44,9 @@ class ScanTimes:
 
 @dataclass(frozen=True)
 class UserTables:
-    frames: ScanTimes = field(default_factory=ScanTimes)  # the starts of those to leave out
-    samples: ScanTimes = field(default_factory=ScanTimes)  # of blood, to leave out
-    composites: Composites = field(default_factory=dict)
+    frames: ScanTimes  # the starts of those to leave out
+    samples: ScanTimes  # of blood, to leave out
+    composites: Composites
 
 
 def read_user_tables(settings: Settings) -> UserTables:

@@ -9,13 +9,8 @@ import numpy as np
 
 from petsubspace.arrays import Floats
 from petsubspace.dataset.sidecar import decay, units
-from petsubspace.dataset.sidecar.frame_times import (
-    as_seconds,
-    check_frames,
-    moment,
-    require_relative,
-)
-from petsubspace.dataset.text import column_unit, quantity, unwrap
+from petsubspace.dataset.sidecar.frame_times import FRAME_FIELDS, moment, read_timing
+from petsubspace.dataset.text import column_unit, quantity, unwrap, word_in
 from petsubspace.errors import NoResultError, blaming
 from petsubspace.kinetics.quality import limits
 from petsubspace.kinetics.timing import ROUNDING, FrameTiming
@@ -33,7 +28,6 @@ _CARRIED_FIELDS = (
     *("ReconFilterType", "ReconFilterSize"),
 )
 _HALF_LIFE = "RadionuclideHalfLife"
-_FRAME_FIELDS = ("FrameTimesStart", "FrameDuration")
 _VALUE_FIELDS = ("Units", "ImageDecayCorrected", decay.TIME, _FAULT_FIELD)
 
 
@@ -53,7 +47,7 @@ class Acquisition:
     @property
     def timed(self) -> bool:
         """Whether the frames have times. A single volume without them gets a nominal second."""
-        return all(field in self.metadata for field in _FRAME_FIELDS)
+        return all(field in self.metadata for field in FRAME_FIELDS)
 
     @property
     def unit(self) -> str | None:
@@ -85,7 +79,7 @@ class Acquisition:
 
         The sidecar may list several widths, one for each filter or for each axis.
         """
-        if not psf or str(unwrap(self.metadata.get("ReconFilterType", ""))).lower() == "none":
+        if not psf or word_in(self.metadata, "ReconFilterType") == "none":
             return
         stated = map(quantity, np.array(self.metadata.get("ReconFilterSize"), object).ravel())
         widths = [size for size, unit in filter(None, stated) if unit in (None, "mm")]
@@ -123,28 +117,37 @@ class Acquisition:
             fields |= decay.reference_fields(self.decay_reference, self.timing, self.injection)
         return {key: value for key, value in fields.items() if value is not None}
 
-    def from_becquerels(self, corrected_to: float) -> float:
-        """The factor from Bq/mL, decay corrected to some time, to the scale of the PET data.
-
-        Raises NoResultError if the sidecar does not say enough, or contradicts itself.
-        """
-        if self.fault:
-            raise NoResultError(self.fault)
+    def unit_size(self) -> float:
+        """The Bq/mL in one unit of the data. Raises NoResultError if that is no concentration."""
         unit = self.unit
-        size = units.becquerels_per_ml(str(unit))
-        if size is None:
+        if (size := units.becquerels_per_ml(str(unit))) is None:
             raise NoResultError(
                 f"the PET sidecar's Units ({unit!r}) is not an activity concentration like Bq/mL."
             )
+        return size
+
+    def corrected_to(self) -> float:
+        """``decay_reference``. Raises NoResultError if it is not known, or is contradicted."""
         if self.decay_reference is None:
-            raise NoResultError("the PET sidecar lacks ImageDecayCorrectionTime.")
-        elapsed = self.decay_reference - corrected_to
+            raise NoResultError(self.fault or f"the PET sidecar lacks {decay.TIME}.")
+        return self.decay_reference
+
+    def decay_from(self, corrected_to: float) -> float:
+        """The factor that takes activity, decay corrected to some time, to the data's reference."""
+        elapsed = self.corrected_to() - corrected_to
         if abs(elapsed) > ROUNDING and math.isinf(self.timing.half_life):
             raise NoResultError(
                 "the PET data are decay corrected to another time, and the PET sidecar names "
                 "no known TracerRadionuclide."
             )
-        return math.exp(-self.timing.decay_rate * elapsed) / size
+        return math.exp(-self.timing.decay_rate * elapsed)
+
+    def from_becquerels(self, corrected_to: float) -> float:
+        """The factor from Bq/mL, decay corrected to some time, to the scale of the PET data.
+
+        Raises NoResultError if the sidecar does not say enough, or contradicts itself.
+        """
+        return self.decay_from(corrected_to) / self.unit_size()
 
 
 def read_acquisition(
@@ -188,7 +191,7 @@ def _interpret(metadata: dict[str, Any], frame_count: int | None) -> Acquisition
     nuclide, half_life = named or timed_as or (stated, math.inf)
     if nuclide is not None:
         metadata = metadata | {"TracerRadionuclide": nuclide}
-    missing = [field for field in _FRAME_FIELDS if field not in metadata]
+    missing = [field for field in FRAME_FIELDS if field not in metadata]
     if missing and frame_count in (1, None):
         note = "The image has no frame times. Its tables give it one second from the injection."
         timing = FrameTiming(np.zeros(1), np.ones(1), half_life)
@@ -200,11 +203,7 @@ def _interpret(metadata: dict[str, Any], frame_count: int | None) -> Acquisition
     if missing:
         raise NoResultError(f"lacks {', '.join(missing)}. Add what is missing to the sidecar.")
 
-    start, duration = (as_seconds(metadata[field], field) for field in _FRAME_FIELDS)
-    require_relative(start, injection, half_life, metadata)
-    check_frames(start - injection, duration, frame_count or len(start), half_life)
-    timing = FrameTiming(start - injection, duration, half_life)
-
+    timing = read_timing(metadata, injection, half_life, frame_count)
     if stated_injection is None:
         notes.append("InjectionStart is not given; the injection was assumed to be at time zero.")
     if math.isinf(half_life):

@@ -5,14 +5,13 @@ DecayCorrection, and the factors that the scanner applied. Times are seconds fro
 """
 
 import math
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from petsubspace.arrays import Floats
 from petsubspace.dataset.sidecar.frame_times import as_seconds, moment
-from petsubspace.dataset.text import unwrap
+from petsubspace.dataset.text import word_in
 from petsubspace.errors import NoResultError
 from petsubspace.kinetics.quality import limits
 from petsubspace.kinetics.timing import ROUNDING, FrameTiming
@@ -25,8 +24,7 @@ _ANSWERS = dict.fromkeys(("true", "1", "yes", "start", "admin"), True)
 _ANSWERS |= dict.fromkeys(("false", "0", "no", "none"), False)
 
 
-@dataclass(frozen=True)
-class Reference:
+class Reference(NamedTuple):
     """The time to which the data are decay corrected, after any correction by this app.
 
     ``time`` is None if it is not known. ``notes`` say what was assumed. ``fault`` describes a
@@ -41,12 +39,12 @@ class Reference:
 def stated_flag(metadata: dict[str, Any]) -> bool | None:
     """Whether the sidecar calls the data decay corrected, in BIDS' field or else in DICOM's."""
     field = "ImageDecayCorrected" if "ImageDecayCorrected" in metadata else "DecayCorrection"
-    return _ANSWERS.get(_word(metadata, field))
+    return _ANSWERS.get(word_in(metadata, field))
 
 
 def is_corrected(metadata: dict[str, Any]) -> bool | None:
     """Whether the stored data are corrected. Raises NoResultError if the two flags disagree."""
-    flag, scanners = stated_flag(metadata), _word(metadata, "DecayCorrection")
+    flag, scanners = stated_flag(metadata), word_in(metadata, "DecayCorrection")
     if flag is not None and _ANSWERS.get(scanners, flag) != flag:
         raise NoResultError(
             f"ImageDecayCorrected is {str(flag).lower()}, but the scanner's DecayCorrection is "
@@ -59,7 +57,7 @@ def is_corrected(metadata: dict[str, Any]) -> bool | None:
 
 def early_administration(metadata: dict[str, Any]) -> float | None:
     """The injection, if the data are corrected to it and it came well before TimeZero."""
-    time = moment(metadata, TIME) if _word(metadata, "DecayCorrection") == "admin" else None
+    time = moment(metadata, TIME) if word_in(metadata, "DecayCorrection") == "admin" else None
     return time if time and time < -limits.LATEST_START_WITHOUT_INJECTION_SECONDS else None
 
 
@@ -70,8 +68,7 @@ def find_reference(
 
     Raises NoResultError for a contradiction that would change the shape of the curves.
     """
-    field, factors = _factors(metadata, len(timing))
-    implied = None if factors is None else _implied_time(field, factors, timing)
+    field, implied = _by_factors(metadata, timing)
     if not corrected:
         if implied is not None and _shows_half_life(timing):
             raise NoResultError(
@@ -83,7 +80,7 @@ def find_reference(
         return Reference(injection, (note,))
 
     # The scanner's own record: its factors, or else DICOM's DecayCorrection.
-    word, source = _word(metadata, "DecayCorrection"), f"its {field}"
+    word, source = word_in(metadata, "DecayCorrection"), f"its {field}"
     if implied is None:
         implied = {"admin": 0.0, "start": float(timing.start[0])}.get(word)
         source = f"its DecayCorrection ({word.upper()})"
@@ -111,20 +108,18 @@ def reference_fields(time: float, timing: FrameTiming, injection: float) -> dict
     return {TIME: time, FACTOR_FIELDS[0]: factors.tolist()}
 
 
-def _word(metadata: dict[str, Any], field: str) -> str:
-    """A field's value as lower-case text, or "" if it is absent."""
-    return str(unwrap(metadata.get(field, ""))).strip().lower()
+def _by_factors(metadata: dict[str, Any], timing: FrameTiming) -> tuple[str, float | None]:
+    """The field with the frames' decay factors, and their `_implied_time`.
 
-
-def _factors(metadata: dict[str, Any], count: int) -> tuple[str, Floats | None]:
-    """Find the frames' decay factors and their field. Factors that are all 1 are ignored."""
+    Factors that are all 1 are ignored.
+    """
     for field in FACTOR_FIELDS:
         try:
             factors = as_seconds(metadata.get(field, []), field)
         except NoResultError:
             continue  # only a record, so it need not be readable
-        if len(factors) == count and (factors > 0).all() and (factors != 1).any():
-            return field, factors
+        if len(factors) == len(timing) and (factors > 0).all() and (factors != 1).any():
+            return field, _implied_time(field, factors, timing)
     return "", None
 
 

@@ -100,12 +100,9 @@ def read_dose(acquisition: Acquisition, listed: dict[str, float] | None = None) 
         time, source = _dose_time(acquisition, becquerels, dicom)
         dose = replace(dose, measured=f"{becquerels / 1e6:.4g} MBq at {time:g} s, {source}.")
         per_gram = becquerels / (1000 * kilograms)
-        return replace(
-            dose,
-            per_weight=per_gram * acquisition.from_becquerels(corrected_to=time),
-            may_be_millicuries=not dicom
-            and becquerels <= limits.MEGABECQUERELS_LIKE_MILLICURIES * 1e6,
-        )
+        per_weight = per_gram * acquisition.from_becquerels(corrected_to=time)
+        few = becquerels <= limits.MEGABECQUERELS_LIKE_MILLICURIES * 1e6
+        return replace(dose, per_weight=per_weight, may_be_millicuries=few and not dicom)
     except NoResultError as error:
         return dose.refused(str(error)[0].upper() + str(error)[1:])
 

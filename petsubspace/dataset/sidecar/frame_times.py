@@ -10,10 +10,12 @@ from petsubspace.arrays import Floats
 from petsubspace.dataset.text import unwrap
 from petsubspace.errors import NoResultError
 from petsubspace.kinetics.quality import limits
-from petsubspace.kinetics.timing import ROUNDING, overlapping
+from petsubspace.kinetics.timing import ROUNDING, FrameTiming, overlapping
 
+FRAME_FIELDS = ("FrameTimesStart", "FrameDuration")
 MAX_FRAMES = 2000  # memory and time grow with their square
 DAY = 86400.0
+_IN_SECONDS = "Give seconds from TimeZero."
 
 
 def as_seconds(value: Any, field: str) -> Floats:
@@ -24,7 +26,7 @@ def as_seconds(value: Any, field: str) -> Floats:
         seconds = np.array([np.nan])
     if not np.isfinite(seconds).all():
         kind = "clock times" if ":" in str(value) else "values that are not numbers"
-        raise NoResultError(f"{field} holds {kind}.", "Give seconds from TimeZero.")
+        raise NoResultError(f"{field} holds {kind}.", _IN_SECONDS)
     return seconds
 
 
@@ -45,35 +47,36 @@ def time_of_day(metadata: dict[str, Any]) -> float:
     return float(np.dot([*map(float, match.groups())], [3600, 60, 1])) if match else math.nan
 
 
-def require_relative(
-    start: Floats, injection: float, half_life: float, metadata: dict[str, Any]
-) -> None:
-    """Raise NoResultError if frame starts (frames,), in seconds, count from midnight."""
-    first, latest = start[0] if len(start) else 0, limits.LATEST_START_SECONDS
-    scannable = limits.LATEST_START_HALF_LIVES * half_life if math.isfinite(half_life) else 0
-    like_time_zero = first > latest and abs(first - time_of_day(metadata)) < 60
-    if like_time_zero or first - injection > max(latest, scannable):
-        raise NoResultError(
-            f"the first frame starts at {first:g} s. That looks like a time of day, or a negative "
-            "time that wrapped at midnight.",
-            "Give seconds from TimeZero.",
-        )
-
-
-def check_frames(start: Floats, duration: Floats, count: int, half_life: float) -> None:
-    """Raise NoResultError unless these can be the frames of a scan.
+def read_timing(
+    metadata: dict[str, Any], injection: float, half_life: float, count: int | None
+) -> FrameTiming:
+    """The sidecar's frames, in seconds since injection.
 
     Args:
-        start: (frames,), in seconds since injection.
-        duration: (frames,), in seconds.
-        count: How many frames the data have.
+        metadata: The merged sidecars, which have both `FRAME_FIELDS`.
+        injection: In seconds from TimeZero.
         half_life: The nuclide's, in seconds; infinite if it is not known.
+        count: How many frames the data have, if that is known.
+
+    Raises:
+        NoResultError: These cannot be the frames of a scan.
     """
+    stated, duration = (as_seconds(metadata[field], field) for field in FRAME_FIELDS)
+    start, count = stated - injection, count or len(stated)
     if not len(start) == len(duration) == count > 0:
         raise NoResultError(
             f"FrameTimesStart has {len(start)} values and FrameDuration has {len(duration)}, but "
             f"the data have {count} frames.",
             "Give one value of each for every frame.",
+        )
+    latest = limits.LATEST_START_SECONDS
+    scannable = limits.LATEST_START_HALF_LIVES * half_life if math.isfinite(half_life) else 0
+    like_time_zero = stated[0] > latest and abs(stated[0] - time_of_day(metadata)) < 60
+    if like_time_zero or start[0] > max(latest, scannable):
+        raise NoResultError(
+            f"the first frame starts at {stated[0]:g} s. That looks like a time of day, or a "
+            "negative time that wrapped at midnight.",
+            _IN_SECONDS,
         )
     if count > MAX_FRAMES:
         raise NoResultError(f"{count} frames are more than the limit of {MAX_FRAMES}.")
@@ -89,24 +92,24 @@ def check_frames(start: Floats, duration: Floats, count: int, half_life: float) 
     _check_spacing(start, duration)
     span, dynamic = start[-1] + duration[-1] - start[0], limits.SHORTEST_DYNAMIC_SECONDS
     static = count <= 2 or start[0] > dynamic
-    if span < (limits.SHORTEST_STATIC_SECONDS if static else dynamic) and half_life > dynamic:
+    shortest = limits.SHORTEST_STATIC_SECONDS if static else dynamic
+    if span > DAY or (span < shortest and half_life > dynamic):
+        unit = "milliseconds" if span > DAY else "minutes"
         raise NoResultError(
-            f"the whole scan lasts {span:g} s, so its times look like minutes.", "Give seconds."
-        )
-    if span > DAY:
-        raise NoResultError(
-            f"the scan lasts {span:g} s, so its times look like milliseconds.", "Give seconds."
+            f"the scan lasts {span:g} s, so its times look like {unit}.", _IN_SECONDS
         )
     if start[-1] + duration[-1] <= 0:
-        raise NoResultError(
-            "InjectionStart is after the last frame.", "Give seconds from TimeZero."
-        )
+        raise NoResultError("InjectionStart is after the last frame.", _IN_SECONDS)
+    return FrameTiming(start, duration, half_life)
 
 
 def _check_spacing(start: Floats, duration: Floats) -> None:
-    """Refuse durations that are end times, are in another unit, or make frames overlap."""
+    """Refuse durations that are end times or in another unit, overlaps, and a pattern of gaps.
+
+    A break in the scan leaves one gap, whereas a pattern means that the times are wrong.
+    """
     steps = np.diff(start)
-    overlap = duration[:-1] - steps
+    gaps = steps - duration[:-1]
     clash = overlapping(start, duration)
     ends = np.allclose(duration[1:-1] - duration[:-2], steps[1:], atol=ROUNDING)
     if clash.any() and ends and len(start) > 2:
@@ -123,15 +126,9 @@ def _check_spacing(start: Floats, duration: Floats) -> None:
     if clash.any():
         frame = np.argmax(clash)
         raise NoResultError(
-            f"frames {frame + 1} and {frame + 2} overlap by {overlap[frame]:g} s.",
+            f"frames {frame + 1} and {frame + 2} overlap by {-gaps[frame]:g} s.",
             "Check FrameTimesStart and FrameDuration.",
         )
-    _check_gaps(steps, duration)
-
-
-def _check_gaps(steps: Floats, duration: Floats) -> None:
-    """Refuse gaps that follow a pattern. A break leaves one gap; a pattern means wrong times."""
-    gaps = steps - duration[:-1]
     if (gaps > 2 * ROUNDING).sum() > 1:
         for kind, share in (("middle", 0.5), ("end", 1.0)):
             if np.allclose(gaps, share * np.diff(duration), rtol=0.05, atol=ROUNDING):

@@ -9,13 +9,13 @@ from itertools import pairwise
 import numpy as np
 
 from petsubspace.arrays import Floats
-from petsubspace.dataset.sidecar import decay, units
+from petsubspace.dataset.sidecar import decay
 from petsubspace.dataset.sidecar.acquisition import Acquisition
 from petsubspace.dataset.sidecar.frame_times import DAY, time_of_day
 from petsubspace.dataset.text import unwrap
 from petsubspace.errors import NoResultError
 from petsubspace.kinetics.quality import limits
-from petsubspace.kinetics.timing import ROUNDING, FrameTiming, overlapping
+from petsubspace.kinetics.timing import FrameTiming, overlapping
 
 
 def join_acquisitions(runs: Sequence[Acquisition]) -> tuple[Acquisition, Floats]:
@@ -34,21 +34,17 @@ def join_acquisitions(runs: Sequence[Acquisition]) -> tuple[Acquisition, Floats]
     first, offsets = runs[0], clock_offsets(runs)
     stated = (run.injection + at for run, at in zip(runs, offsets, strict=True) if _is_timed(run))
     injection = next(stated, first.injection)
-    starts = [_own_starts(run) + at - injection for run, at in zip(runs, offsets, strict=True)]
-    durations = [run.timing.duration for run in runs]
-    timing = FrameTiming(np.concatenate(starts), np.concatenate(durations), first.timing.half_life)
-    factors = [
-        run.decay_factors * _unit_factor(first, run, number) * _decay_factor(first, run, at, number)
-        for number, (run, at) in enumerate(zip(runs, offsets, strict=True), 1)
-    ]
-    breaks = ", ".join(
-        f"{timing.gaps[last - 1]:g} s" for last in np.cumsum([*map(len, starts)])[:-1]
-    )
+    parts, factors = [], []
+    for number, (run, offset) in enumerate(zip(runs, offsets, strict=True), 1):
+        parts.append(replace(run.timing, start=_own_starts(run) + offset - injection))
+        factors.append(run.decay_factors * _scale(first, run, offset, number))
+    gaps = (max(after.start[0] - before.end[-1], 0) for before, after in pairwise(parts))
+    breaks = ", ".join(f"{gap:g} s" for gap in gaps)
     notes = [*first.notes, f"{len(runs)} runs were combined, across breaks of {breaks}."]
     notes += [f"In a later run: {n}" for run in runs[1:] for n in run.decay_notes]
     joined = replace(
         first,
-        timing=timing,
+        timing=FrameTiming.join(parts),
         injection=injection,
         decay_corrected=True,
         metadata={k: v for k, v in first.metadata.items() if k not in decay.SCANNER_FIELDS},
@@ -152,27 +148,11 @@ def _require_one_tracer(first: Acquisition, run: Acquisition, number: int) -> No
             )
 
 
-def _unit_factor(first: Acquisition, run: Acquisition, number: int) -> float:
-    if run.unit == first.unit:
-        return 1.0
-    own, wanted = (units.becquerels_per_ml(str(one.unit)) for one in (run, first))
-    if not (own and wanted):
-        raise NoResultError(
-            f"the Units of run {number} ({run.unit}) cannot be converted to those of the first "
-            f"({first.unit})."
-        )
-    return own / wanted
-
-
-def _decay_factor(first: Acquisition, run: Acquisition, offset: float, number: int) -> float:
-    """The factor that moves a run's decay reference to the first run's."""
-    if run.decay_reference is None or first.decay_reference is None:
-        cause = run.fault or f"the PET sidecar lacks {decay.TIME}."
-        raise NoResultError(f"run {number} cannot be put on one scale with the others: {cause}")
-    later = run.decay_reference + offset - first.decay_reference
-    if abs(later) > ROUNDING and not first.timing.decay_rate:
-        raise NoResultError(
-            "the runs are decay corrected to different times, and the first one's sidecar names "
-            "no known TracerRadionuclide."
-        )
-    return math.exp(first.timing.decay_rate * later)
+def _scale(first: Acquisition, run: Acquisition, offset: float, number: int) -> float:
+    """The factor that takes a run to the first run's unit and decay reference."""
+    try:
+        size = 1.0 if run.unit == first.unit else run.unit_size() / first.unit_size()
+        return size * first.decay_from(run.corrected_to() + offset)
+    except NoResultError as error:
+        sentence = f"run {number} cannot be converted to a scale that all runs share: {error}"
+        raise NoResultError(sentence) from error

@@ -7,10 +7,12 @@ from petsubspace.dataset.text import quantity
 from petsubspace.errors import NoResultError
 from petsubspace.kinetics.quality import limits
 
-_PREFIXES = {"": 1.0, "p": 1e-12, "n": 1e-9, "u": 1e-6, "k": 1e3, "g": 1e9}
+_PREFIXES = {"": 1.0, "p": 1e-12, "n": 1e-9, "u": 1e-6, "m": 1e-3, "k": 1e3, "g": 1e9}
+_BECQUERELS = {f"{prefix}ci": 3.7e10 * size for prefix, size in _PREFIXES.items()}
+# Case cannot be trusted, but nobody measures PET in millibecquerels or megacuries.
+_BECQUERELS |= {f"{prefix}bq": size for prefix, size in _PREFIXES.items()} | {"mbq": 1e6}
 _VOLUMES = {"ml": 1.0, "cc": 1.0, "ccm": 1.0, "cm3": 1.0, "l": 1e3, "ul": 1e-3, "mm3": 1e-3}
-_ACTIVITY = r"(?P<prefix>[pnumkg]?)(?P<unit>bq|ci)"
-_BQ_PER_CURIE = 3.7e10
+_CONCENTRATION = re.compile(rf"({'|'.join(_BECQUERELS)})(?:per)?({'|'.join(_VOLUMES)})1?")
 
 SECONDS = {"s": 1.0, "sec": 1.0, "second": 1.0, "seconds": 1.0}
 SECONDS |= {"min": 60.0, "minute": 60.0, "minutes": 60.0, "h": 3600.0}
@@ -45,13 +47,7 @@ def becquerels(unit: str) -> float | None:
     >>> becquerels("MBq"), becquerels("mCi")
     (1000000.0, 37000000.0)
     """
-    match = re.fullmatch(_ACTIVITY, _plain(unit))
-    if not match:
-        return None
-    # Case cannot be trusted, but nobody measures PET in millibecquerels or megacuries.
-    if match["unit"] == "ci":
-        return _BQ_PER_CURIE * (_PREFIXES | {"m": 1e-3})[match["prefix"]]
-    return (_PREFIXES | {"m": 1e6})[match["prefix"]]
+    return _BECQUERELS.get(_plain(unit))
 
 
 def becquerels_per_ml(unit: str) -> float | None:
@@ -60,10 +56,8 @@ def becquerels_per_ml(unit: str) -> float | None:
     >>> [becquerels_per_ml(unit) for unit in ("BQML", "kBq/cc", "nCi/mL", "SUV")]
     [1.0, 1000.0, 37.0, None]
     """
-    pattern = rf"(?P<activity>{_ACTIVITY})(per)?(?P<volume>{'|'.join(_VOLUMES)})1?"
-    match = re.fullmatch(pattern, _plain(unit))
-    activity = becquerels(match["activity"]) if match else None
-    return activity / _VOLUMES[match["volume"]] if match and activity else None
+    match = _CONCENTRATION.fullmatch(_plain(unit))
+    return _BECQUERELS[match[1]] / _VOLUMES[match[2]] if match else None
 
 
 def standard_spelling(unit: str) -> str:
