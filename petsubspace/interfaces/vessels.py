@@ -10,7 +10,6 @@ from petsubspace.dataset.writing.blood_outputs import write_image_blood
 from petsubspace.dataset.writing.writer import Writer
 from petsubspace.errors import NoResultError
 from petsubspace.interfaces.base import SeriesInputs, Stage, StageOutputs
-from petsubspace.kinetics.plasma import TimeActivity
 from petsubspace.kinetics.quality import limits
 from petsubspace.kinetics.solvers.basis import frame_means
 from petsubspace.reports import image_figures
@@ -39,19 +38,17 @@ class FindVessels(Stage):
 
     def compute(self, writer: Writer) -> dict[str, Any]:
         acquisition, grid, mask = self.acquisition(), self.grid(), self.mask()
-        timing, brain = acquisition.timing, self.frames()
+        timing, brain, psf = acquisition.timing, self.frames(), self.chosen["psf"]
         if mask is None:
             writer.assume("No blood curve from the image, since there is no brain mask.")
             return {}
         try:
-            acquisition.require_resolution(self.chosen["psf"])
+            acquisition.require_resolution(psf)
         except NoResultError as error:
             writer.withhold("No blood curve from the image.", error)
             return {}
         try:
-            found = blood_from_image(
-                self.series(), grid.voxel_size, mask, brain, self.chosen["psf"]
-            )
+            found = blood_from_image(self.series(), grid.voxel_size, mask, brain, psf)
         except NoResultError as error:
             writer.assume(f"No blood curve from the image. {error}")
             return {}
@@ -60,28 +57,19 @@ class FindVessels(Stage):
         fields = {
             "AreaError": {name: found.blood.area_error(each) for name, each in windows.items()},
             "FWHM": found.fwhm,
-            "FWHMSource": "given" if self.chosen["psf"] else "estimated",
+            "FWHMSource": "given" if psf else "estimated",
             "Recovery": found.recovery,
         }
-        drawn: dict[str, TimeActivity] = {}
-        over_arterial = {}
+        drawn, over_arterial = {}, {}
         parent, arterial = self.blood()
-        if parent:
-            drawn = {"arterial whole blood": arterial} if arterial else {"parent plasma": parent}
-            if arterial:
-                ours, theirs = np.nan_to_num(found.blood.activity), frame_means(arterial, timing)
-                over_arterial = {
-                    name: float(each @ ours / (each @ theirs)) for name, each in windows.items()
-                }
+        if arterial:
+            ours, theirs = np.nan_to_num(found.blood.activity), frame_means(arterial, timing)
+            drawn["arterial whole blood"] = theirs
+            for name, seconds in windows.items():
+                over_arterial[name] = float(seconds @ ours / (seconds @ theirs))
+        elif parent:
+            drawn["parent plasma"] = frame_means(parent, timing)
         writer.figure("vessels", image_figures.projections(found, grid))
-        writer.figure(
-            "imageblood",
-            image_figures.curve(
-                found,
-                timing,
-                {name: frame_means(curve, timing) for name, curve in drawn.items()},
-                over_arterial,
-                acquisition.unit,
-            ),
-        )
+        curves = image_figures.curve(found, timing, drawn, over_arterial, acquisition.unit)
+        writer.figure("imageblood", curves)
         return {"image_blood": write_image_blood(writer, found.blood, acquisition, fields)}
