@@ -150,6 +150,7 @@ def test_venous_blood_is_left_out_and_said_to_be(study, table):
     assert "venous" in said(blood_of(study), "assumed")
     table.unlink()
     assert "must be arterial" in blood_of(study).refusal
+    assert said(blood_of(study, excluded=[(2700.0, "")]), "assumed").count("as asked") == 1
 
 
 @pytest.mark.parametrize(
@@ -170,6 +171,15 @@ def test_a_processed_curve_wins_and_the_raw_samples_calibrate(study, table, fold
     np.testing.assert_allclose(blood.parent.integral(LATE), 2 * PLASMA.integral(LATE), 1e-6)
     np.testing.assert_allclose(blood.whole_blood.integral(LATE), 3 * PLASMA.integral(LATE), 1e-6)
     assert blood.samples.activity[-1] == pytest.approx(PLASMA.activity[5400], rel=0.005)
+
+
+def test_an_excluded_value_leaves_a_processed_curve_as_it_is(study, table):
+    path = study.path("sub-01", "inputfunction.tsv", study.derived)
+    files.write_table(path, pd.DataFrame({"time": PLASMA.time, "AIF": PLASMA.activity}))
+    files.write_json(path.with_suffix(".json"), {"AIF": {"Units": "kBq/mL"}})
+    blood = blood_of(study, "-d", study.derived, excluded=[(2700.0, TOTAL)])
+    np.testing.assert_allclose(blood.parent.integral(LATE), PLASMA.integral(LATE), 1e-6)
+    assert 2700 not in blood.samples.time
 
 
 def test_two_analyses_of_the_blood_are_no_silent_choice(study, table):

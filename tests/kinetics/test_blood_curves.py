@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 
 from petsubspace.kinetics.blood.activity import fit_activity
+from petsubspace.kinetics.blood.autosampler import undispersed
 from petsubspace.kinetics.blood.parent_curve import parent_plasma, require_cover
 from petsubspace.kinetics.blood.parent_fraction import DEFAULT_CURVE, fit_fraction
-from petsubspace.kinetics.blood.samples import Samples, undispersed
+from petsubspace.kinetics.blood.samples import Samples
 from petsubspace.kinetics.plasma import TimeActivity
 from petsubspace.kinetics.solvers.basis import convolve
 from petsubspace.simulate.curves import JIAO_FRAMES, FengInput, fine_time

@@ -66,18 +66,16 @@ def find_blood(
     return BloodFiles(tables, metadata, files, tuple(excluded))
 
 
-def is_processed(table: Path) -> bool:
-    return names.suffix(table) in PROCESSED_SUFFIXES
-
-
-def is_venous(table: Path) -> bool:
-    """Whether the recording's label means venous.
+def kind_of(table: Path) -> str:
+    """Whether a table is "venous", a "processed" input, or a "raw" arterial recording.
 
     >>> labels = ("manualvenous", "ven", "manualVen", "conventional", "intervention")
-    >>> [is_venous(Path(f"recording-{label}_blood.tsv")) for label in labels]
-    [True, True, True, False, False]
+    >>> [kind_of(Path(f"recording-{label}_blood.tsv")) for label in labels]
+    ['venous', 'venous', 'venous', 'raw', 'raw']
     """
-    return bool(_VENOUS.search(names.entities(table).get("recording", "").lower()))
+    if _VENOUS.search(names.entities(table).get("recording", "").lower()):
+        return "venous"
+    return "processed" if names.suffix(table) in PROCESSED_SUFFIXES else "raw"
 
 
 def _recordings(scan: ScanName, runs: list[ScanName], root: Path) -> list[Found]:

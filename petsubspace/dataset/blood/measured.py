@@ -1,5 +1,6 @@
 """Reading measured blood: BIDS recordings, and the input function that another tool fitted."""
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
@@ -8,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from petsubspace.dataset.blood.blood_files import is_processed, is_venous
+from petsubspace.dataset.blood.blood_files import kind_of
 from petsubspace.dataset.blood.recordings import ProcessedInput, Recordings
-from petsubspace.dataset.blood.sample_table import BloodTable
+from petsubspace.dataset.blood.sample_table import BloodTable, Findings, exclude
 from petsubspace.dataset.sidecar.acquisition import Acquisition
 from petsubspace.dataset.text import quantity, unwrap
 from petsubspace.errors import BadInputError, NoResultError
@@ -58,7 +59,7 @@ class MeasuredBlood:
     venous: Plasma | None = None
     measured: dict[str, Samples] = field(default_factory=dict)
     fitted: dict[str, Samples] = field(default_factory=dict)
-    findings: list[Finding] = field(default_factory=list)
+    findings: Findings = field(default_factory=Findings)
     method: str = ""
     settings: dict[str, Any] = field(default_factory=dict)
     choices: dict[str, Any] = field(default_factory=dict)
@@ -111,22 +112,22 @@ def read_blood(
         acquisition = replace(acquisition, timing=acquisition.timing[: last + 1])
     curve = DEFAULT_CURVE if parent_fraction == "auto" else parent_fraction
     blood, delay = MeasuredBlood(), blood_delay or 0.0
-    arterial = [path for path in tables if not is_venous(path)]
-    kinds = [is_processed(path) for path in arterial]
+    scan = replace(acquisition, injection=acquisition.injection - delay)
+    given: dict[str, dict[Path, dict[str, Any]]] = defaultdict(dict)
+    for path, fields in zip(tables, metadata, strict=True):
+        given[kind_of(path)][path] = fields
+    arterial = [kind for kind in ("raw", "processed") if kind in given]
     _read_free_fraction(blood, metadata)
 
     @cache
-    def source(processed: bool, venous: bool = False) -> Recordings | ProcessedInput:
-        given = {
-            path: fields
-            for path, fields in zip(tables, metadata, strict=True)
-            if is_venous(path) == venous and (venous or is_processed(path) == processed)
-        }
-        own = () if venous and arterial else excluded
-        read = BloodTable.read_all(given, acquisition.injection - delay, own, blood.findings)
-        if processed:
-            return ProcessedInput(read, acquisition, blood.findings)
-        return Recordings(read, acquisition, blood.findings, no_metabolites, curve, dispersion)
+    def source(kind: str) -> Recordings | ProcessedInput:
+        read = [BloodTable(path, own, scan, blood.findings) for path, own in given[kind].items()]
+        if kind == "processed":
+            return ProcessedInput(*read)
+        if kind == "raw" or not arterial:
+            for moment, column in excluded:
+                exclude(read, moment, column)
+        return Recordings(read, no_metabolites, curve, dispersion)
 
     def judge(check: Callable[..., None], curves: dict[str, Samples]) -> None:
         try:
@@ -137,39 +138,38 @@ def read_blood(
                 mend = f"{doubt.mend} If the blood is sound, use --trust-blood."
                 raise NoResultError(doubt.sentence, mend) from doubt
             sentence = f"The blood was used, as --trust-blood asks. {doubt.sentence}"
-            blood.findings.append(Finding("warning", "blood", sentence, doubt.mend))
+            blood.findings.say("warning", sentence, doubt.mend)
             blood.settings["OverruledDoubt"] = str(doubt)
 
-    if len(arterial) < len(tables):
+    if "venous" in given:
         earlier = len(blood.findings)
         try:
-            samples = (drawn := source(False, venous=True)).samples()
+            samples = (drawn := source("venous")).samples()
             # Without their ratio to whole blood, which in a vein need not follow an artery's rules.
             judge(plausibility.check_samples, drawn.points() | {"parent": samples})
             blood.venous = Plasma(samples.time - delay, samples.value)
         except (BadInputError, NoResultError) as error:
-            blood.samples_error = error
+            blood.samples_error = None if arterial else error
             sentence = f"The venous samples were left out. {error.sentence}"
-            blood.findings.append(Finding("assumed", "blood", sentence, error.mend))
+            blood.findings.say("assumed", sentence, error.mend)
         if not arterial:
             blood.refusal = "The blood is venous, and the input must be arterial."
-            blood.findings.append(Finding("assumed", "blood", blood.refusal))
+            blood.findings.say("assumed", blood.refusal)
             return blood
         # Beside arterial blood they shape no result of this scan, so they cast no doubt on any.
         blood.findings[earlier:] = [replace(f, kind="assumed") for f in blood.findings[earlier:]]
-        blood.findings.append(Finding("assumed", "blood", "The input leaves out venous samples."))
-        blood.samples_error = None
+        blood.findings.say("assumed", "The input leaves out venous samples.")
     try:
-        drawn = source(all(kinds))
+        drawn = source(arterial[0])
         blood.measured = drawn.points()
         blood.measured["parent"] = samples = drawn.samples()
         blood.samples = Plasma(samples.time - delay, samples.value)
     except BadInputError as error:
         blood.samples_error = error
     # A whole curve shows more than its own samples do, so they share the verdict on it.
-    one_source = all(kinds) == any(kinds)
+    one_source = len(arterial) == 1
     try:
-        whole = source(any(kinds))
+        whole = source(arterial[-1])
         parent = whole.parent()
         blood.fitted = whole.curves() | {"parent": Samples(parent.time, parent.activity)}
         judge(plausibility.check_input, blood.fitted)
@@ -180,23 +180,28 @@ def read_blood(
             blood.samples, blood.samples_error = None, error
     else:
         blood.whole_blood = _whole_blood(blood, delay, trust_blood)
-        blood.method = whole.method()
-        if not any(kinds):
-            blood.settings["ExcludedSamples"] = sorted({moment for moment, _ in excluded})
+        options: dict[str, Any] = {"blood_delay": blood_delay}
+        if isinstance(whole, Recordings):
+            options["dispersion"] = dispersion
+            options["parent_fraction"] = curve if whole.needs_curve else None
+            blood.method = whole.method()
             if excluded:
                 blood.method += f" The number of values or samples excluded was {len(excluded)}."
-        blood.choices = choices(whole.options | {"blood_delay": blood_delay})
-        blood.settings |= whole.settings | plausibility.summary(blood.fitted, whole.decay_rate)
+            blood.settings["ExcludedSamples"] = sorted({moment for moment, _ in excluded})
+            blood.settings["DispersionConstant"] = whole.dispersion
+        else:
+            blood.method = "The arterial input was used as another tool had processed it."
+        blood.choices = choices(options)
+        blood.settings |= plausibility.summary(blood.fitted, scan.timing.decay_rate)
     try:
         if blood.samples and not (blood.fitted and one_source):
             judge(plausibility.check_samples, drawn.curves() | blood.measured)
     except NoResultError as error:
         blood.samples, blood.samples_error = None, error
 
-    if any(kinds) and (excluded or dispersion):
+    if "processed" in given and (excluded or dispersion):
         sentence = "--exclude-samples and --dispersion leave a processed input as it is."
-        blood.findings.append(Finding("assumed", "blood", sentence))
-    blood.findings = list(dict.fromkeys(blood.findings))
+        blood.findings.say("assumed", sentence)
     return blood
 
 
@@ -215,7 +220,7 @@ def _read_free_fraction(blood: MeasuredBlood, metadata: Sequence[dict[str, Any]]
     blood.settings[FREE_FRACTION] = percents[0]
     if percents[0] <= 1:
         sentence = f"{FREE_FRACTION} was read as {percents[0]:g}%, since BIDS gives it in percent."
-        blood.findings.append(Finding("assumed", "blood", sentence))
+        blood.findings.say("assumed", sentence)
 
 
 def _refuse(blood: MeasuredBlood, error: BadInputError | NoResultError) -> None:
@@ -223,10 +228,9 @@ def _refuse(blood: MeasuredBlood, error: BadInputError | NoResultError) -> None:
     blood.refusal = f"{error.sentence} {error.mend}".strip()
     if blood.late_only:
         sentence = "The blood holds late samples only, which give no curve."
-        finding = Finding("assumed", "blood", sentence, "They can serve --calibrate samples.")
+        blood.findings.say("assumed", sentence, "They can serve --calibrate samples.")
     else:
-        finding = Finding.from_error("blood", "No blood-based results.", error)
-    blood.findings.append(finding)
+        blood.findings.append(Finding.from_error("blood", "No blood-based results.", error))
 
 
 def _whole_blood(blood: MeasuredBlood, delay: float, trusted: bool) -> TimeActivity | None:
@@ -242,5 +246,5 @@ def _whole_blood(blood: MeasuredBlood, delay: float, trusted: bool) -> TimeActiv
     mend = "Check their units."
     if low < ratio < high:
         mend += " If both are right, use --trust-blood."
-    blood.findings.append(Finding("warning", "blood", sentence, mend))
+    blood.findings.say("warning", sentence, mend)
     return None

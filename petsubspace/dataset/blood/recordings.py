@@ -1,17 +1,18 @@
-"""The blood tables of one injection, joined and fitted."""
+"""The two sources of an input function: raw recordings, and another tool's processed curve.
+
+Each gives ``parent`` and ``samples``, which raise BadInputError, and the ``points`` and ``curves``
+that are plotted and judged.
+"""
 
 from contextlib import suppress
 from functools import cached_property
 from itertools import compress
-from typing import Any
 
 import numpy as np
 
 from petsubspace.arrays import Bools, Floats
 from petsubspace.dataset.blood.sample_table import BLOOD, FRACTION, PARENT, PLASMA, BloodTable
-from petsubspace.dataset.sidecar.acquisition import Acquisition
 from petsubspace.errors import BadInputError, NoResultError, blaming
-from petsubspace.findings import Finding, Kind
 from petsubspace.kinetics.blood import autosampler, parent_curve, parent_fraction
 from petsubspace.kinetics.blood.activity import ActivityFit, fit_activity
 from petsubspace.kinetics.blood.parent_fraction import INTERPOLATE, FractionFit
@@ -23,47 +24,18 @@ _PROCESSED_SPACING = 900.0  # a fitted curve's points are not independent sample
 _MOST_NAMED = 5
 
 
-class Tables:
-    """Tables that together describe one injection, as one list of rows.
-
-    Each kind gives ``parent`` and ``samples``, which raise BadInputError, the ``points`` and
-    ``curves`` that are plotted and judged, and the ``method`` in words.
-
-    Attributes:
-        findings: The list to which assumptions and warnings are added.
-        options: Those that shaped the input.
-        settings: Fields for its sidecar.
-    """
-
-    def __init__(
-        self, tables: list[BloodTable], acquisition: Acquisition, findings: list[Finding]
-    ) -> None:
-        self.tables, self.acquisition, self.findings = tables, acquisition, findings
-        self.end, self.decay_rate = acquisition.timing.end[-1], acquisition.timing.decay_rate
-        for table in tables:
-            table.require_seconds(self.end)
-        self.time = np.concatenate([table.time for table in tables])
-        self.options: dict[str, Any] = {}
-        self.settings: dict[str, Any] = {}
-
-    def _column(self, name: str) -> Floats:
-        """A column of all tables (rows,), as a fraction or in the unit of the PET data."""
-        values = np.concatenate([table.column(name, self.decay_rate) for table in self.tables])
-        if name == FRACTION:
-            return values
-        return values * self.acquisition.from_becquerels(corrected_to=0.0)
-
-
-class ProcessedInput(Tables):
+class ProcessedInput:
     """The curves that another tool fitted, which are used as they are."""
 
+    def __init__(self, table: BloodTable) -> None:
+        table.parse()
+        self.table = table
+
     def parent(self) -> Plasma:
-        with blaming(self.tables[-1].path):
-            return Plasma(*self._complete(PARENT))
+        return Plasma(*self._complete(PARENT))
 
     def samples(self) -> Samples:
-        with blaming(self.tables[-1].path):
-            curve = self._points(PARENT)
+        curve = self._points(PARENT)
         time = np.arange(curve.time[-1], curve.time[0] - 1e-6, -_PROCESSED_SPACING)[::-1]
         return Samples(time, np.interp(time, *curve))
 
@@ -74,66 +46,70 @@ class ProcessedInput(Tables):
         """Whichever of total plasma and whole blood span the scan."""
         found = {}
         for key, name in (("plasma", PLASMA), ("whole_blood", BLOOD)):
-            with suppress(BadInputError, NoResultError):
+            with suppress(BadInputError):
                 found[key] = self._complete(name)
         return found
 
-    def method(self) -> str:
-        return "The arterial input was used as another tool had processed it."
-
     def _points(self, name: str) -> Samples:
-        if not len((points := Samples.merged(self.time, self._column(name))).time):
-            raise NoResultError("has no column AIF or input_function.")
-        return points
+        if name not in self.table.values:
+            raise BadInputError(self.table.path, "has no column AIF or input_function.")
+        return Samples.merged(self.table.time, self.table.column(name))
 
     def _complete(self, name: str) -> Samples:
-        parent_curve.require_cover(points := self._points(name), self.end)
+        points, end = self._points(name), self.table.scan.timing.end[-1]
+        with blaming(self.table.path):
+            parent_curve.require_cover(points, end)
         points, margin = parent_curve.from_injection(points), parent_curve.MARGIN
-        seconds = np.arange(max(points.time[0], -margin), self.end + margin)
+        seconds = np.arange(max(points.time[0], -margin), end + margin)
         return Samples(seconds, points.through(seconds))
 
 
-class Recordings(Tables):
-    """Raw samples, drawn by hand or counted by an autosampler. The options are `read_blood`'s."""
+class Recordings:
+    """The raw samples of one injection, from tubes and from an autosampler, as one list of rows.
+
+    The options are `read_blood`'s. Each step is taken when it is first needed, so that a fault
+    costs only what rests on it.
+
+    Attributes:
+        path: The table that is named for a fault of all the tables together.
+        dispersion: The time constant (s) that was undone.
+        needs_curve: False if the tracer has no metabolites, and the tables show none either.
+    """
 
     def __init__(
-        self,
-        tables: list[BloodTable],
-        acquisition: Acquisition,
-        findings: list[Finding],
-        no_metabolites: bool,
-        curve: str,
-        dispersion: float | None,
+        self, tables: list[BloodTable], no_metabolites: bool, curve: str, dispersion: float | None
     ) -> None:
-        super().__init__(tables, acquisition, findings)
-        self.curve, self._last_sample = curve, self.end
-        self._contradiction: BadInputError | None = None
+        for table in tables:
+            table.parse()
+        for table in tables:
+            table.borrow_units(tables)
+        self.tables, self.path, self.curve = tables, tables[-1].path, curve
+        self._say, timing = tables[-1].findings.say, tables[-1].scan.timing
+        self.end, self.decay_rate = timing.end[-1], timing.decay_rate
+        self._last_sample = self.end
+        self._fault: BadInputError | None = None  # one that costs the curve, and not the samples
+        self.time = np.concatenate([table.time for table in tables])
         self.continuous = np.concatenate([table.continuous for table in tables])
         self.dispersion = max(table.correct_dispersion(dispersion) for table in tables)
         if dispersion and not self.dispersion:
             self._say("assumed", "--dispersion was not applied, since no autosampler was used.")
         written = np.concatenate([table.values.get(FRACTION, []) for table in tables])
         unmeasured = np.isin(np.nan_to_num(written), (0, 1, 100)).all()
-        self.all_parent = curve == "none" or (no_metabolites and unmeasured)
+        self.needs_curve = not (no_metabolites and unmeasured)
+        self.all_parent = curve == "none" or not self.needs_curve
         if self.all_parent:
             self._say("assumed", "All activity in plasma was taken as unchanged tracer.")
         elif no_metabolites:
             sentence = "The blood's measured parent fraction was used despite --no-metabolites."
             self._say("assumed", sentence, "To ignore it, use --parent-fraction none.")
         self.corrected = not (self.all_parent or unmeasured)
-        self.options = {"dispersion": dispersion}
-        if not (no_metabolites and unmeasured):
-            self.options["parent_fraction"] = curve
-        self.settings = {"DispersionConstant": self.dispersion}
 
     def parent(self) -> Plasma:
         """Parent plasma through the whole scan."""
-        with blaming(self.tables[-1].path):
+        with blaming(self.path):
             plasma, blood = self._kept
-            if self._contradiction:
-                raise self._contradiction
-            if self._blood_fault and not all(PLASMA in table.values for table in self.tables):
-                raise self._blood_fault
+            if self._fault:
+                raise self._fault
             # Whole blood stands for plasma, for as long as their ratio is known.
             reach = limits.BLOOD_REACH * self.time[np.isfinite(plasma + blood)].max(initial=-np.inf)
             known = np.isfinite(plasma) | (np.isfinite(blood) & (self.time <= reach))
@@ -149,7 +125,7 @@ class Recordings(Tables):
 
     def samples(self) -> Samples:
         """Parent plasma at the times when plasma was sampled."""
-        with blaming(self.tables[-1].path):
+        with blaming(self.path):
             time, plasma = Samples.merged(self.time, self._kept[0])
             near = np.full(len(time), True)
             if not self.all_parent:
@@ -236,7 +212,7 @@ class Recordings(Tables):
             factor, until = autosampler.calibrate(Samples(*np.array(counts)[:, kept]), tubes)
         except NoResultError as error:
             path = next(table.path for table in self.tables if table.continuous.any())
-            self._contradiction = BadInputError(path, error.sentence, error.mend)
+            self._fault = BadInputError(path, error.sentence, error.mend)
             return np.where(by_machine, np.nan, counted)
         counted[:, by_machine] /= factor
         if abs(np.log(factor)) > limits.AUTOSAMPLER_AGREES:
@@ -251,7 +227,7 @@ class Recordings(Tables):
     @cached_property
     def _counted(self) -> Floats:
         """Plasma and whole blood (2, rows). Whole blood that cannot be used is NaN."""
-        plasma, self._blood_fault = self._column(PLASMA), None
+        plasma = self._column(PLASMA)
         if not (plasma[self.time > 0] > 0).any():
             raise NoResultError("holds no plasma activity.")
         try:
@@ -262,10 +238,11 @@ class Recordings(Tables):
                 low, high = limits.PLASMA_OVER_BLOOD
                 if not low < np.median(plasma[both] / beside[both]) < high:
                     cause = "has plasma and whole blood that are far apart."
-                    raise BadInputError(self.tables[-1].path, cause, "Check their units.")
+                    raise BadInputError(self.path, cause, "Check their units.")
                 return np.array([plasma, blood])
         except BadInputError as error:
-            self._blood_fault = error
+            if not all(PLASMA in table.values for table in self.tables):
+                self._fault = error
             self._say("warning", f"Whole blood was not used. {error.sentence}", error.mend)
         return np.array([plasma, np.nan * plasma])
 
@@ -298,5 +275,6 @@ class Recordings(Tables):
             self._say("withheld", f"Outliers of {name} were left out: {'; '.join(cells)}.")
         return np.where(outliers, np.nan, values)
 
-    def _say(self, kind: Kind, sentence: str, mend: str = "") -> None:
-        self.findings.append(Finding(kind, "blood", sentence, mend))
+    def _column(self, name: str) -> Floats:
+        """A column of all the tables (rows,), as a fraction or in the unit of the PET data."""
+        return np.concatenate([table.column(name) for table in self.tables])

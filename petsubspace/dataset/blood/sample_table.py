@@ -11,10 +11,11 @@ from petsubspace.arrays import Bools, Floats
 from petsubspace.dataset import names
 from petsubspace.dataset.blood.blood_files import CLOCK_OFFSET
 from petsubspace.dataset.sidecar import units
-from petsubspace.dataset.text import MISSING, column_unit, numbers, read_table, unwrap
-from petsubspace.errors import BadInputError
-from petsubspace.findings import Finding
-from petsubspace.kinetics.blood.samples import undispersed
+from petsubspace.dataset.sidecar.acquisition import Acquisition
+from petsubspace.dataset.text import MISSING, column_unit, numbers, read_table, unwrap, word_in
+from petsubspace.errors import BadInputError, blaming
+from petsubspace.findings import Finding, Kind
+from petsubspace.kinetics.blood.autosampler import undispersed
 from petsubspace.kinetics.quality import limits
 from petsubspace.kinetics.timing import ROUNDING
 
@@ -30,11 +31,21 @@ _LONGEST_COUNT = 30.0  # seconds, in a table that is known to be an autosampler'
 _NOMINAL = 60.0  # seconds by which a sample may miss the time that it is known by
 
 
+class Findings(list[Finding]):
+    """What was assumed, left out or withheld while a scan's blood was read."""
+
+    def say(self, kind: Kind, sentence: str, mend: str = "") -> None:
+        """Add a finding about the blood, unless it was made before."""
+        if (finding := Finding(kind, "blood", sentence, mend)) not in self:
+            self.append(finding)
+
+
 class BloodTable:
     """One recording, or one processed curve.
 
     Attributes:
         metadata: Its merged sidecars.
+        scan: The PET data, whose ``injection`` is timed by the blood's clock.
         cells: Its text, by the line in the file.
         time: Each row's, in seconds since injection.
         continuous: Which rows are an autosampler's.
@@ -45,9 +56,9 @@ class BloodTable:
     """
 
     def __init__(
-        self, path: Path, metadata: dict[str, Any], injection: float, findings: list[Finding]
+        self, path: Path, metadata: dict[str, Any], scan: Acquisition, findings: Findings
     ) -> None:
-        self.path, self.metadata, self.findings = path, metadata, findings
+        self.path, self.metadata, self.scan, self.findings = path, metadata, scan, findings
         self._described = {key.lower(): value for key, value in metadata.items()}
         cells, unit = read_table(path, ("time",)), column_unit(self._described, "time") or "s"
         if unit.lower() not in units.SECONDS:
@@ -55,42 +66,19 @@ class BloodTable:
         if cells["time"].str.contains(":").any():
             raise BadInputError(path, "gives clock times.", _IN_SECONDS)
         self.clock = metadata.get(CLOCK_OFFSET, 0.0)
-        time = numbers(cells, "time", path) * units.SECONDS[unit.lower()] + self.clock - injection
-        self.cells, self.time = cells[np.isfinite(time)].copy(), time[np.isfinite(time)]
+        written = numbers(cells, "time", path) * units.SECONDS[unit.lower()]
+        timed = np.isfinite(written)
+        self.cells, self.time = cells[timed].copy(), written[timed] + self.clock - scan.injection
+        if timed.any() and np.median(self.time) > max(2 * scan.timing.end[-1], limits.LATEST_BLOOD):
+            unit = "milliseconds" if np.ptp(self.time) > 24 * 3600 else "times of day"
+            cause = f"has times up to {self.time.max():.0f}, which look like {unit}."
+            raise BadInputError(path, cause, _IN_SECONDS)
         self.continuous = self._continuous()
         self.values: dict[str, Floats] = {}
         self.sizes: dict[str, float] = {}
 
-    @classmethod
-    def read_all(
-        cls,
-        given: dict[Path, dict[str, Any]],
-        injection: float,
-        excluded: Sequence[tuple[float, str]],
-        findings: list[Finding],
-    ) -> list["BloodTable"]:
-        """The ``given`` tables, each with its sidecars, without the ``excluded`` values.
-
-        Those have a time and a column, which is empty for a whole row. They and the ``injection``
-        are timed as the blood is, from TimeZero.
-        """
-        tables = [cls(path, metadata, injection, findings) for path, metadata in given.items()]
-        for moment, column in excluded:
-            _exclude(tables, moment, injection, column)
-        for table in tables:
-            table._parse()
-        for table in tables:
-            table._borrow_units(tables)
-        return tables
-
-    def require_seconds(self, scan_end: float) -> None:
-        """Refuse times that are far too large to be seconds from the injection."""
-        if len(self.time) and np.median(self.time) > max(2 * scan_end, limits.LATEST_BLOOD):
-            unit = "milliseconds" if np.ptp(self.time) > 24 * 3600 else "times of day"
-            cause = f"has times up to {self.time.max():.0f}, which look like {unit}."
-            raise BadInputError(self.path, cause, _IN_SECONDS)
-
-    def _parse(self) -> None:
+    def parse(self) -> None:
+        """Fill ``values`` and ``sizes`` from the cells, once those to exclude are blank."""
         for title in self.cells:
             name = _SPELLINGS.get(title.lower())
             if name and not np.isnan(column := numbers(self.cells, title, self.path)).all():
@@ -102,11 +90,11 @@ class BloodTable:
         if _RECOVERY in self.cells and not self._says("MetaboliteRecoveryCorrectionApplied"):
             sentence = f"{self.path.name}: {_RECOVERY} were not applied, as BIDS does not say how."
             mend = "Apply them if they are needed, and set MetaboliteRecoveryCorrectionApplied."
-            self.findings.append(Finding("warning", "blood", sentence, mend))
+            self.findings.say("warning", sentence, mend)
 
     def _says(self, field: str) -> bool:
         """Whether a field of the sidecar is true, as a Boolean or in words."""
-        return str(unwrap(self.metadata.get(field))).strip().lower() in ("true", "1", "yes")
+        return word_in(self.metadata, field) in ("true", "1", "yes")
 
     def _continuous(self) -> Bools:
         steps = np.diff(moments := np.unique(self.time), prepend=-np.inf, append=np.inf)
@@ -131,7 +119,7 @@ class BloodTable:
             return 0.0
         if corrected:
             sentence = f"{self.path.name} is DispersionCorrected, and was corrected again."
-            self.findings.append(Finding("warning", "blood", sentence, "Leave out --dispersion."))
+            self.findings.say("warning", sentence, "Leave out --dispersion.")
         if not isinstance(seconds, int | float) or not 0 < seconds <= limits.MOST_DISPERSION:
             raise BadInputError(
                 self.path,
@@ -143,8 +131,8 @@ class BloodTable:
             self.values[name][rows] = undispersed(self.time[rows], self.values[name][rows], seconds)
         return seconds
 
-    def column(self, name: str, decay_rate: float) -> Floats:
-        """A fraction, or Bq/mL at the scan's TimeZero. All NaN if the table lacks the column."""
+    def column(self, name: str) -> Floats:
+        """A fraction, or activity on the PET data's scale. All NaN if the table lacks it."""
         if name not in self.values:
             return np.full(len(self.time), np.nan)
         if name == FRACTION:
@@ -152,16 +140,14 @@ class BloodTable:
         if name not in self.sizes:
             mend = f'In its JSON sidecar, write "{name}": {{"Units": "kBq/mL"}} or the like.'
             raise BadInputError(self.path, f"has no usable unit for {name}.", mend)
-        if self.clock and not decay_rate:
-            cause = "is on a later run's clock, which needs a known TracerRadionuclide."
-            raise BadInputError(self.path, cause)
-        return self.values[name] * self.sizes[name] * np.exp(decay_rate * self.clock)
+        with blaming(self.path):
+            return self.values[name] * self.sizes[name] * self.scan.from_becquerels(self.clock)
 
     def cell(self, name: str, row: int) -> str:
         """Where the user finds a value, and what it is."""
         return f"{self.path.name}, line {self.cells.index[row]} ({self.values[name][row]:g})"
 
-    def _borrow_units(self, others: Sequence["BloodTable"]) -> None:
+    def borrow_units(self, others: Sequence["BloodTable"]) -> None:
         """A column without a unit has that of another table whose samples it repeats."""
         for other in others:
             for name in (self.values.keys() - self.sizes.keys()) & other.sizes.keys():
@@ -176,7 +162,7 @@ class BloodTable:
                         f"{self.path.name} states no unit for {name}. It repeats samples of "
                         f"{other.path.name}, whose unit was taken."
                     )
-                    self.findings.append(Finding("assumed", "blood", sentence))
+                    self.findings.say("assumed", sentence)
 
     def _fraction_size(self) -> float:
         """1 if the parent fraction is written as a fraction, and 0.01 if in percent."""
@@ -197,15 +183,16 @@ class BloodTable:
                     "Give them all as fractions from 0 to 1.",
                 )
         sentence = f"The parent fraction in {self.path.name} was read as percent."
-        self.findings.append(Finding("assumed", "blood", sentence))
+        self.findings.say("assumed", sentence)
         return 0.01
 
 
-def _exclude(tables: list[BloodTable], moment: float, injection: float, column: str) -> None:
+def exclude(tables: list[BloodTable], moment: float, column: str) -> None:
     """Blank a ``column``, or all if it is empty, of the sample at ``moment`` s from TimeZero.
 
     A tube may be known by its nominal time, if no other tube is nearly as close to that.
     """
+    injection = tables[-1].scan.injection
     columns = [
         (table, title, table.time + injection, ~table.cells[title].str.lower().isin(MISSING))
         for table in tables
@@ -224,7 +211,7 @@ def _exclude(tables: list[BloodTable], moment: float, injection: float, column: 
         table.cells.loc[rows, title] = "n/a"
         for line in table.cells.index[rows]:
             found, what = True, f"{column or 'The sample'} in line {line} of {table.path.name}"
-            table.findings.append(Finding("assumed", "blood", f"{what} was left out, as asked."))
+            table.findings.say("assumed", f"{what} was left out, as asked.")
     if not found:
         cause = f"has no {column or 'sample'} at {moment:g} s, which --exclude-samples names."
         mend = f"The nearest is at {nearest:g} s." if np.isfinite(nearest) else "Check that row."

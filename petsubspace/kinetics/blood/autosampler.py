@@ -6,7 +6,7 @@ Times are seconds since injection.
 """
 
 import numpy as np
-from scipy.ndimage import median_filter
+from scipy.ndimage import gaussian_filter1d, median_filter
 
 from petsubspace.arrays import Bools, Floats
 from petsubspace.errors import NoResultError
@@ -19,6 +19,24 @@ _NEAR = 0.2  # the counts within this share of a tube's time are compared with i
 # The errors of that comparison: of the tube, in the time that it stands for (s), and of a straight
 # line between two tubes, for each squared log of their times' ratio.
 _TUBE_ERROR, _TIME_ERROR, _BEND = 0.035, 15.0, 0.3
+_SMOOTHING = 1.5  # seconds. The slope would otherwise multiply the noise of single counts.
+
+
+def undispersed(time: Floats, activity: Floats, seconds: float) -> Floats:
+    """The activities (rows,) before their convolution with an exponential.
+
+    Args:
+        time: (rows,), in seconds, in any order.
+        activity: (rows,), as measured, in any unit. NaN stays NaN.
+        seconds: The time constant.
+    """
+    known = Samples.merged(time, activity)
+    if len(known.time) < 3:
+        return activity
+    steady = median_filter(known.value, 3, mode="nearest")  # against an outlying count
+    step = np.quantile(np.diff(known.time), 0.25)
+    steady = gaussian_filter1d(steady, _SMOOTHING / step, mode="nearest")
+    return activity + seconds * np.interp(time, known.time, np.gradient(steady, known.time))
 
 
 def far_below(counts: Samples, tubes: Samples) -> Bools:
