@@ -333,3 +333,14 @@ def test_lost_volumes_never_give_way_to_equal_weights(study, capsys):
     assert study.run(*study.from_curves, "--t-end", "60min") == 66
     assert f"{morph.name}: is gone" in capsys.readouterr().err
     assert stamps(study) == before
+
+
+def test_links_that_a_user_added_stay_and_absolute_ones_become_relative(study):
+    study.add_curves()
+    assert study.run(*study.from_curves) == 0
+    path = study.out / "dataset_description.json"
+    added = {"atlas": "https://example.org/atlas", "old": (study.out.parent / "old").as_uri()}
+    edit_json(path, DatasetLinks=read_json(path)["DatasetLinks"] | added)
+    assert study.run(*study.from_curves) == 0
+    links = read_json(path)["DatasetLinks"]
+    assert (links["atlas"], links["old"]) == (added["atlas"], "../old")

@@ -86,9 +86,10 @@ def start_run_log(settings: Settings) -> Path:
     """A folder of this run's own under logs/, with its settings and versions."""
     stamp = f"{datetime.now(UTC):%Y%m%dT%H%M%SZ}_{uuid.uuid4().hex[:8]}"
     folder = settings.output_dir / "logs" / f"{stamp}_{settings.level}"
+    versions = {NAME: __version__, "python": platform.python_version()}
     run = {
         "Settings": _relative(asdict(settings), settings.output_dir),
-        "Versions": _versions(),
+        "Versions": versions | {name: metadata.version(name) for name in _LIBRARIES},
         "Container": _container(),
     }
     files.write_json(folder / "run.json", run)
@@ -156,18 +157,15 @@ def _holds_other_scans(settings: Settings, moved: bool) -> bool:
     changed, output = 0, settings.output_dir
     for path in output.glob("sub-*/log/sub-*_record.json"):
         content = record.read_record(path)
-        inputs = input_state.located_inputs(content, settings.datasets)
-        present = {uri: file for uri, file in inputs.items() if file.exists()}
-        same_data = [
-            input_state.input_checksum(uri, file, content) == content["Inputs"][uri]
-            for uri, file in present.items()
-            if names.suffix(file) in ("pet", "tacs") and file.suffix != ".json"
-        ]
-        sidecars = [
-            file
-            for uri, file in present.items()
-            if uri.startswith("bids:raw:") and file.name.endswith("pet.json")
-        ]
+        same_data, sidecars = [], []
+        for uri, file in input_state.located_inputs(content, settings.datasets).items():
+            if names.suffix(file) not in ("pet", "tacs") or not file.exists():
+                continue
+            if file.suffix != ".json":
+                checksum = input_state.input_checksum(uri, file, content)
+                same_data.append(checksum == content["Inputs"][uri])
+            elif uri.startswith("bids:raw:"):
+                sidecars.append(file)
         if not sidecars:
             continue
         same_injection = _same_injection(sidecars, [output / name for name in content["Files"]])
@@ -188,11 +186,11 @@ def _same_injection(sidecars: list[Path], ours: list[Path]) -> bool:
 
 def _description(settings: Settings, earlier: dict[str, Any]) -> str:
     output = settings.output_dir
-    known = {
-        name: _link(Path(unquote(link.removeprefix("file://"))), output) if "://" in link else link
-        for name, link in earlier.get("DatasetLinks", {}).items()
-    }
-    links = known | {name: _link(root, output) for name, root in settings.datasets.items()}
+    links = dict(earlier.get("DatasetLinks", {}))
+    for name, link in links.items():
+        if link.startswith("file://"):  # an absolute path would show this machine's folders
+            links[name] = _link(Path(unquote(link.removeprefix("file://"))), output)
+    links |= {name: _link(root, output) for name, root in settings.datasets.items()}
     links = dict(sorted(links.items()))
     tool: dict[str, Any] = {"Name": NAME, "Version": __version__}
     if container := _container():
@@ -208,11 +206,6 @@ def _description(settings: Settings, earlier: dict[str, Any]) -> str:
             "DatasetLinks": links,
         }
     )
-
-
-def _versions() -> dict[str, str]:
-    own = {"petsubspace": __version__, "python": platform.python_version()}
-    return own | {name: metadata.version(name) for name in _LIBRARIES}
 
 
 def _container() -> dict[str, str] | None:
