@@ -51,7 +51,7 @@ def as_label(text: str) -> str:
 def subject_files(
     roots: Iterable[Path], subject: str, suffix: str, *extensions: str
 ) -> list[Found]:
-    """A subject's files of one kind, wherever in the subject's folder they are."""
+    """A subject's files of one kind, wherever in its folder they are. The default is images."""
     return [
         Found(path, root)
         for root in roots
@@ -79,10 +79,9 @@ def raw_scans(subject: str, raw_root: Path) -> list[ScanName]:
 
 def runs_of(scan: ScanName, raw_root: Path) -> list[ScanName]:
     """The raw runs, in order, that a name without a run combines. Other names have none."""
-    if "run" in scan.entities:
-        return []
     image = raw_root / scan.folder / f"{scan}_pet"
-    if any(os.path.lexists(f"{image}{extension}") for extension in names.IMAGE_EXTENSIONS):
+    has_image = any(os.path.lexists(f"{image}{extension}") for extension in names.IMAGE_EXTENSIONS)
+    if has_image or "run" in scan.entities:
         return []
     runs = [raw for raw in raw_scans(scan.subject, raw_root) if raw.without_run == scan != raw]
     return sorted(runs, key=lambda run: run.entities["run"].zfill(9))
@@ -113,11 +112,10 @@ def require_own(file: Found, scan: ScanName, raw_root: Path, shared: tuple[str, 
     stated = scan_entities(file.entities)
     if names.applies_to(scan.entities, stated):
         return
-    parts = runs_of(scan, raw_root)
+    if runs_of(scan, raw_root):
+        shared += ("run",)
     for other in raw_scans(scan.subject, raw_root):
         differing = {key for key, _ in other.entities.items() - scan.entities.items()}
-        if parts:
-            differing.discard("run")
         if names.applies_to(stated, other.entities) and differing - set(shared):
             raise BadInputError(
                 file.path,
@@ -177,7 +175,8 @@ def with_seg(files: list[Found], seg: str | None) -> list[Found]:
     return prefer(chosen, lambda file: "hemi" not in file.entities)
 
 
-def the_one(files: list[Found], mend: str) -> Found:
+def the_one(files: list[Found], mend: str = "Keep only one in --derivatives.") -> Found:
+    """The only file, or BadInputError if there are several."""
     if len(files) > 1:
         others = ", ".join(str(file.path.relative_to(file.root.parent)) for file in files[1:])
         raise BadInputError(files[0].path, f"is one of several that fit ({others}). {mend}")
@@ -189,4 +188,4 @@ def the_one_seg(files: list[Found]) -> Found:
     if len(labels := sorted({file.seg for file in files})) > 1:
         choice = f"has several segmentations. Choose with --seg: {', '.join(labels)}."
         raise BadInputError(files[0].root, choice)
-    return the_one(files, "Keep only one in --derivatives.")
+    return the_one(files)

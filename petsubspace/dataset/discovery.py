@@ -5,9 +5,8 @@ from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
-from bids.layout import BIDSLayout, BIDSLayoutIndexer, Query
+from bids.layout import BIDSLayout, BIDSLayoutIndexer
 
 from petsubspace.dataset import names
 from petsubspace.dataset.names import IMAGE_EXTENSIONS, PET_ENTITIES, ScanName
@@ -19,7 +18,7 @@ from petsubspace.settings import Filter, Selection
 _PATTERNS = [
     {"name": name, "pattern": rf"[_/\\]{key}-([^_./\\]+)[^/\\]*$"}
     for name, key in PET_ENTITIES.items()
-] + [{"name": "extension", "pattern": r"[/\\][^./\\]+(\.[^/\\]+)$"}]
+]
 
 
 @dataclass
@@ -32,31 +31,31 @@ class Discovery:
 
 
 def discover(root: Path, selection: Selection) -> Discovery:
+    """Find the selected scans, the PET images that are misnamed, and the subjects with neither."""
     subjects = _subjects(root, selection)
     layout = _index(root, subjects)
-    found = Discovery()
     _require_labels(layout, selection.labels)
-    query = _query(layout, {**selection.pet, **selection.labels})
-    selected = layout.get(return_type="filename", **query) if all(query.values()) else []
+    indexed = sorted(filter(_is_scan, map(Path, layout.get(return_type="filename"))))
+    with_pet = {path.relative_to(root).parts[0] for path in indexed}
+    found = Discovery(without_pet=[subject for subject in subjects if subject not in with_pet])
 
+    wanted = {**selection.pet, **selection.labels}
+    wanted.pop("subject", None)  # the folder decides, so a file with another's label is named
     files = defaultdict(list)
-    for path in sorted(map(Path, selected)):
+    for path in indexed:
+        if not accepts(wanted, names.entities(path), PET_ENTITIES):
+            continue
         name, extension = ScanName.of(path), names.split_name(path)[1]
         if path == root / name.folder / f"{name}_pet{extension}":
             files[name].append(path)
-        elif extension in IMAGE_EXTENSIONS and _looks_like_pet(path):
+        elif extension != ".json":
             found.misnamed.append(_misnamed(path, root))
     for name, paths in files.items():
-        images = [path for path in paths if names.split_name(path)[1] in IMAGE_EXTENSIONS]
+        images = [path for path in paths if path.suffix != ".json"]
         if len(images) > 1:
             found.misnamed.append(BadInputError(images[0], "has a .nii.gz twin. Remove one."))
-        elif images:
-            found.scans[name] = images[0]
-        elif paths[0].suffix == ".json" and not _is_inherited(paths[0]):
-            found.scans[name] = paths[0]
-    indexed = map(Path, layout.get(return_type="filename"))
-    with_pet = {path.relative_to(root).parts[0] for path in indexed if _is_scan(path)}
-    found.without_pet = [subject for subject in subjects if subject not in with_pet]
+        elif images or not _is_inherited(paths[0]):
+            found.scans[name] = paths[-1]  # an image sorts after its sidecar
     return found
 
 
@@ -103,48 +102,28 @@ def _index(root: Path, subjects: list[str]) -> BIDSLayout:
         raise
 
 
-def _known_labels(layout: BIDSLayout, entity: str, wanted: str) -> list[str]:
-    labels = layout.entities[entity].unique()
-    return [label for label in labels if _label_matches(PET_ENTITIES[entity], wanted, label)]
-
-
 def _require_labels(layout: BIDSLayout, labels: Filter) -> None:
     for entity in labels.keys() - {"subject"}:
-        unknown = [str(x) for x in labels[entity] if not _known_labels(layout, entity, str(x))]
+        key, known = PET_ENTITIES[entity], sorted(layout.entities[entity].unique())
+        unknown = [x for x in labels[entity] if not any(_label_matches(key, x, k) for k in known)]
         if unknown:
-            known = ", ".join(sorted(layout.entities[entity].unique())) or "none"
             raise NothingMatchedError(
-                f"No selected PET scan has the {entity} label {', '.join(unknown)}. "
-                f"Labels found: {known}."
+                f"No selected PET scan has the {entity} label {', '.join(map(str, unknown))}. "
+                f"Labels found: {', '.join(known) or 'none'}."
             )
 
 
-def _query(layout: BIDSLayout, wanted: Filter) -> dict[str, list[Any]]:
-    return {
-        entity: [
-            known
-            for label in labels
-            for known in ([Query.NONE] if label is None else _known_labels(layout, entity, label))
-        ]
-        for entity, labels in wanted.items()
-        if entity != "subject"  # the index holds no others
-    }
-
-
-def _looks_like_pet(path: Path) -> bool:
-    return path.parent.name == "pet" or names.suffix(path).lower() == "pet"
-
-
 def _is_scan(path: Path) -> bool:
+    """Whether a file is a PET sidecar, or an image that is meant as a PET, however it is named."""
     extension = names.split_name(path)[1]
     if extension in IMAGE_EXTENSIONS:
-        return _looks_like_pet(path)
+        return path.parent.name == "pet" or names.suffix(path).lower() == "pet"
     return extension == ".json" and names.suffix(path) == "pet"
 
 
 def _is_inherited(sidecar: Path) -> bool:
     """Whether a sidecar without an image of its own describes others in its folder."""
-    images = names.files_in([sidecar.parent], "pet", *IMAGE_EXTENSIONS)
+    images = names.files_in([sidecar.parent], "pet")
     return any(names.applies_to(names.entities(sidecar), names.entities(path)) for path in images)
 
 

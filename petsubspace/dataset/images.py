@@ -87,7 +87,9 @@ def read_grid(path: Path) -> Grid:
     return Grid(shape[:3], frames, affine, code, sides_known, tuple(notes), flipped)
 
 
-def check_head_size(grid: Grid, path: Path) -> None:
+def read_head_grid(path: Path) -> Grid:
+    """`read_grid` for an image that must have the size of a head."""
+    grid = read_grid(path)
     extent = grid.voxel_size * grid.shape
     # The median allows a long axial field of view, and a thin slab.
     if not limits.FIELD_OF_VIEW_MM[0] <= np.median(extent) <= limits.FIELD_OF_VIEW_MM[1]:
@@ -97,6 +99,7 @@ def check_head_size(grid: Grid, path: Path) -> None:
             f"spans {size} mm, an impossible size for a head. "
             "Correct the voxel size and its unit in the header.",
         )
+    return grid
 
 
 def read_series(path: Path) -> Floats:

@@ -94,9 +94,7 @@ class LoadedScan:
             reference: The labels or composites that form the reference tissue.
             **options: Other fields of `Evidence`, such as ``t_star`` or ``kinetics``.
         """
-        given: dict[str, Any] = {
-            name: self.options.get(name) for name in EVIDENCE_OPTIONS
-        } | options
+        defaults: dict[str, Any] = {name: self.options.get(name) for name in EVIDENCE_OPTIONS}
         regions, sizes = self._brain(self.table) if self.table else (None, None)
         reference = OPTIONS["ref_region"].read(reference)
         brain, weights = self._brain(self.clusters or self.table)
@@ -113,7 +111,7 @@ class LoadedScan:
             region_sizes=sizes,
             whole_brain=self.table.whole_brain(self.composites) if self.table else None,
             dose_per_weight=self.dose_per_weight,
-            **given,
+            **(defaults | options),
         )
 
     def prepared(self, model: Model, **options: Any) -> Model:

@@ -71,12 +71,15 @@ def folders_of(subject: Path) -> list[Path]:
 
 
 def files_in(folders: Iterable[Path], wanted_suffix: str, *extensions: str) -> list[Path]:
-    """Files of one kind, folder by folder. Links without a target count, so they get named."""
+    """Files of one kind, folder by folder. Without ``extensions`` they are images.
+
+    Links without a target count, so they get named.
+    """
     return [
         path
         for folder in folders
         for path in sorted(folder.glob(f"*{wanted_suffix}.*"))
-        if suffix(path) == wanted_suffix and split_name(path)[1] in extensions
+        if suffix(path) == wanted_suffix and split_name(path)[1] in (extensions or IMAGE_EXTENSIONS)
     ]
 
 

@@ -1,11 +1,10 @@
 """Facts about participants: their table, and the body weight that it lists."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from pathlib import Path
 from unicodedata import normalize
 
-import numpy as np
 import pandas as pd
 
 from petsubspace.dataset import names
@@ -101,22 +100,21 @@ def read_covariate(table: pd.DataFrame, column: str, path: Path) -> pd.Series:
     Raises BadInputError for text among numbers, or numbers in several units.
     """
     cells = _stated(table[column])
-    parsed = {line: _quantity(cell) for line, cell in cells.items()}
-    found = {line: amount for line, amount in parsed.items() if amount}
-    stated = {unit for _, unit in found.values() if unit}
-    coded = len(stated) > 1 and not stated <= _KNOWN_UNITS  # such as the stages 1a and 2b
+    found = {line: amount for line, cell in cells.items() if (amount := _quantity(cell))}
+    stated = Counter(unit for _, unit in found.values() if unit)
+    coded = len(stated) > 1 and not stated.keys() <= _KNOWN_UNITS  # such as the stages 1a and 2b
     numeric = sum(bool(_quantity(cell.replace(",", "."))) for cell in cells)
     if coded or numeric <= len(cells) / 2:
         return read_levels(table, column)
-    usual = max(sorted(stated), key=[unit for _, unit in found.values()].count, default=None)
-    for line, amount in parsed.items():
-        if amount is None or amount[1] not in (None, usual):
+    usual = max(sorted(stated), key=stated.__getitem__, default=None)
+    for line, cell in cells.items():
+        if line not in found or found[line][1] not in (None, usual):
             raise BadInputError(
                 path,
-                f"line {line}, column {column!r}: {cells[line][:40]!r} is not a number like the "
+                f"line {line}, column {column!r}: {cell[:40]!r} is not a number like the "
                 "others. Write plain numbers in one unit, with a decimal point, or n/a.",
             )
-    values = [found[line][0] if line in found else np.nan for line in table.index]
+    values = {line: number for line, (number, _) in found.items()}
     return pd.Series(values, table.index, float, column)
 
 

@@ -9,7 +9,7 @@ from typing import Any
 from petsubspace.anatomy.composites import Composites, drawable
 from petsubspace.dataset import names
 from petsubspace.dataset.blood.blood_files import BloodFiles, find_blood
-from petsubspace.dataset.discovery import accepts, discover
+from petsubspace.dataset.discovery import discover
 from petsubspace.dataset.images import Grid
 from petsubspace.dataset.labels.atlas import atlas_names
 from petsubspace.dataset.labels.label_files import (
@@ -23,12 +23,11 @@ from petsubspace.dataset.labels.label_files import (
     series_space,
 )
 from petsubspace.dataset.labels.t1w_files import find_t1w
-from petsubspace.dataset.names import ANATOMY_ENTITIES, ScanName
+from petsubspace.dataset.names import ScanName
 from petsubspace.dataset.participants import listed_weight
 from petsubspace.dataset.sidecar.acquisition import Acquisition
 from petsubspace.dataset.sidecar.dose import Dose, read_dose
 from petsubspace.dataset.starting_data import Source, find_source, group_runs
-from petsubspace.dataset.text import read_sidecar
 from petsubspace.dataset.user_tables import UserTables, composites_for, read_user_tables
 from petsubspace.dataset.writing.input_state import located_inputs, lost_inputs
 from petsubspace.errors import (
@@ -142,8 +141,7 @@ def prepare_scan(
         raise NotApplicableError(
             runs[0], "is not attenuation corrected, so it is not quantitative."
         )
-    spare = _spare_t1w(earlier, settings)
-    lost = [path for path in lost_inputs(earlier, settings.datasets) if path not in spare]
+    lost = lost_inputs(earlier, settings)
     scan = Scan(name, find_source(name, runs, settings, earlier))
     scan.use("pet", scan.data.inputs, settings, scan.data.notes)
     if fault := scan.acquisition.fault:
@@ -151,7 +149,9 @@ def prepare_scan(
     scan.excluded = _excluded_frames(scan, tables, settings)
     if scan.grid:
         _add_labels(scan, scan.grid, settings)
-        _add_mask(scan, scan.grid, settings)
+        if settings.analysis.brain_mask == "derivatives":
+            scan.mask = find_mask(name, scan.data.files[0], scan.grid, settings)
+            scan.use("mask", scan.mask.files, settings, scan.mask.notes)
         _add_t1w(scan, scan.grid, settings, lost, earlier)
     _add_blood(scan, tables, settings)
     _require_no_loss(scan, lost, settings, earlier)
@@ -187,11 +187,9 @@ def _add_labels(scan: Scan, grid: Grid, settings: Settings) -> None:
         scan.with_atlas = True
         return
     try:
-        scan.labels = find_labels(scan.name, scan.data.files[0], grid, settings)
-    except MissingInputError as error:
-        if not isinstance(error, NoLabelsError):
-            scan.findings.append(Finding.from_error("regions", "No regional results.", error))
-            return
+        scan.labels = labels = find_labels(scan.name, scan.data.files[0], grid, settings)
+        scan.use("labels", [*labels.files, labels.table], settings, labels.notes)
+    except NoLabelsError as error:
         if settings.analysis.seg:
             raise
         scan.with_atlas, note = True, "The built-in atlas gives the regions."
@@ -200,16 +198,8 @@ def _add_labels(scan: Scan, grid: Grid, settings: Settings) -> None:
         else:
             finding = Finding("assumed", "regions", f"{note} {error.brief}")
         scan.findings.append(finding)
-    else:
-        scan.use("labels", scan.labels.files, settings, scan.labels.notes)
-
-
-def _add_mask(scan: Scan, grid: Grid, settings: Settings) -> None:
-    if settings.analysis.brain_mask == "derivatives":
-        scan.mask = find_mask(scan.name, scan.data.files[0], grid, settings)
-        if scan.mask is None:
-            raise MissingInputError(scan.source, "has no desc-brain_mask in --derivatives.")
-        scan.use("mask", scan.mask.files, settings, scan.mask.notes)
+    except MissingInputError as error:
+        scan.findings.append(Finding.from_error("regions", "No regional results.", error))
 
 
 def _add_t1w(
@@ -225,30 +215,14 @@ def _add_t1w(
         scan.t1w, faults = [scan.labels.anchor], []
     elif gone and set(scan.t1w) <= set(had.values()):
         scan.t1w, faults = [had[uri] for uri in earlier.get("T1w", ())] or gone, []
-    if not scan.t1w and anatomy == "t1w":
+    if scan.t1w:
+        scan.use("t1w", scan.t1w, settings, [f"Passed over {fault.brief}" for fault in faults])
+    elif anatomy == "t1w":
         none = MissingInputError(scan.source, "has no T1w, which --anatomy t1w needs.")
         raise faults[0] if faults else none
-    for fault in faults:
-        if scan.t1w:
-            scan.findings.append(Finding("assumed", "scan", f"Passed over {fault.brief}"))
-        else:
-            what = "No anatomy from a T1w, so the PET alone gives it."
-            scan.findings.append(Finding.from_error("anatomy", what, fault))
-    if scan.t1w:
-        scan.use("t1w", scan.t1w, settings)
-
-
-def _spare_t1w(earlier: Mapping[str, Any], settings: Settings) -> list[Path]:
-    """The T1w images that earlier results had on offer, and that they or this run do without."""
-    labels = earlier.get("Stages", {}).get("template", {}).get("Outputs", {}).get("t1w_labels", "")
-    used = read_sidecar(settings.output_dir / labels).get("SpatialReference") if labels else None
-    had = located_inputs(earlier, settings.datasets)
-    return [
-        had[uri]
-        for uri in had.keys() & earlier.get("T1w", ())
-        if used not in (None, uri)
-        or not accepts(settings.selection.t1w, names.entities(had[uri]), ANATOMY_ENTITIES)
-    ]
+    else:
+        what = "No anatomy from a T1w, so the PET alone gives it."
+        scan.findings += [Finding.from_error("anatomy", what, fault) for fault in faults]
 
 
 def _require_no_loss(

@@ -13,12 +13,13 @@ from petsubspace.dataset import derivatives, names
 from petsubspace.dataset.curves.curve_files import CurveTable, find_curve_table, has_combined_table
 from petsubspace.dataset.curves.curve_tables import read_columns
 from petsubspace.dataset.derivatives import Found, prefer
-from petsubspace.dataset.images import Grid, check_head_size, read_grid
+from petsubspace.dataset.images import Grid, read_grid, read_head_grid
 from petsubspace.dataset.names import IMAGE_EXTENSIONS, PET_SPACES, ScanName
 from petsubspace.dataset.sidecar import units
 from petsubspace.dataset.sidecar.acquisition import Acquisition, read_acquisition, with_derivative
 from petsubspace.dataset.sidecar.joined_runs import join_acquisitions, joined_table_factors
 from petsubspace.dataset.text import read_metadata
+from petsubspace.dataset.writing.input_state import located_inputs, stage_output
 from petsubspace.errors import (
     BadInputError,
     MissingInputError,
@@ -35,14 +36,14 @@ from petsubspace.settings import Settings
 class Source:
     """The series or curve tables of a scan, with what their sidecars say."""
 
-    files: tuple[Found, ...]  # one for each run, or one for all; in order of time
+    files: list[Found]  # one for each run, or one for all; in order of time
     runs: dict[ScanName, Acquisition]  # each as its own sidecar has it
     acquisition: Acquisition  # of all frames
     factors: Floats | None  # for several runs: brings each stored frame to ``acquisition``
     grid: Grid | None  # of the first series
-    tables: tuple[CurveTable, ...]
-    inputs: tuple[Path, ...]
-    notes: tuple[str, ...]
+    tables: list[CurveTable]
+    inputs: list[Path]
+    notes: list[str]
 
     @property
     def variant(self) -> dict[str, str]:
@@ -85,73 +86,69 @@ def find_source(
     name: ScanName, raws: list[Path], settings: Settings, earlier: Mapping[str, Any]
 ) -> Source:
     """Find and check the data of a scan whose runs have these raw images or sidecars."""
-    files, tables = _data_files(name, raws, settings, earlier)
+    owners = {ScanName.of(raw): raw for raw in raws}
+    is_joined = len(raws) > 1 and _has_joined_file(name, list(owners), settings)
+    if is_joined:
+        owners = {name: raws[0]}
+    if settings.analysis.source == "tacs":
+        tables = _find_tables(owners, settings)
+        files = [table.source for table in tables]
+    elif settings.analysis.source == "preproc":
+        tables, files = [], [_find_preproc(owner, raw, settings) for owner, raw in owners.items()]
+    else:
+        tables, files = [], [_find_raw(raw, settings, earlier) for raw in raws]
     grids = [] if tables else [_grid(file, settings, earlier) for file in files]
-    counts = [*(table.frames for table in tables), *(frames for _, frames in grids)]
-    runs, inputs = {}, [path for table in tables for path in table.files]
+    counts = [each.frames for each in tables or grids]
+    runs, inputs = {}, [files[0].path, *(path for table in tables for path in table.files)]
     for index, raw in enumerate(raws):
-        own = len(files) == len(raws)
-        file = files[index if own else 0]
-        frames = counts[index] if own else None
+        file = files[0 if is_joined else index]
+        frames = counts[index] if file.path.exists() and not is_joined else None
         runs[ScanName.of(raw)], sidecars = _acquisition(raw, file, frames, settings)
         inputs += [file.path, *sidecars]
-    acquisition, factors = _joined(list(runs.values()), files, counts)
-    grid = grids[0][0] if grids else None
-    if len({grid.sides_known for grid, _ in grids}) > 1:
+    acquisition, factors = _joined(list(runs.values()), files, counts[0])
+    if len({grid.sides_known for grid in grids}) > 1:
         raise BadInputError(files[1].path, "cannot be joined: only some runs tell left from right.")
-    notes = (*acquisition.notes, *(note for grid, _ in grids for note in grid.notes))
-    ordered = tuple(dict.fromkeys([files[0].path, *inputs]))
-    return Source(tuple(files), runs, acquisition, factors, grid, tuple(tables), ordered, notes)
+    notes = [*acquisition.notes, *(note for grid in grids for note in grid.notes)]
+    grid = grids[0] if grids else None
+    return Source(files, runs, acquisition, factors, grid, tables, inputs, notes)
 
 
-def _data_files(
-    name: ScanName, raws: list[Path], settings: Settings, earlier: Mapping[str, Any]
-) -> tuple[list[Found], list[CurveTable]]:
-    if settings.analysis.source == "raw":
-        return [Found(_raw_image(raw, settings, earlier), settings.bids_dir) for raw in raws], []
-    each, series = {ScanName.of(raw): raw for raw in raws}, settings.analysis.source == "preproc"
-    if len(raws) > 1 and (
-        _has_combined_series(name, settings) if series else has_combined_table(list(each), settings)
-    ):
-        each = {name: raws[0]}
-    if series:
-        return [_find_preproc(run, raw, settings) for run, raw in each.items()], []
+def _has_joined_file(name: ScanName, runs: list[ScanName], settings: Settings) -> bool:
+    """Whether one series or table of the derivatives holds all the runs."""
+    if settings.analysis.source == "preproc":
+        found = derivatives.subject_files(settings.derivatives.values(), name.subject, "pet")
+        return any(ScanName.of(file.path) == name for file in found)
+    return settings.analysis.source == "tacs" and has_combined_table(runs, settings)
+
+
+def _find_tables(owners: Mapping[ScanName, Path], settings: Settings) -> list[CurveTable]:
     tables: list[CurveTable] = []
-    for run, raw in each.items():
-        if (table := find_curve_table(run, settings)) is None:
+    for owner, raw in owners.items():
+        if (table := find_curve_table(owner, settings)) is None:
             raise NoDerivativeError(raw, "has no _tacs.tsv in --derivatives.")
         if tables and set(table.names) != set(tables[0].names):
             raise BadInputError(table.source.path, "has other regions than the first run's table.")
         tables.append(table)
-    return [table.source for table in tables], tables
+    return tables
 
 
-def _has_combined_series(name: ScanName, settings: Settings) -> bool:
-    found = derivatives.subject_files(
-        settings.derivatives.values(), name.subject, "pet", *IMAGE_EXTENSIONS
-    )
-    return any(ScanName.of(file.path) == name for file in found)
-
-
-def _raw_image(raw: Path, settings: Settings, earlier: Mapping[str, Any]) -> Path:
+def _find_raw(raw: Path, settings: Settings, earlier: Mapping[str, Any]) -> Found:
     """The image itself, or the place where it was when the earlier results were made."""
     if raw.suffix != ".json":
-        return raw
-    for path in (raw.with_suffix(extension) for extension in IMAGE_EXTENSIONS):
-        if names.bids_uris([path], settings.datasets).keys() <= earlier.get("Inputs", {}).keys():
-            return path
+        return Found(raw, settings.bids_dir)
+    for path in map(raw.with_suffix, IMAGE_EXTENSIONS):
+        if path in located_inputs(earlier, settings.datasets).values():
+            return Found(path, settings.bids_dir)
     raise MissingInputError(raw, "has no image beside it. Without one, use --source tacs.")
 
 
-def _grid(file: Found, settings: Settings, earlier: Mapping[str, Any]) -> tuple[Grid, int | None]:
-    """A series' grid and frame count. The corrected series stands in for a raw one that is gone."""
-    corrected = earlier.get("Stages", {}).get("motion", {}).get("Outputs", {}).get("series")
+def _grid(file: Found, settings: Settings, earlier: Mapping[str, Any]) -> Grid:
+    """A series' grid. The corrected series stands in for a raw one that is gone."""
+    corrected = stage_output(earlier, "motion", "series", settings.output_dir)
     dropped = settings.analysis.source == "raw" and not file.path.exists()
-    if dropped and corrected and (settings.output_dir / corrected).exists():
-        return read_grid(settings.output_dir / corrected), None
-    grid = read_grid(file.path)
-    check_head_size(grid, file.path)
-    return grid, grid.frames
+    if dropped and corrected and corrected.exists():
+        return read_grid(corrected)
+    return read_head_grid(file.path)
 
 
 def _acquisition(
@@ -173,16 +170,17 @@ def _acquisition(
 
 
 def _joined(
-    runs: list[Acquisition], files: list[Found], counts: list[int | None]
+    runs: list[Acquisition], files: list[Found], frames: int
 ) -> tuple[Acquisition, Floats | None]:
+    """The runs as one, and any factors for their stored frames. The first file has ``frames``."""
     if len(runs) == 1:
         return runs[0], None
     with blaming(files[-1].path, "cannot serve for the joined runs: "):
         joined, factors = join_acquisitions(runs)
         if len(files) > 1:
             return joined, factors
-        if counts[0] != len(joined.timing):
-            raise NoResultError(f"it has {counts[0]} frames, and they have {len(factors)} in all.")
+        if frames != len(joined.timing):
+            raise NoResultError(f"it has {frames} frames, and they have {len(factors)} in all.")
         if read_metadata(files[0].sidecars).get("SoftwareName") == "petsubspace":
             return joined, None  # we joined them, on the first run's scale
         if files[0].path.suffix == ".tsv":
@@ -196,7 +194,7 @@ def _joined(
 
 
 def _find_preproc(name: ScanName, raw: Path, settings: Settings) -> Found:
-    found = derivatives.scan_files(settings.derivatives.values(), name, "pet", *IMAGE_EXTENSIONS)
+    found = derivatives.scan_files(settings.derivatives.values(), name, "pet")
     found = [file for file in found if file.entities.get("desc") in ("preproc", "hmc", "mc")]
     if not found:
         raise NoDerivativeError(raw, "has no desc-preproc series in --derivatives.")

@@ -114,22 +114,20 @@ def choose_input_model(path: Path, protocol: Protocol) -> StoredModel:
 
     One that was learnt from other kinds of curves serves too, but without reading the brain's.
     """
-    stored = read_input_models(path)
-    alike = [one for one in stored if one.protocol.administration == protocol.administration]
-    if not alike:
-        held = " and ".join(dict.fromkeys(str(one.protocol) for one in stored))
-        raise BadInputError(path, f"was learnt from {held}, and this scan is of {protocol}.")
+    alike = models_for(path, [protocol])
     for one in alike:
         if one.protocol.curves == protocol.curves:
             return one
     return replace(alike[0], model=alike[0].model.without_brain())
 
 
-def require_use_for(path: Path, protocols: Sequence[Protocol]) -> None:
-    """Refuse a file that serves no scan. In a study of two tracers, it may serve only one."""
-    held = {one.protocol.administration for one in read_input_models(path)}
-    if not any(protocol.administration in held for protocol in protocols):
-        choose_input_model(path, protocols[0])  # for its message
+def models_for(path: Path, protocols: Sequence[Protocol]) -> list[StoredModel]:
+    """The file's models that serve any of these scans. Raises BadInputError if there are none."""
+    stored, wanted = read_input_models(path), {each.administration for each in protocols}
+    if alike := [one for one in stored if one.protocol.administration in wanted]:
+        return alike
+    held = " and ".join(dict.fromkeys(str(one.protocol) for one in stored))
+    raise BadInputError(path, f"was learnt from {held}, and this scan is of {protocols[0]}.")
 
 
 def _from_format_1(entry: dict[str, Any]) -> dict[str, Any]:

@@ -26,12 +26,9 @@ def validate(root: Path, subjects: Collection[str], scratch: Path) -> list[Issue
     """The findings on some subjects, in a time that does not depend on the others."""
     with tempfile.TemporaryDirectory(dir=scratch) as folder:
         view = Path(folder, "dataset")
-        view.mkdir()
-        for entry in os.scandir(root):
-            if entry.name in subjects:
-                _link_tree(Path(entry.path), view / entry.name)
-            elif not entry.is_dir():
-                (view / entry.name).symlink_to(entry.path)
+        below = [inner for subject in subjects for inner in names.folders_of(root / subject)]
+        for source in (root, *below):
+            _link_files(source, view / source.relative_to(root))
         found = run_validator(view, Path(folder))
     return [finding for finding in found if finding["code"] not in _ARTEFACTS_OF_SELECTION]
 
@@ -78,13 +75,11 @@ def read_findings(output: Path, subject: str) -> list[Issue] | None:
     return read_json(path)["Findings"] if path.exists() else None
 
 
-def _link_tree(source: Path, target: Path) -> None:
-    for folder in names.folders_of(source):
-        mirror = target / folder.relative_to(source)
-        mirror.mkdir(parents=True, exist_ok=True)
-        for path in folder.iterdir():
-            if not path.is_dir():
-                (mirror / path.name).symlink_to(path)
+def _link_files(source: Path, target: Path) -> None:
+    target.mkdir()
+    for path in source.iterdir():
+        if not path.is_dir():
+            (target / path.name).symlink_to(path)
 
 
 def _finding(issue: dict[str, Any]) -> Issue:

@@ -32,15 +32,6 @@ def memory_needed(grid: Grid | None, frames: int, runs: int = 1, t1w: Iterable[P
     return _FIXED_BYTES + max([series, *(_T1W_BYTES + 4 * _T1W_COPIES * n for n in voxels)])
 
 
-def require_memory(source: Path, needed: float, available: float) -> None:
-    if needed > available:
-        raise BadInputError(
-            source,
-            f"needs {needed / 1e9:.1f} GB of memory, and this run has {available / 1e9:.1f} GB. "
-            "Raise --mem or the job's memory, or crop the image to the head.",
-        )
-
-
 def read_source(
     path: Path, acquisition: Acquisition, padded: bool = False
 ) -> tuple[Floats, list[str]]:
@@ -52,7 +43,7 @@ def read_source(
         padded: Whether another tool may have filled with zeros what a frame did not see.
     """
     series = read_series(path)
-    frames = [series[..., index] for index in range(series.shape[3])]
+    frames = series.T
     if len(frames) != len(acquisition.timing):
         raise BadInputError(
             path, f"has {len(frames)} frames, and its sidecar has {len(acquisition.timing)}."
@@ -69,8 +60,7 @@ def read_source(
         series[beyond] = np.nan
         notes.append(f"The zeros that pad {path.name} were taken as outside the field of view.")
     if padded:
-        late = acquisition.timing.start >= _WELL_COUNTED
-        _blank_padding([frame for frame, is_late in zip(frames, late, strict=True) if is_late])
+        _blank_padding(frames[np.searchsorted(acquisition.timing.start, _WELL_COUNTED) :])
     return series, notes
 
 
@@ -82,16 +72,14 @@ def only_frames(series: Floats, frames: Bools) -> Floats:
     return series.T[chosen].T
 
 
-def _blank_padding(frames: list[Floats]) -> None:
+def _blank_padding(frames: Floats) -> None:
     """Set to NaN the zeros with which another tool filled what a frame did not see.
 
     They reach in from the edge of the grid, over voxels that other frames did see.
     """
     from scipy import ndimage
 
-    seen = np.zeros(frames[0].shape if frames else 0, bool)
-    for frame in frames:
-        seen |= frame != 0
+    seen = frames.any(0)
     for frame in frames:
         zero = frame == 0
         if (zero & seen).any():

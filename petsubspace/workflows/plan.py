@@ -13,10 +13,10 @@ from petsubspace.dataset.names import ScanName
 from petsubspace.dataset.scan import Scan, prepare_scan
 from petsubspace.dataset.sidecar.acquisition import Acquisition
 from petsubspace.dataset.sidecar.dose import Dose, describe_clock
-from petsubspace.dataset.stored_input_model import protocol_of, require_use_for
+from petsubspace.dataset.stored_input_model import models_for, protocol_of
 from petsubspace.dataset.text import require_file
 from petsubspace.dataset.user_tables import UserTables, read_user_tables
-from petsubspace.dataset.voxel_data import memory_needed, require_memory
+from petsubspace.dataset.voxel_data import memory_needed
 from petsubspace.dataset.writing import input_state, record
 from petsubspace.errors import BadInputError, MissingInputError
 from petsubspace.settings import Settings
@@ -68,7 +68,7 @@ def make_plan(scans: dict[ScanName, list[Path]], settings: Settings) -> Plan:
         except BadInputError as error:
             plan.refused[name] = error
     if (model := settings.analysis.input_model) and protocols:
-        require_use_for(model, protocols)
+        models_for(model, protocols)  # in a study of two tracers, the file may serve only one
     return plan
 
 
@@ -76,8 +76,8 @@ def _add(
     plan: Plan, name: ScanName, runs: list[Path], settings: Settings, tables: UserTables
 ) -> Scan | None:
     """A scan whose files are gone stays finished for as long as nothing else has changed."""
-    path, scan, missing = record.record_path(settings.output_dir, name), None, None
-    earlier = record.read_record(path)
+    output, scan, missing = settings.output_dir, None, None
+    earlier = record.read_record(record.record_path(output, name))
     try:
         scan = prepare_scan(name, runs, settings, tables, earlier)
         used = list(scan.files.values())
@@ -87,12 +87,10 @@ def _add(
         used, missing = list(input_state.located_inputs(earlier, settings.datasets).values()), error
     t1w = scan.t1w if scan else []
     state = input_state.asked_state(list(map(ScanName.of, runs)), used, settings, earlier, t1w)
-    whole = earlier.get("Status") == "complete" and not record.lost_files(
-        settings.output_dir, earlier
-    )
+    whole = earlier.get("Status") == "complete" and not record.lost_files(output, earlier)
     if whole and not input_state.changes(earlier, state):
         if not state.items() <= earlier.items():  # or files that were copied are read on every run
-            files.write_json(path, earlier | state)
+            files.write_json(record.record_path(output, name), earlier | state)
         plan.finished.append(name)
     elif scan:
         plan.pending.append(_job(scan, state, earlier, settings))
@@ -106,8 +104,13 @@ def _add(
 
 def _require_memory(scan: Scan, settings: Settings) -> float:
     frames, runs = len(scan.acquisition.timing), len(scan.data.files)
-    needed = memory_needed(scan.grid, frames, runs, scan.t1w)
-    require_memory(scan.source, needed, settings.execution.mem)
+    needed, available = memory_needed(scan.grid, frames, runs, scan.t1w), settings.execution.mem
+    if needed > available:
+        raise BadInputError(
+            scan.source,
+            f"needs {needed / 1e9:.1f} GB of memory, and this run has {available / 1e9:.1f} GB. "
+            "Raise --mem or the job's memory, or crop the image to the head.",
+        )
     return needed
 
 

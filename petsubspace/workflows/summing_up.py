@@ -28,27 +28,26 @@ def sum_up(
 ) -> None:
     """Tell on the console what became of the scans."""
     scans = sorted([*plan.finished, *(job.name for job in done)])
-    results = {name: read_result(settings.output_dir, name) for name in scans}
+    results = [read_result(settings.output_dir, name) for name in scans]
+    written = {file for result in results for file in result.record["Files"]}
     removals = []
     for job in done:
-        gone = job.earlier.get("Files", {}).keys() - results[job.name].record["Files"].keys()
-        if removed := sorted(
-            Path(n).name for n in gone if not n.endswith((".json", ".svg", ".png"))
-        ):
+        gone = [Path(file).name for file in job.earlier.get("Files", ()) if file not in written]
+        if removed := sorted(name for name in gone if not name.endswith((".json", ".svg", ".png"))):
             changed = ", ".join(input_state.changes(job.earlier, job.header))
             shown = ", ".join(name.removeprefix(f"{job.name}_") for name in removed)
             line = f"with the change of {changed}, these are not made and were removed: {shown}"
             removals.append((job.name, line))
     log_by_scan(logging.WARNING, removals)
-    _findings(list(results.values()))
+    _findings(results)
     logger.info(
         "%d scan(s) were analysed; %d skipped; %d could not be processed.",
         len(results),
         sum(isinstance(error, NotApplicableError) for error in plan.refused.values()),
         failures,
     )
-    _main_outcomes(list(results.values()), settings.execution.outcome)
-    if made := _made(list(results.values())):
+    _main_outcomes(results, settings.execution.outcome)
+    if made := _made(results):
         logger.info("Made, with the number of scans: %s.", "; ".join(made))
     if pages:
         more = f" and the {len(pages) - 1} beside it" if len(pages) > 1 else ""
@@ -113,12 +112,9 @@ def _made(results: list[Result]) -> list[str]:
     corrected = sum(bool(result.sidecar("_timeseries.json").get("Rounds")) for result in results)
     kinds = [f"motion-corrected series ({corrected})"] if corrected else []
     for what, ending in (("regional tables", "_kinpar.tsv"), ("maps", "_mimap.nii.gz")):
-        counts = Counter(model for result in results for model in _models(result, ending))
+        counts = Counter[str | None]()
+        for result in results:
+            counts.update({names.entities(path).get("model") for path in result.find(ending)})
         if models := [f"{model} ({counts[model]})" for model in MODELS if counts[model]]:
             kinds.append(f"{what} by {', '.join(models)}")
     return kinds
-
-
-def _models(result: Result, ending: str) -> list[str]:
-    found = (names.entities(path).get("model") for path in result.find(ending))
-    return list(dict.fromkeys(filter(None, found)))

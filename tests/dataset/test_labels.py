@@ -9,7 +9,7 @@ from petsubspace.dataset.labels.label_images import (
     read_label_names,
     rigid_pull,
 )
-from petsubspace.errors import BadInputError
+from petsubspace.errors import BadInputError, MissingInputError
 from petsubspace.settings import TEMPLATE
 from reading import find_for
 from studies import save
@@ -142,7 +142,8 @@ def test_an_atlas_in_the_template_comes_after_the_subjects_own_labels(study):
 
 def test_a_mask_is_found_like_labels(study):
     pet = study.add_header()
-    assert find_for(find_mask, study) is None
+    with pytest.raises(MissingInputError, match="has no desc-brain_mask"):
+        find_for(find_mask, study)
     t1w = add_t1w(study.derived, "sub-01/anat/sub-01_desc-preproc")
     for name in ("desc-brain", "desc-ribbon", f"space-{TEMPLATE}_desc-brain"):
         save(t1w.with_name(f"sub-01_{name}_mask.nii.gz"), LABELS, AFFINE)

@@ -48,7 +48,7 @@ def find_curve_table(scan: ScanName, settings: Settings) -> CurveTable | None:
         alike = [file for file in named if _correction(file) == _correction(source)]
         if alike and name not in columns.names:
             nearest = prefer(alike, lambda f: f.root == source.root, lambda f: f.seg == source.seg)
-            references[name] = derivatives.the_one(nearest, "Keep only one in --derivatives.")
+            references[name] = derivatives.the_one(nearest)
     return CurveTable(
         source,
         len(columns.start),

@@ -7,15 +7,9 @@ from pathlib import Path
 from petsubspace.dataset import derivatives, names
 from petsubspace.dataset.derivatives import Found, prefer
 from petsubspace.dataset.discovery import accepts
-from petsubspace.dataset.images import Grid, check_head_size, read_grid
+from petsubspace.dataset.images import Grid, read_grid, read_head_grid
 from petsubspace.dataset.labels.label_images import read_label_names
-from petsubspace.dataset.names import (
-    ANATOMY_ENTITIES,
-    IMAGE_EXTENSIONS,
-    PET_SPACES,
-    T1W_SPACES,
-    ScanName,
-)
+from petsubspace.dataset.names import ANATOMY_ENTITIES, PET_SPACES, T1W_SPACES, ScanName
 from petsubspace.errors import BadInputError, MissingInputError
 from petsubspace.settings import TEMPLATE, Settings
 
@@ -46,14 +40,12 @@ class Mask:
 
 @dataclass(frozen=True)
 class Labels(Mask):
+    """A segmentation, with the table that names its regions."""
+
     seg: str
     table: Path
     regions: dict[int, str]
     in_template: bool  # and the series is not, so they need the registration to the template
-
-    @property
-    def files(self) -> list[Path]:
-        return [*super().files, self.table]
 
 
 def find_labels(scan: ScanName, series: Found, grid: Grid, settings: Settings) -> Labels:
@@ -63,17 +55,16 @@ def find_labels(scan: ScanName, series: Found, grid: Grid, settings: Settings) -
     near = _within_reach(found, space, scan, settings)
     if space in (None, "T1w"):
         near += [file for file in found if file.space == TEMPLATE and _fits(file, [scan])]
-    wanted = derivatives.as_label(seg) if seg else None
-    if not any(wanted in (None, file.seg) for file in near):
-        _refuse_foreign([file for file in found if wanted in (None, file.seg)], space)
-    named = [file for file in near if _name_tables(file)]
-    if near and not named:
-        raise NoLabelsError(
-            near[0].path, "has no table of names: a _dseg.tsv with the columns index and name."
-        )
-    if not named:
+    wanted = [file for file in found if not seg or file.seg == derivatives.as_label(seg)]
+    if set(wanted).isdisjoint(near):
+        _refuse_foreign(wanted, space)
+    if not near:
         raise NoLabelsError(
             series.path, f"has no _dseg image in --derivatives for space {space or 'petref'}."
+        )
+    if not (named := list(filter(_name_tables, near))):
+        raise NoLabelsError(
+            near[0].path, "has no table of names: a _dseg.tsv with the columns index and name."
         )
 
     def is_native(file: Found) -> bool:
@@ -90,19 +81,15 @@ def find_labels(scan: ScanName, series: Found, grid: Grid, settings: Settings) -
     return Labels(route.image, route.anchor, route.notes, chosen.seg, table, regions, in_template)
 
 
-def find_mask(scan: ScanName, series: Found, grid: Grid, settings: Settings) -> Mask | None:
-    """The user's ``desc-brain_mask`` for a series, if the derivatives hold one."""
-    roots = settings.derivatives.values()
-    found = derivatives.subject_files(roots, scan.subject, "mask", *IMAGE_EXTENSIONS)
+def find_mask(scan: ScanName, series: Found, grid: Grid, settings: Settings) -> Mask:
+    """The user's ``desc-brain_mask`` for a series. Raises MissingInputError if there is none."""
+    found = derivatives.subject_files(settings.derivatives.values(), scan.subject, "mask")
     brains = [file for file in found if file.entities.get("desc") == "brain"]
     space = series_space(series)
-    near = _within_reach(brains, space, scan, settings)
-    if not near:
-        return None
+    if not (near := _within_reach(brains, space, scan, settings)):
+        raise MissingInputError(series.path, "has no desc-brain_mask in --derivatives.")
     near = prefer(near, lambda file: space_of(file) == space, lambda f: f.root == series.root)
-    chosen = derivatives.the_one(
-        _nearest(near, scan, grid, settings), "Keep only one in --derivatives."
-    )
+    chosen = derivatives.the_one(_nearest(near, scan, grid, settings))
     return _route(chosen, scan, series, grid, settings)
 
 
@@ -124,7 +111,7 @@ def _nearest(files: list[Found], scan: ScanName, grid: Grid, settings: Settings)
         lambda file: "sub" in file.entities,
         lambda file: file.entities.get("ses") == scan.entities.get("ses"),
         lambda file: file.entities.get("ses", "") == sessions[0],
-        lambda file: accepts(settings.selection.t1w, file.entities, ANATOMY_ENTITIES),
+        lambda file: is_selected(file.path, settings),
         lambda file: read_grid(file.path).matches(grid),
     )
 
@@ -136,29 +123,36 @@ def _finest(files: list[Found]) -> list[Found]:
 
 
 def _route(file: Found, scan: ScanName, series: Found, grid: Grid, settings: Settings) -> Mask:
+    """An image with its anchor, which is the one that petref must be registered to, if any."""
     own_grid = read_grid(file.path)
     if own_grid.frames != 1:
         raise BadInputError(file.path, "must be one volume of whole numbers.")
-    anchor, notes = _find_anchor(file, scan, series, settings)
     session = scan.entities.get("ses")
-    if file.entities.get("ses", session) != session:
+    same_session = file.entities.get("ses", session) == session
+    # Each tool, and each session, has a T1w space and a petref of its own.
+    together = same_session and file.root == series.root
+    anchor, notes = None, []
+    if space_of(file) == "T1w" and not (together and series.space in T1W_SPACES):
+        anchor = _find_t1w(file, scan, settings)
+    elif space_of(file) is None and not together:
+        anchor = _find_petref(file, scan)
+        if anchor is None:
+            notes = [f"{file.path.name} was assumed to be aligned with the PET's typical position."]
+    if not same_session:
         notes.append(f"{file.path.name} comes from another session.")
     if anchor or not own_grid.matches(grid):
-        require_sides(file.path, grid, anchor)
+        require_sides(grid, file.path, anchor)
     return Mask(file.path, anchor, tuple(notes))
 
 
 def _candidates(scan: ScanName, settings: Settings) -> list[Found]:
-    roots = settings.derivatives.values()
-    atlases = [
-        Found(path, root)
-        for root in roots
-        for path in names.files_in(
-            [root, *sorted(root.glob("tpl-*/**/"))], "dseg", *IMAGE_EXTENSIONS
-        )
-    ]
-    own = derivatives.subject_files(roots, scan.subject, "dseg", *IMAGE_EXTENSIONS)
-    return own + [file for file in atlases if file.space and "sub" not in file.entities]
+    """The subject's own segmentations, and then the atlases that belong to no subject."""
+    found = derivatives.subject_files(settings.derivatives.values(), scan.subject, "dseg")
+    for root in settings.derivatives.values():
+        folders = [root, *sorted(root.glob("tpl-*/**/"))]
+        atlases = [Found(path, root) for path in names.files_in(folders, "dseg")]
+        found += [file for file in atlases if file.space and "sub" not in file.entities]
+    return found
 
 
 def _within_reach(
@@ -186,12 +180,17 @@ def _name_tables(file: Found) -> list[Path]:
         table
         for table in names.inherited(file.path, file.root, ".tsv")
         if Found(table, file.root).seg == file.seg
-        or not any(table.with_suffix(extension).exists() for extension in IMAGE_EXTENSIONS)
+        or not any(table.with_suffix(extension).exists() for extension in names.IMAGE_EXTENSIONS)
     ]
 
 
 def is_t1w(path: Path) -> bool:
     return names.suffix(path) in _T1W_SUFFIXES
+
+
+def is_selected(anatomy: Path, settings: Settings) -> bool:
+    """Whether an image passes the filter "t1w" of ``--bids-filter-file``."""
+    return accepts(settings.selection.t1w, names.entities(anatomy), ANATOMY_ENTITIES)
 
 
 def t1w_images(roots: Iterable[Path], subject: str) -> list[Found]:
@@ -200,7 +199,7 @@ def t1w_images(roots: Iterable[Path], subject: str) -> list[Found]:
         file
         for root in roots
         for suffix in _T1W_SUFFIXES
-        for file in derivatives.subject_files([root], subject, suffix, *IMAGE_EXTENSIONS)
+        for file in derivatives.subject_files([root], subject, suffix)
         if space_of(file) == "T1w" and file.entities.get("part", "mag") == "mag"
     ]
 
@@ -218,24 +217,13 @@ def series_space(series: Found) -> str | None:
     return None if series.space in PET_SPACES else series.space
 
 
-def _find_anchor(
-    labels: Found, scan: ScanName, series: Found, settings: Settings
-) -> tuple[Path | None, list[str]]:
-    """The image that petref must be registered to, if there is one, and what was assumed."""
-    # Each tool, and each session, has a T1w space and a petref of its own.
-    session = scan.entities.get("ses")
-    together = labels.root == series.root and labels.entities.get("ses", session) == session
-    if space_of(labels) == "T1w":
-        aligned = together and series.space in T1W_SPACES
-        return None if aligned else _find_t1w(labels, scan, settings), []
-    if together or space_of(labels) is not None:
-        return None, []
+def _find_petref(labels: Found, scan: ScanName) -> Path | None:
+    """The mean PET image that the labels were drawn on, if their dataset has it."""
     owner = ScanName.of(labels.path) if "run" in labels.entities else scan
-    references = derivatives.scan_files([labels.root], owner, "petref", *IMAGE_EXTENSIONS)
-    references = [file for file in references if file.space in PET_SPACES]
-    if references:
-        return prefer(references, lambda file: file.entities.get("desc") == "hmc")[0].path, []
-    return None, [f"{labels.path.name} was assumed to be aligned with the PET's typical position."]
+    found = derivatives.scan_files([labels.root], owner, "petref")
+    found = [file for file in found if file.space in PET_SPACES]
+    found = prefer(found, lambda file: file.entities.get("desc") == "hmc")
+    return found[0].path if found else None
 
 
 def _find_t1w(labels: Found, scan: ScanName, settings: Settings) -> Path:
@@ -244,10 +232,7 @@ def _find_t1w(labels: Found, scan: ScanName, settings: Settings) -> Path:
         file
         for file in t1w_images([labels.root, settings.bids_dir], scan.subject)
         if file.entities.get("ses") in (None, labels.entities.get("ses", file.entities.get("ses")))
-        and (
-            file.root == labels.root
-            or accepts(settings.selection.t1w, file.entities, ANATOMY_ENTITIES)
-        )
+        and (file.root == labels.root or is_selected(file.path, settings))
     ]
     if not found:
         raise MissingInputError(
@@ -266,14 +251,12 @@ def _find_t1w(labels: Found, scan: ScanName, settings: Settings) -> Path:
     return derivatives.the_one(found, mend).path
 
 
-def require_sides(labels: Path, pet: Grid, anchor: Path | None) -> None:
+def require_sides(pet: Grid, image: Path, anchor: Path | None = None) -> None:
     """A mirrored brain registers well enough to pass, with left and right swapped."""
     if not pet.sides_known:
         raise BadInputError(
-            labels, "cannot be placed: the PET's header does not tell left from right."
+            image, "cannot be placed: the PET's header does not tell left from right."
         )
-    for path in filter(None, (labels, anchor)):
-        grid = read_grid(path)
-        check_head_size(grid, path)
-        if not grid.sides_known:
+    for path in filter(None, (image, anchor)):
+        if not read_head_grid(path).sides_known:
             raise BadInputError(path, "has a qform and sform that do not tell left from right.")

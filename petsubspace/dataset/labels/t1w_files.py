@@ -9,10 +9,9 @@ import pandas as pd
 
 from petsubspace.arrays import Floats
 from petsubspace.dataset.derivatives import Found
-from petsubspace.dataset.discovery import accepts
 from petsubspace.dataset.images import Grid, read_grid, read_volume
-from petsubspace.dataset.labels.label_files import require_sides, t1w_images
-from petsubspace.dataset.names import ANATOMY_ENTITIES, ScanName
+from petsubspace.dataset.labels.label_files import is_selected, require_sides, t1w_images
+from petsubspace.dataset.names import ScanName
 from petsubspace.dataset.participants import read_keyed_table
 from petsubspace.dataset.text import read_metadata
 from petsubspace.errors import BadInputError
@@ -42,10 +41,10 @@ def find_t1w(
     """The subject's T1w images from the best on, and the faults of those that cannot be used."""
     usable, faults = [], []
     for file in t1w_images(settings.datasets.values(), scan.subject):
-        if not accepts(settings.selection.t1w, file.entities, ANATOMY_ENTITIES):
+        if not is_selected(file.path, settings):
             continue
         try:
-            require_sides(file.path, grid, None)
+            require_sides(grid, file.path)
             usable.append(file)
         except BadInputError as error:
             faults.append(error)

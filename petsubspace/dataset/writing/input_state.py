@@ -16,10 +16,11 @@ import petsubspace
 from petsubspace.dataset import derivatives, files, names
 from petsubspace.dataset.blood.blood_files import PROCESSED_SUFFIXES
 from petsubspace.dataset.derivatives import Found
+from petsubspace.dataset.labels.label_files import is_selected
 from petsubspace.dataset.labels.t1w_files import best_first
 from petsubspace.dataset.names import ScanName
 from petsubspace.dataset.participants import listed_weight
-from petsubspace.dataset.text import read_table
+from petsubspace.dataset.text import read_sidecar, read_table
 from petsubspace.errors import BadInputError, NoResultError
 from petsubspace.settings import Settings
 
@@ -104,13 +105,27 @@ def located_inputs(record: Mapping[str, Any], datasets: Mapping[str, Path]) -> d
     return {uri: datasets[key] / name for uri, (key, name) in parts.items() if key in datasets}
 
 
-def lost_inputs(record: Mapping[str, Any], datasets: Mapping[str, Path]) -> list[Path]:
+def stage_output(record: Mapping[str, Any], stage: str, name: str, output: Path) -> Path | None:
+    """The file that a record's stage gave under this name, if it gave one."""
+    file = record.get("Stages", {}).get(stage, {}).get("Outputs", {}).get(name)
+    return output / file if file else None
+
+
+def lost_inputs(record: Mapping[str, Any], settings: Settings) -> list[Path]:
     """The inputs that a record's results had, and that were dropped since.
 
-    Deleted blood is not among them, since that is the way to say that it is not to be used.
+    Deleted blood is not among them, since that is the way to say that it is not to be used. Nor is
+    a spare T1w, which those results or this run do without.
     """
-    had = [path for uri, path in located_inputs(record, datasets).items() if record["Inputs"][uri]]
-    return [path for path in had if not path.exists() and not _is_withdrawn(path)]
+    labels = stage_output(record, "template", "t1w_labels", settings.output_dir)
+    used = read_sidecar(labels).get("SpatialReference") if labels else None
+    lost = []
+    for uri, path in located_inputs(record, settings.datasets).items():
+        wanted = used in (None, uri) and is_selected(path, settings)
+        spare = uri in record.get("T1w", ()) and not wanted
+        if not spare and record["Inputs"][uri] and not path.exists() and not _is_withdrawn(path):
+            lost.append(path)
+    return lost
 
 
 def checksum(path: Path) -> str | None:

@@ -128,9 +128,7 @@ def record_failure(
             publish(output, path, {}, content)
         return None
     if earlier["Status"] == "complete" and (names := changed_inputs(earlier, datasets, output)):
-        _mark_stale(
-            output, scan, {"Reason": f"{stale_reason(names)} Redoing them failed. {reason}"}
-        )
+        _mark_stale(output, scan, Reason=f"{stale_reason(names)} Redoing them failed. {reason}")
         return "stale"
     return earlier["Status"]
 
@@ -144,10 +142,10 @@ def supersede_runs(output: Path, scan: ScanName, runs: Iterable[str]) -> None:
     for other in {scan.without_run, *map(ScanName, runs)} - {scan}:
         if read_record(record_path(output, other)).get("Status") == "complete":
             reason = f"Its frames were last analysed as {scan}."
-            _mark_stale(output, other, {"Reason": reason, "Superseded": True})
+            _mark_stale(output, other, Reason=reason, Superseded=True)
 
 
-def _mark_stale(output: Path, scan: ScanName, why: Mapping[str, Any]) -> None:
+def _mark_stale(output: Path, scan: ScanName, **why: Any) -> None:
     path = record_path(output, scan)
     withdraw_group(output, scan)
     files.write_json(path, read_record(path) | {"Status": "stale", **why})
