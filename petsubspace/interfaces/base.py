@@ -30,7 +30,7 @@ from petsubspace.dataset.voxel_data import read_source
 from petsubspace.dataset.writing.blood_outputs import read_plasma
 from petsubspace.dataset.writing.region_outputs import read_frames
 from petsubspace.dataset.writing.writer import Writer
-from petsubspace.interfaces.failure import records_failure
+from petsubspace.interfaces.failure import Failure
 from petsubspace.kinetics.curves import Curves
 from petsubspace.kinetics.plasma import Plasma, TimeActivity
 from petsubspace.settings import OPTIONS
@@ -105,7 +105,7 @@ class Stage(SimpleInterface):
     roles: ClassVar[tuple[str, ...]] = ()
     options: ClassVar[tuple[str, ...]] = ()
     input_spec: ClassVar[type[StageInputs]] = StageInputs
-    output_spec: ClassVar[type[StageOutputs]]
+    output_spec: ClassVar[type[StageOutputs]] = StageOutputs
 
     def __init_subclass__(cls) -> None:
         inputs = {
@@ -119,13 +119,16 @@ class Stage(SimpleInterface):
     def compute(self, writer: Writer) -> dict[str, Any]:
         """Do the work, and return the outputs other than the manifest, as paths or their lists."""
 
-    @records_failure
     def _run_interface(self, runtime: Any) -> Any:
         folder, scan = Path(runtime.cwd, "derivatives"), ScanName(self.inputs.scan)
         writer = Writer(folder, scan, self.inputs.sources, self.inputs.variant, self.scope)
-        outputs = {name: paths for name, paths in self.compute(writer).items() if paths}
         manifest = folder.with_name("manifest.json")
-        files.write_json(manifest, writer.manifest(outputs))
+        try:
+            outputs = {name: paths for name, paths in self.compute(writer).items() if paths}
+            files.write_json(manifest, writer.manifest(outputs))
+        except Exception as error:
+            Failure.of(error).record(folder.parent)
+            raise
         self._results = outputs | {"manifest": manifest}
         return runtime
 

@@ -1,79 +1,64 @@
 """A stage's failure as data, since Nipype passes on only the text of a traceback."""
 
-from collections.abc import Callable
+import pickle
 from concurrent.futures import BrokenExecutor
 from contextlib import suppress
-from dataclasses import asdict, dataclass
-from functools import wraps
 from pathlib import Path
 from traceback import format_exception
-from typing import Any, Self
+from typing import NamedTuple, Self
 
-from petsubspace import errors
 from petsubspace.dataset import files
-from petsubspace.dataset.text import read_json
 from petsubspace.errors import AppError, BadInputError, NoResultError, StorageError
 
-FILE = "failure.json"
+FILE = "failure.pkl"
 
 
-@dataclass(frozen=True)
-class Failure:
-    """``kind`` is the name of one of our errors, or else "storage", "memory" or "bug"."""
+class Failure(NamedTuple):
+    """What ended a scan's analysis, in a form that can pass between processes.
 
-    kind: str
-    arguments: list[str]
+    Attributes:
+        error: The exception. Of a bug, only its text, since not every exception can be pickled.
+        traceback: Where it arose.
+    """
+
+    error: BaseException | str
     traceback: str
 
     @classmethod
     def of(cls, error: BaseException) -> Self:
         traceback = "".join(format_exception(error))
-        if isinstance(error, AppError | NoResultError):
-            ours = next(kind for kind in type(error).__mro__ if kind.__module__ == errors.__name__)
-            return cls(ours.__name__, list(map(str, error.args)), traceback)
-        if isinstance(error, MemoryError | BrokenExecutor):
-            return cls("memory", [], traceback)
-        if isinstance(error, OSError) and error.errno:
-            return cls("storage", [str(error)], traceback)
-        return cls("bug", [f"{type(error).__name__}: {error}"], traceback)
+        of_storage = isinstance(error, OSError) and error.errno
+        if of_storage or isinstance(error, AppError | NoResultError | MemoryError | BrokenExecutor):
+            return cls(error, traceback)
+        return cls(f"{type(error).__name__}: {error}".strip(), traceback)
+
+    def record(self, folder: Path) -> None:
+        """Leave it in the working folder of the stage that failed."""
+        with files.atomic(folder / FILE) as partial:
+            partial.write_bytes(pickle.dumps(self))
 
     @classmethod
     def recorded_in(cls, folder: Path) -> Self | None:
         """That of a stage of the graph that ran in this folder, if one failed."""
-        return next((cls(**read_json(path)) for path in folder.glob(f"*/{FILE}")), None)
+        return next((pickle.loads(path.read_bytes()) for path in folder.glob(f"*/{FILE}")), None)
 
-    def explained(self, subject: str, crash_file: Path) -> AppError:
+    def explained(self, scan: str, crash_file: Path) -> AppError:
         """The error to tell the user of, with its exit code. The traceback is saved."""
         with suppress(OSError):  # a full disk may be the cause
             files.write_text(crash_file, self.traceback)
-        cause = " ".join(self.arguments).strip()
-        match self.kind:
-            case "NoResultError":
-                return BadInputError(subject, cause)
-            case "storage":
-                return StorageError(f"{subject}: reading or writing failed: {cause}")
-            case "memory":
+        match self.error:
+            case AppError():
+                return self.error
+            case NoResultError():
+                return BadInputError(scan, str(self.error))
+            case OSError():
+                return StorageError(f"{scan}: reading or writing failed: {self.error}")
+            case MemoryError() | BrokenExecutor():
                 return AppError(
-                    f"{subject}: a worker was killed or ran out of memory. Run the same command "
+                    f"{scan}: a worker was killed or ran out of memory. Run the same command "
                     "again, with more memory or fewer --nprocs."
                 )
-            case "bug":
-                return AppError(
-                    f"{subject}: petsubspace met a fault of its own, {cause} (the traceback is in "
-                    f"{crash_file})"
-                )
-        return getattr(errors, self.kind)(*self.arguments)
-
-
-def records_failure(run: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
-    """Make an interface's ``_run_interface`` leave its `Failure` in its working folder."""
-
-    @wraps(run)
-    def recording(interface: Any, runtime: Any) -> Any:
-        try:
-            return run(interface, runtime)
-        except Exception as error:
-            files.write_json(Path(runtime.cwd, FILE), asdict(Failure.of(error)))
-            raise
-
-    return recording
+        return AppError(
+            f"{scan}: petsubspace met a fault of its own, {self.error} (the traceback is in "
+            f"{crash_file})"
+        )

@@ -3,7 +3,7 @@
 import logging
 import shutil
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import closing
 from pathlib import Path
 
@@ -22,9 +22,8 @@ from petsubspace.errors import (
 )
 from petsubspace.reports.participant import write_participant_page
 from petsubspace.settings import Settings
-from petsubspace.workflows.cluster import run_on_cluster
-from petsubspace.workflows.local import run_locally
 from petsubspace.workflows.plan import Job, Plan, make_plan
+from petsubspace.workflows.running import run_locally, run_on_cluster
 from petsubspace.workflows.scan_workflow import work_name
 from petsubspace.workflows.summing_up import few_of, log_by_scan, sum_up
 
@@ -52,22 +51,21 @@ def _process(found: Discovery, settings: Settings, work_dir: Path, log_dir: Path
     group_files = record.read_record(output / record.GROUP_RECORD).get("Files", {})
     plan = make_plan(group_runs(found.scans, settings), settings)
     _announce(found, plan, settings)
-    problems: dict[ScanName, AppError] = dict(plan.refused)
-    _record_problems(problems, settings)
+    _record_problems(plan.refused, settings)
+    refusals = [*found.misnamed, *plan.refused.values()]
+    failures: list[AppError] = [e for e in refusals if not isinstance(e, NotApplicableError)]
     done: list[Job] = []
-    crashed: dict[ScanName, AppError] = {}
-    stopped = settings.execution.stop_on_first_crash and _failures(found, problems)
-    if plan.pending and not stopped:
+    usable = len(plan.finished) + len(plan.pending)
+    if plan.pending and not (failures and settings.execution.stop_on_first_crash):
         _validate(plan.pending, settings, work_dir)
         done, crashed = _run_scans(plan.pending, settings, work_dir, log_dir)
         _record_problems(crashed, settings)
+        failures += crashed.values()
+        usable -= len(crashed)
     pages = _write_pages(found.scans, output, settings.execution.outcome)
     _list_withdrawn([name for name in group_files if not (output / name).exists()])
-
-    failures = _failures(found, problems | crashed)
     sum_up(plan, done, len(failures), pages, settings)
-    some_usable = bool(plan.finished) or len(plan.pending) > len(crashed)
-    return _exit_code(failures or ([] if some_usable else list(problems.values())), some_usable)
+    return _exit_code(failures if usable else failures or refusals, usable > 0)
 
 
 def _run_scans(
@@ -139,7 +137,7 @@ def _list_withdrawn(names: list[str]) -> None:
         )
 
 
-def _record_problems(problems: dict[ScanName, AppError], settings: Settings) -> None:
+def _record_problems(problems: Mapping[ScanName, AppError], settings: Settings) -> None:
     for name, error in problems.items():
         status = "skipped" if isinstance(error, NotApplicableError) else "failed"
         # Pages are shared, and should not carry the folders of this machine.
@@ -190,11 +188,6 @@ def _write_pages(scans: Iterable[ScanName], output: Path, outcome: str | None) -
         for subject in subjects
         if record.recorded_scans(output, subject)
     ]
-
-
-def _failures(found: Discovery, problems: dict[ScanName, AppError]) -> list[AppError]:
-    errors = [*found.misnamed, *problems.values()]
-    return [error for error in errors if not isinstance(error, NotApplicableError)]
 
 
 def _exit_code(errors: list[AppError], some_usable: bool) -> int:

@@ -1,26 +1,29 @@
 """The Nipype workflow of one scan: the whole of it, or what is left to do for the output folder."""
 
-import logging
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import asdict
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from nipype.interfaces.base import DynamicTraitedSpec, traits
 from nipype.interfaces.utility import IdentityInterface
 from nipype.pipeline.engine import Node, Workflow
 
+from petsubspace.dataset.results import Result
 from petsubspace.dataset.scan import find_scan
+from petsubspace.dataset.text import read_json
+from petsubspace.dataset.writing import record
 from petsubspace.dataset.writing.input_state import digest
-from petsubspace.interfaces import failure
-from petsubspace.interfaces.publish import Publish
+from petsubspace.dataset.writing.writer import Writer
+from petsubspace.group.verdict import judge
+from petsubspace.interfaces.base import Stage, StageInputs
 from petsubspace.settings import Analysis
 from petsubspace.workflows.plan import Job
 from petsubspace.workflows.stages import Step, scan_steps
 
 LAST_NODE = "publish"
-
-logger = logging.getLogger(__name__)
 
 
 def init_scan_wf(
@@ -87,50 +90,56 @@ def init_job_wf(job: Job, output_dir: Path, work_dir: Path, threads: int = 1) ->
     name = f"{work_name(job.name.stem, output_dir)}_{content[:8]}"
     shared = work_dir / work_name(job.name.subject, output_dir)
     workflow = _connect(job.steps, name, finished, job.memory, threads=threads, shared=shared)
-    publish = Publish(
-        scan=job.name.stem,
-        output_dir=output_dir,
-        header=job.header,
-        fingerprints=list(job.fingerprints.items()),
-        kept=job.kept,
-    )
     # Nipype cannot see whether the output folder still holds the files, so this always runs.
-    last = Node(publish, LAST_NODE, overwrite=True)
+    last = Node(Publish(job=job, output_dir=output_dir), LAST_NODE, overwrite=True)
     workflow.add_nodes([last])
     for step in (step for step in job.steps if step.published):
         workflow.connect(workflow.get_node(step.name), "manifest", last, step.name)
     return workflow
 
 
+class Publish(Stage):
+    """Replace a scan's earlier files by those of the stages that ran, and record its verdicts.
+
+    Either all of the files take their places, or none does.
+    """
+
+    activity = "writing the results"
+
+    class input_spec(DynamicTraitedSpec, StageInputs):
+        """Each stage that ran also connects its manifest, to an input of its own name."""
+
+        job = traits.Instance(Job, mandatory=True, nohash=True)
+        output_dir = traits.Instance(Path, mandatory=True, nohash=True)
+
+    def compute(self, writer: Writer) -> dict[str, Any]:
+        job, output = self.inputs.job, self.inputs.output_dir
+        stages: dict[str, Any] = {}
+        staged: dict[str, Path] = {}
+        for name, fingerprint in job.fingerprints.items():
+            if name in job.kept:
+                stages[name] = job.earlier["Stages"][name]
+                continue
+            manifest = Path(getattr(self.inputs, name))
+            stages[name] = {"Fingerprint": fingerprint} | read_json(manifest)
+            staged |= {f: manifest.parent / "derivatives" / f for f in stages[name]["Files"]}
+        content = job.header | {"Stages": stages}
+        findings = (f for part in (content, *stages.values()) for f in record.findings_of(part))
+        content["Findings"] = list(map(asdict, dict.fromkeys(findings)))
+        methods = (sentence for stage in stages.values() for sentence in stage["Methods"])
+        content["Methods"] = list(dict.fromkeys(methods))
+        kept = [output / f for name in job.kept for f in stages[name]["Files"]]
+        result = Result(job.name, content, "complete", (*kept, *staged.values()))
+        content["Outcomes"] = judge(result)
+        record.publish(output, record.record_path(output, job.name), staged, content, job.kept)
+        record.supersede_runs(output, job.name, content["Runs"])
+        return {}
+
+
 def work_name(name: str, output_dir: Path) -> str:
     """How a scan's or a subject's folders begin. Other output folders may share the work folder."""
     owner = digest({"results": output_dir / name})
     return f"{re.sub(r'[^A-Za-z0-9-]', '_', name)}_{owner[:8]}"
-
-
-def configure(workflow: Workflow, work_dir: Path, verbosity: int) -> None:
-    """Keep a graph's files in the work folder, and Nipype quiet."""
-    for name in ("nipype", "nipype.workflow", "nipype.interface", "nipype.utils"):
-        logging.getLogger(name).setLevel("INFO" if verbosity > 1 else "CRITICAL")
-    workflow.base_dir = str(work_dir)
-    for earlier in (work_dir / workflow.name).glob(f"*/{failure.FILE}"):
-        earlier.unlink()
-    workflow.config["execution"] = {
-        "create_report": "false",
-        "remove_unnecessary_outputs": "false",
-        "poll_sleep_duration": "0.5",
-        "check_version": "false",
-        "stop_on_first_crash": "true",
-        "crashfile_format": "txt",
-        "crashdump_dir": str(work_dir / workflow.name),
-    }
-
-
-def announce(job: Job, node: Node) -> None:
-    """Say what a node is about to do. Quick ones show on a terminal, but would clutter a log."""
-    slow = job.from_images and not getattr(node.interface, "is_idle", False)
-    level = logging.INFO if slow else logging.DEBUG
-    logger.log(level, "%s: %s", job.name, node.interface.activity, extra={"activity": True})
 
 
 def _connect(

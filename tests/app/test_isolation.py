@@ -15,7 +15,7 @@ from nipype.pipeline.plugins import SLURMPlugin
 import petsubspace
 from petsubspace.cli.environment import allocated_cpus, allocated_memory
 from petsubspace.errors import UsageError
-from petsubspace.workflows.cluster import plugin_class
+from petsubspace.workflows.running import plugin_class
 from studies import COMMAND, Study, read_json, require_program
 
 NO_SUCH_USER = 54321

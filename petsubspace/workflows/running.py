@@ -1,9 +1,10 @@
-"""Running scans side by side on this machine, each as one graph in a worker process."""
+"""Running the scans' graphs: side by side on this machine, or through a scheduler."""
 
 import gc
 import logging
 import multiprocessing
 import os
+import shutil
 import signal
 import sys
 import threading
@@ -15,12 +16,14 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
-from nipype.pipeline.engine import Node
+from nipype.pipeline import plugins
+from nipype.pipeline.engine import Node, Workflow
 
-from petsubspace.interfaces.failure import Failure
-from petsubspace.settings import Settings
+from petsubspace.errors import UsageError
+from petsubspace.interfaces.failure import FILE, Failure
+from petsubspace.settings import Execution, Settings
 from petsubspace.workflows.plan import Job
-from petsubspace.workflows.scan_workflow import announce, configure, init_job_wf
+from petsubspace.workflows.scan_workflow import LAST_NODE, init_job_wf
 
 _MOST_USEFUL_THREADS = 8
 _POLL_SECONDS = 0.25  # between looks for the workers' log lines
@@ -32,6 +35,7 @@ def run_locally(
 ) -> Generator[tuple[Job, Failure | None], None, None]:
     """Each job as it ends, with its failure if it failed. Closing this stops the workers.
 
+    A job is one graph in a worker process.
     Nipype's MultiProc, which a plugin file can ask for, waits for ever for a killed worker.
     """
     execution = settings.execution
@@ -113,12 +117,90 @@ def _run(job: Job, settings: Settings, graph_dir: Path, threads: int) -> Failure
     def status(node: Node, state: str) -> None:
         if state == "start":
             gc.collect(1)  # collections are rare, and the last stage's garbage may hold a series
-            announce(job, node)
+            _announce(job, node)
 
     workflow = init_job_wf(job, settings.output_dir, graph_dir, threads)
-    configure(workflow, graph_dir, settings.execution.verbosity)
+    _configure(workflow, graph_dir, settings.execution.verbosity)
     try:
         workflow.run("Linear", {"status_callback": status})
     except Exception as error:
         return Failure.recorded_in(graph_dir / workflow.name) or Failure.of(error)
     return None
+
+
+def run_on_cluster(
+    jobs: list[Job], settings: Settings, graph_dir: Path
+) -> Generator[tuple[Job, Failure | None], None, None]:
+    """Each job that ended, with its failure if it failed. A Nipype plugin submits each stage."""
+    execution = settings.execution
+    graph, by_name, done = Workflow(graph_dir.name), {}, []
+    _configure(graph, graph_dir.parent, execution.verbosity)
+    graph.config["execution"]["stop_on_first_crash"] = str(execution.stop_on_first_crash)
+    for job in jobs:
+        workflow = init_job_wf(job, settings.output_dir, graph_dir, execution.omp_nthreads or 1)
+        crashes = graph_dir / workflow.name / "crashes"
+        shutil.rmtree(crashes, ignore_errors=True)
+        for name in workflow.list_node_names():
+            workflow.get_node(name).config = {"execution": {"crashdump_dir": str(crashes)}}
+        by_name[workflow.name] = job
+        graph.add_nodes([workflow])
+
+    def status(node: Node, state: str) -> None:
+        job = by_name[node.fullname.split(".")[1]]
+        if state == "start":
+            _announce(job, node)
+        elif state == "end" and node.name == LAST_NODE:
+            done.append(job)
+
+    def crash_of(name: str) -> Failure | None:
+        for crash in (graph_dir / name).glob("crashes/*.txt"):
+            # A job that the scheduler ended has had no chance to say why.
+            return Failure.recorded_in(graph_dir / name) or Failure(
+                MemoryError(), crash.read_text()
+            )
+        return None
+
+    arguments = {**execution.plugin_args, "status_callback": status}
+    try:
+        graph.run(plugin_class(execution)(plugin_args=arguments))
+    except RuntimeError:
+        if not any(map(crash_of, by_name)):
+            raise
+    for name, job in by_name.items():
+        if (crash := crash_of(name)) or job in done:
+            yield job, crash
+
+
+def plugin_class(execution: Execution) -> type[plugins.base.DistributedPluginBase]:
+    found = getattr(plugins, f"{execution.plugin}Plugin", None)
+    if found is None or not issubclass(found, plugins.base.DistributedPluginBase):
+        raise UsageError(
+            f"--use-plugin: {execution.plugin} is not a Nipype plugin that reports on its jobs. "
+            "Use MultiProc, SLURM, SGE, PBS, LSF, Condor or OAR."
+        )
+    return found
+
+
+def _configure(workflow: Workflow, work_dir: Path, verbosity: int) -> None:
+    """Keep a graph's files in the work folder, and Nipype quiet."""
+    for name in ("nipype", "nipype.workflow", "nipype.interface", "nipype.utils"):
+        logging.getLogger(name).setLevel("INFO" if verbosity > 1 else "CRITICAL")
+    workflow.base_dir = str(work_dir)
+    for earlier in (work_dir / workflow.name).glob(f"*/{FILE}"):
+        earlier.unlink()
+    workflow.config["execution"] = {
+        "create_report": "false",
+        "remove_unnecessary_outputs": "false",
+        "poll_sleep_duration": "0.5",
+        "check_version": "false",
+        "stop_on_first_crash": "true",
+        "crashfile_format": "txt",
+        "crashdump_dir": str(work_dir / workflow.name),
+    }
+
+
+def _announce(job: Job, node: Node) -> None:
+    """Say what a node is about to do. Quick ones show on a terminal, but would clutter a log."""
+    slow = job.from_images and not node.interface.is_idle
+    level = logging.INFO if slow else logging.DEBUG
+    logger.log(level, "%s: %s", job.name, node.interface.activity, extra={"activity": True})
