@@ -16,6 +16,8 @@ from unicodedata import normalize
 
 from petsubspace.errors import UsageError
 
+# How argparse collects a list, to which a repeated flag adds.
+MANY_WORDS: dict[str, Any] = {"nargs": "+", "action": "extend"}
 _QUANTITY = re.compile(r"([-+]?(?:\d+\.?\d*|\.\d+))\s*(.*)")
 
 
@@ -63,10 +65,6 @@ class File(Text):
 
     def read(self, value: Any) -> Path:
         return Path(value).absolute()
-
-    @property
-    def parsing(self) -> dict[str, Any]:
-        return {"metavar": self.metavar, "type": Path}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -148,8 +146,7 @@ class Several(Text):
 
     @property
     def parsing(self) -> dict[str, Any]:
-        words = {"nargs": self.count} if self.count else {"nargs": "+", "action": "extend"}
-        return self.each.parsing | words
+        return self.each.parsing | ({"nargs": self.count} if self.count else MANY_WORDS)
 
 
 @dataclass(frozen=True, kw_only=True)

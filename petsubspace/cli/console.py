@@ -1,33 +1,18 @@
 """Where log lines go: a terminal with one progress display, plain lines elsewhere, and a file."""
 
 import logging
-import sys
 from collections.abc import Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 logger = logging.getLogger("petsubspace")
 
 
-def to_console(verbose: bool = False) -> AbstractContextManager[None]:
-    """Lines about progress move a bar on a terminal. ``verbose`` shows them all as lines."""
-    on_terminal = sys.stderr.isatty() and not verbose
-    handler = _Terminal() if on_terminal else logging.StreamHandler(sys.stderr)
-    handler.setLevel(logging.DEBUG if on_terminal or verbose else logging.INFO)
-    return _attached(handler, {})
-
-
-def to_file(path: Path, folders: Mapping[str, Path]) -> AbstractContextManager[None]:
-    """The file is shared with the results, so these folders appear by their names alone."""
-    handler = logging.FileHandler(path, encoding="utf-8", errors="replace")
-    handler.setLevel(logging.INFO)
-    return _attached(handler, folders)
-
-
 @contextmanager
-def _attached(handler: logging.Handler, hidden: Mapping[str, Path]) -> Iterator[None]:
-    handler.setFormatter(_WithoutFolders(hidden))
+def logging_to(handler: logging.Handler) -> Iterator[None]:
+    """Send the app's log to a handler, and then close that."""
+    handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)-7s %(message)s", "%H:%M:%S"))
     level = logger.level
     logger.setLevel(logging.DEBUG)
     logger.addHandler(handler)
@@ -39,9 +24,12 @@ def _attached(handler: logging.Handler, hidden: Mapping[str, Path]) -> Iterator[
         handler.close()
 
 
-class _WithoutFolders(logging.Formatter):
-    def __init__(self, folders: Mapping[str, Path]) -> None:
-        super().__init__("%(asctime)s %(levelname)-7s %(message)s", "%H:%M:%S")
+class LogFile(logging.FileHandler):
+    """The file is shared with the results, so the ``folders`` appear by their names alone."""
+
+    def __init__(self, path: Path, folders: Mapping[str, Path]) -> None:
+        super().__init__(path, encoding="utf-8", errors="replace")
+        self.setLevel(logging.INFO)
         self._folders = sorted(folders.items(), key=lambda item: -len(item[1].parts))
 
     def format(self, record: logging.LogRecord) -> str:
@@ -51,17 +39,27 @@ class _WithoutFolders(logging.Formatter):
         return text
 
 
-class _Terminal(logging.Handler):
-    """Records may carry ``progress`` (done, total), or ``activity`` if they say what is running."""
+class Console(logging.StreamHandler):
+    """Standard error. On a terminal, lines about progress move a bar, unless it is ``verbose``.
 
+    Records may carry ``progress`` (done, total), or ``activity`` if they say what is running.
+    """
+
+    verbose = False
     _bar: Any = None
 
     def emit(self, record: logging.LogRecord) -> None:
+        if self.stream.isatty() and not self.verbose:
+            self._draw(record)
+        elif self.verbose or record.levelno > logging.DEBUG:
+            super().emit(record)
+
+    def _draw(self, record: logging.LogRecord) -> None:
         from tqdm import tqdm
 
         progress, activity = (getattr(record, key, None) for key in ("progress", "activity"))
         if record.levelno > (logging.INFO if progress or activity else logging.DEBUG):
-            tqdm.write(self.format(record), sys.stderr)
+            tqdm.write(self.format(record), self.stream)
         if progress:
             done, total = progress
             if self._bar is None:

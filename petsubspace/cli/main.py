@@ -10,7 +10,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from petsubspace.cli import console, environment
+from petsubspace.cli import environment
+from petsubspace.cli.console import Console, LogFile, logging_to
 from petsubspace.errors import AppError, OutputError, StorageError
 from petsubspace.settings import Settings
 
@@ -26,31 +27,28 @@ def main(argv: Sequence[str] | None = None) -> int:
     """
     if argv is None:  # the program ends with us, and need not first take its libraries apart
         atexit.register(gc.freeze)
-    verbose = False
-    with environment.bounded(), _interruptible(), ExitStack() as output:
+    console = Console()
+    with environment.bounded(), _interruptible(), logging_to(console):
         # Imports wait until the environment is set, and so that --help is quick.
         from petsubspace.cli.parser import build_parser
 
-        output.enter_context(console.to_console())
         try:
             arguments = build_parser().parse_args(argv)
-            if verbose := arguments.verbose > 0:
-                output.close()
-                output.enter_context(console.to_console(verbose))
+            console.verbose = arguments.verbose > 0
             from petsubspace.cli.arguments import make_settings
 
             return _run(make_settings(arguments))
         except AppError as error:
-            logger.error("%s", error, exc_info=verbose)
+            logger.error("%s", error, exc_info=console.verbose)
             return error.exit_code
         except OSError as error:
-            logger.error("Reading or writing failed: %s", error, exc_info=verbose)
+            logger.error("Reading or writing failed: %s", error, exc_info=console.verbose)
             return StorageError.exit_code
         except KeyboardInterrupt:
             logger.error("Interrupted. The same command finishes the job.")
             return _INTERRUPTED
         except Exception as error:
-            logger.error("Unexpected %r. Add -v to see where.", error, exc_info=verbose)
+            logger.error("Unexpected %r. Add -v to see where.", error, exc_info=console.verbose)
             return AppError.exit_code
 
 
@@ -62,7 +60,7 @@ def _run(settings: Settings) -> int:
         output_folder.claim(settings)
         log_dir = output_folder.start_run_log(settings)
         folders = {**settings.datasets, "output": settings.output_dir, "work": work_dir}
-        with console.to_file(log_dir / "log.txt", folders):
+        with logging_to(LogFile(log_dir / "log.txt", folders)):
             if settings.level == "group":
                 from petsubspace.workflows.group import run_group
 

@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 
 from petsubspace import __version__
 from petsubspace.errors import EXIT_CODES, UsageError
-from petsubspace.options import Option
+from petsubspace.options import MANY_WORDS, Option
 from petsubspace.settings import LEVELS, Analysis, Execution, Group
 
 # Each label flag, with the entity that it selects on.
@@ -20,7 +20,8 @@ LABEL_FLAGS = {
     "run": "run",
 }
 _NOT_INPUTS = ("help", "version", "bids_exec_spec")
-_TO_BE_WRITTEN = ("output_dir", "work_dir")  # Boutiques expects a File to exist
+# Boutiques' types by metavar. It expects a File to exist, so folders to be written are strings.
+_TYPES = {"N": "Number", "FILE": "File", "BIDS_DIR": "File"}
 
 
 class Parser(argparse.ArgumentParser):
@@ -63,14 +64,8 @@ def build_parser() -> Parser:
 def _add_inputs(parser: Parser) -> None:
     add = parser.add_argument_group("which scans and datasets").add_argument
     for flag in LABEL_FLAGS:
-        add(
-            f"--{flag}-label",
-            f"--{flag}_label",
-            nargs="+",
-            action="extend",
-            metavar="LABEL",
-            help=f"only these {flag} labels; the prefix is optional",
-        )
+        about = f"only these {flag} labels; the prefix is optional"
+        add(f"--{flag}-label", f"--{flag}_label", metavar="LABEL", help=about, **MANY_WORDS)
     add(
         "--bids-filter-file",
         type=Path,
@@ -80,10 +75,9 @@ def _add_inputs(parser: Parser) -> None:
     add(
         "-d",
         "--derivatives",
-        nargs="+",
-        action="extend",
         metavar="[NAME=]PATH",
         help="datasets with labels, corrected series, regional curves or processed blood",
+        **MANY_WORDS,
     )
 
 
@@ -126,7 +120,7 @@ def _describe(action: argparse.Action) -> dict[str, Any]:
         "id": action.dest,
         "name": action.dest.replace("_", " "),
         "description": action.help,
-        "type": _type_of(action),
+        "type": "Flag" if action.nargs == 0 else _TYPES.get(str(action.metavar), "String"),
         "value-key": f"[{action.dest.upper()}]",
         "optional": bool(action.option_strings),
     }
@@ -141,11 +135,3 @@ def _describe(action: argparse.Action) -> dict[str, Any]:
     if action.nargs == 2:
         entry |= {"min-list-entries": 2, "max-list-entries": 2}
     return entry
-
-
-def _type_of(action: argparse.Action) -> str:
-    if action.nargs == 0:
-        return "Flag"
-    if action.metavar == "N":
-        return "Number"
-    return "File" if action.type is Path and action.dest not in _TO_BE_WRITTEN else "String"
