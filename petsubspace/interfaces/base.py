@@ -21,6 +21,8 @@ from nipype.interfaces.base import (
 from petsubspace.anatomy.composites import Composites
 from petsubspace.arrays import Bools, Floats
 from petsubspace.dataset import files
+from petsubspace.dataset.curves.curve_tables import read_regions
+from petsubspace.dataset.curves.regional_curves import Regions
 from petsubspace.dataset.images import Grid, read_grid, read_volume
 from petsubspace.dataset.names import ScanName
 from petsubspace.dataset.sidecar.acquisition import Acquisition, read_acquisition
@@ -34,6 +36,47 @@ from petsubspace.interfaces.failure import Failure
 from petsubspace.kinetics.curves import Curves
 from petsubspace.kinetics.plasma import Plasma, TimeActivity
 from petsubspace.settings import OPTIONS
+
+# Each kind of file that a stage makes. A later stage takes it as the input of the same name.
+PRODUCTS = {
+    "series": "the motion-corrected series, which metadata describes",
+    "voxels": "the series as a NumPy file, which spares unpacking it again",
+    "petref": "the series' mean, which defines the corrected space",
+    "transforms": "each frame's motion, as ITK text",
+    "confounds": "a table of the head's position in each frame",
+    "transform": "takes a point of the anchor to that point in petref",
+    "t1w_transform": "takes a point of the T1w to that point in petref",
+    "t1w_labels": "the atlas in the T1w's world, on voxels of about 1 mm",
+    "to_template": "the warp that takes an image from petref to the template",
+    "from_template": "the warp that takes an image from the template to petref",
+    "mask": "the brain, on the series' grid",
+    "labels": "the regions, on the series' grid",
+    "morph": "a TSV of the labels' index, name and volume-mm3",
+    "frames": "which frames the fits use, and the brain's mean curve",
+    "regions": "a table of the curve of each label",
+    "merged": "a table of the curve of each composite",
+    "references": "masks of the last regions of the table, which are drawn inside the labels",
+    "cluster_labels": "the kinetic clusters, on the series' grid",
+    "clusters": "a table of the kinetic clusters' curves",
+    "denoised": "the voxels' denoised curves, which spare making them again",
+    "blood": "parent plasma and whole blood through the scan",
+    "samples": "parent plasma as it was drawn, which sets the estimate's scale",
+    "venous": "parent plasma from a vein, which needs an input model",
+    "image_blood": "whole blood from the image's vessels, with its errors",
+    "estimate": "the estimated input with its draws",
+    "integral": "the estimated input's area, with its band",
+    "agreement": "the measured input's area, by which the estimate is scored",
+    "tables": "one for each model and parcellation",
+    "stability": "the regional values of shorter scans",
+    "tstar": "the regional values from other t*",
+    "maps": "each measure and its error, in each space",
+}
+
+
+def _product(name: str, **more: Any) -> Any:
+    if name in ("references", "tables", "maps"):
+        return traits.List(File(exists=True), desc=PRODUCTS[name], **more)
+    return File(exists=True, desc=PRODUCTS[name], **more)
 
 
 class StageInputs(BaseInterfaceInputSpec):
@@ -58,8 +101,8 @@ class TimedInputs(StageInputs):
 class SeriesInputs(TimedInputs):
     """The inputs of a stage that reads a corrected series."""
 
-    series = File(exists=True, desc="the motion-corrected series, which metadata describes")
-    voxels = File(exists=True, desc="the same as a NumPy file, which spares unpacking it again")
+    series = _product("series")
+    voxels = _product("voxels")
     padded = traits.Bool(False, usedefault=True, desc="whether zeros fill what a frame did not see")
 
 
@@ -69,6 +112,10 @@ class RegionalInputs(TimedInputs):
     # A list, since Nipype would sort a dictionary.
     composites = traits.List(usedefault=True, hash_files=False, desc="pairs of a name and labels")
     dose = traits.Instance(Dose, desc="in place of the one that metadata states")
+
+
+class ScanInputs(SeriesInputs, RegionalInputs):
+    """The inputs of a stage that has to do with both a series and its regional curves."""
 
 
 class StageOutputs(TraitedSpec):
@@ -97,6 +144,12 @@ class Stage(SimpleInterface):
         scope: That of its findings, unless one says otherwise.
         roles: The kinds of input file, besides the PET, that its sidecars list as sources.
         options: The options of `settings.Analysis` that it takes. Each becomes an input.
+        needs: The `PRODUCTS` of earlier stages that are its mandatory inputs.
+        takes: Those that it can do without.
+        makes: Those that are its outputs.
+        input_spec: Its other inputs.
+
+    A subclass's inputs and outputs add to those of its parent.
     """
 
     activity: ClassVar[str]
@@ -104,6 +157,9 @@ class Stage(SimpleInterface):
     scope: ClassVar[str] = "scan"
     roles: ClassVar[tuple[str, ...]] = ()
     options: ClassVar[tuple[str, ...]] = ()
+    needs: ClassVar[tuple[str, ...]] = ()
+    takes: ClassVar[tuple[str, ...]] = ()
+    makes: ClassVar[tuple[str, ...]] = ()
     input_spec: ClassVar[type[StageInputs]] = StageInputs
     output_spec: ClassVar[type[StageOutputs]] = StageOutputs
 
@@ -112,8 +168,12 @@ class Stage(SimpleInterface):
             name: _OptionTrait(OPTIONS[name].default, usedefault=True, desc=OPTIONS[name].help)
             for name in cls.options
         }
-        home = {"__module__": cls.__module__, "__qualname__": f"{cls.__name__}.input_spec"}
-        cls.input_spec = type("Inputs", (cls.input_spec,), inputs | home)  # pickle needs the home
+        inputs |= {name: _product(name) for name in cls.takes}
+        inputs |= {name: _product(name, mandatory=True) for name in cls.needs}
+        outputs = {name: _product(name) for name in cls.makes}
+        for spec, own in (("input_spec", inputs), ("output_spec", outputs)):
+            home = {"__module__": cls.__module__, "__qualname__": f"{cls.__name__}.{spec}"}
+            setattr(cls, spec, type(spec, (getattr(cls, spec),), own | home))  # pickle needs a home
 
     @abstractmethod
     def compute(self, writer: Writer) -> dict[str, Any]:
@@ -186,6 +246,11 @@ class Stage(SimpleInterface):
         """That of the series."""
         return read_grid(Path(self.inputs.series))
 
+    def petref(self) -> tuple[Floats, Grid]:
+        """The mean image (x, y, z), and its grid."""
+        path = Path(self.inputs.petref)
+        return read_volume(path), read_grid(path)
+
     def mask(self, name: str = "mask") -> Bools | None:
         """The voxels above zero in an image."""
         return read_volume(path) > 0 if (path := self.path(name)) else None
@@ -193,6 +258,10 @@ class Stage(SimpleInterface):
     def frames(self) -> Curves:
         """The brain's mean curve, whose usable frames are those that fits may use."""
         return read_frames(Path(self.inputs.frames), self.acquisition())
+
+    def regions(self, name: str = "regions") -> Regions | None:
+        """A table of curves, decay corrected."""
+        return read_regions(path, self.acquisition()) if (path := self.path(name)) else None
 
     def blood(self, name: str = "blood") -> tuple[Plasma | None, TimeActivity | None]:
         """Parent plasma and whole blood, on the brain's clock as far as ``blood_delay`` sets it."""

@@ -4,44 +4,33 @@ import pickle
 from typing import Any
 
 import numpy as np
-from nipype.interfaces.base import File
 
 from petsubspace.anatomy.parcellation import Parcellation
 from petsubspace.dataset.curves.regional_curves import Regions
-from petsubspace.dataset.images import read_volume
 from petsubspace.dataset.voxel_data import only_frames
 from petsubspace.dataset.writing.region_outputs import write_curves
 from petsubspace.dataset.writing.writer import Writer
 from petsubspace.errors import NoResultError
-from petsubspace.interfaces.base import SeriesInputs, Stage, StageOutputs
+from petsubspace.interfaces.base import SeriesInputs, Stage
 from petsubspace.kinetics.quality.limits import FEWEST_DYNAMIC_FRAMES
 from petsubspace.kinetics.voxels.rough_mask import published_mask
 from petsubspace.kinetics.voxels.segmentation import MIN_FRAMES, segment
 from petsubspace.reports import image_figures
 
 
-class _Inputs(SeriesInputs):
-    frames = File(exists=True, mandatory=True, desc="from ChooseFrames")
-    petref = File(exists=True, desc="for the figure")
-    mask = File(exists=True, desc="the brain; the published estimator draws its own without one")
-
-
-class _Outputs(StageOutputs):
-    cluster_labels = File(exists=True, desc="on the series' grid")
-    clusters = File(exists=True, desc="their curves")
-    denoised = File(
-        exists=True, desc="the voxels' denoised curves, which spare FitModels making them"
-    )
-
-
 class FindClusters(Stage):
-    """Find the tissues of different kinetics from which the input is estimated."""
+    """Find the tissues of different kinetics from which the input is estimated.
+
+    The published estimator draws its own ``mask`` without one. ``petref`` is for the figure.
+    """
 
     activity = "clustering the brain's curves"
     fewest_frames = FEWEST_DYNAMIC_FRAMES
     scope, roles = "estimate", ("mask",)
     options = ("estimator", "random_seed")
-    input_spec, output_spec = _Inputs, _Outputs
+    needs, takes = ("frames",), ("petref", "mask")
+    makes = ("cluster_labels", "clusters", "denoised")
+    input_spec = SeriesInputs
 
     def compute(self, writer: Writer) -> dict[str, Any]:
         acquisition, grid, mask = self.acquisition(), self.grid(), self.mask()
@@ -75,10 +64,8 @@ class FindClusters(Stage):
         writer.label_table(labels, {"index": indices, "name": titles})
         curves = np.full((len(clusters), len(used)), np.nan)
         curves[:, used] = found.curves
-        if petref := self.path("petref"):
-            writer.figure(
-                "clusters", image_figures.clusters(read_volume(petref), grid, found.labels)
-            )
+        if self.given("petref"):
+            writer.figure("clusters", image_figures.clusters(*self.petref(), found.labels))
         table = write_curves(
             writer, "desc-clusters_curves", Regions(clusters, curves), acquisition, ["mask"]
         )

@@ -1,6 +1,6 @@
 """Stages that lead to tables of regional curves."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import compress
@@ -25,37 +25,24 @@ from petsubspace.dataset.text import numbers, read_table
 from petsubspace.dataset.voxel_data import only_frames
 from petsubspace.dataset.writing.region_outputs import write_curves
 from petsubspace.dataset.writing.writer import Writer
-from petsubspace.interfaces.base import (
-    RegionalInputs,
-    SeriesInputs,
-    Stage,
-    StageOutputs,
-)
+from petsubspace.interfaces.base import RegionalInputs, ScanInputs, Stage
 from petsubspace.kinetics.quality import limits
-from petsubspace.kinetics.quality.limits import LEAST_SEEN_OF_BRAIN
 from petsubspace.kinetics.voxels.brain_voxels import MIN_SEEN_FRAMES, region_curves
 from petsubspace.settings import TEMPLATE
 
 
-class _Outputs(StageOutputs):
-    regions = File(exists=True, desc="the curve of each label")
-    merged = File(exists=True, desc="the curve of each composite")
-    references = traits.List(File(exists=True), desc="masks of the regions drawn inside the labels")
-
-
-class _ExtractInputs(SeriesInputs, RegionalInputs):
-    labels = File(exists=True, desc="on the series' grid; without them there are no curves")
-    morph = File(exists=True, desc="a TSV of their index, name and volume-mm3")
-    frames = File(exists=True, desc="from ChooseFrames; a region need be seen only in those used")
-    to_template = File(exists=True, desc="from RegisterToTemplate; it shows where the pons is")
-
-
 class ExtractCurves(Stage):
-    """Average a series over each label, and over composites of them."""
+    """Average a series over each label, and over composites of them.
+
+    Without ``labels`` there are no curves. A region need be seen only in the ``frames`` that are
+    used, and ``to_template`` shows where the pons is.
+    """
 
     activity = "taking regional curves"
     scope, roles = "regions", ("labels",)
-    input_spec, output_spec = _ExtractInputs, _Outputs
+    takes = ("labels", "morph", "frames", "to_template")
+    makes = ("regions", "merged", "references")
+    input_spec = ScanInputs
 
     def compute(self, writer: Writer) -> dict[str, Any]:
         image, morph = self.path("labels"), self.path("morph")
@@ -69,28 +56,76 @@ class ExtractCurves(Stage):
         inside = np.nonzero(labels)
         known = np.array([np.isfinite(frame.T[inside]) for frame in series.T])
         # The other frames would leave most regions without a curve.
-        seen = known.mean(1) >= LEAST_SEEN_OF_BRAIN * known.mean(1).max()
+        seen = known.mean(1) >= limits.LEAST_SEEN_OF_BRAIN * known.mean(1).max()
         in_view, labelled = np.zeros(labels.shape, bool), tuple(map(int, indices))
         in_view[inside] = known[seen].mean(0) >= MIN_SEEN_FRAMES
         brain = np.isin(labels, list(compress(labelled, map(is_brain, table["name"]))))
         missing = missing_part(only_frames(series, seen).sum(-1), brain) & brain
         in_view &= ~missing
         coverage = region_coverage(labels, in_view, labelled, volumes)
-        parcellation = Parcellation(seg, tuple(table["name"]), labelled, volumes, coverage=coverage)
+        found = Parcellation(seg, tuple(table["name"]), labelled, volumes, coverage=coverage)
+        found, masks = self._add_references(writer, found, labels, in_view)
         used = seen & self.frames().usable if self.given("frames") else seen
         means = partial(_label_means, series, seen, used, missing)
-        regions = Regions(parcellation, means(labels, labelled))
-        regions, masks = _add_reference_regions(self, writer, regions, labels, in_view, means)
+        drawn = [means(mask.astype(np.int8), [1]) for mask in masks.values()]
+        regions = Regions(found, np.vstack([means(labels, labelled), *drawn]))
         if "deficit" in table:
             is_off = numbers(table, "deficit", morph) > limits.MOST_REGION_DEFICIT
             why = "whose labels do not fit the image, and may lie in fluid"
             _withhold(writer, regions, is_off, why)
-        found, least = regions.parcellation, limits.LEAST_REGION_COVERAGE
+        least = limits.LEAST_REGION_COVERAGE
         is_cut = (np.asarray(found.coverage) < least) & (found.sizes > 0)
         cut_composites = _cut_composites(regions, is_cut, self.composites())
         _withhold(writer, regions, is_cut, f"of which the scan saw under {least:.0%}")
         regions = replace(regions, cut_composites=cut_composites)
-        return write_tables(self, writer, regions) | {"references": masks}
+        return write_tables(self, writer, regions) | {"references": list(masks)}
+
+    def _add_references(
+        self, writer: Writer, regions: Parcellation, labels: Ints, seen: Bools
+    ) -> tuple[Parcellation, dict[Path, Bools]]:
+        """Draw the pons and the eroded white matter if composites need them, and write their masks.
+
+        Args:
+            writer: The stage's.
+            regions: The labels, with their volumes and coverage.
+            labels: On the series' grid, (x, y, z).
+            seen: The labelled voxels that the scan saw, (x, y, z).
+
+        Returns:
+            The ``regions`` with these after them, and the mask of each by its file.
+        """
+        # These load compiled code, which a run on curve tables can do without.
+        from petsubspace.anatomy.labelling import eroded, pons
+        from petsubspace.anatomy.warp import IDENTITY
+        from petsubspace.dataset.writing.warp_outputs import read_warp
+
+        grid, path, masks = self.grid(), self.path("to_template"), {}
+        needed = set().union(*self.composites().values()).difference(regions.names)
+        structures = dict(zip(regions.indices, map(structure_of, regions.names), strict=True))
+        for name in filter(needed.__contains__, DRAWN_IN):
+            mask = np.isin(labels, [i for i, own in structures.items() if own == DRAWN_IN[name]])
+            if name != PONS:
+                mask = eroded(mask, grid.affine)
+                share = seen[mask].sum() / max(mask.sum(), 1)
+            elif path or writer.variant.get("space") == TEMPLATE:
+                warp = read_warp(path) if path else IDENTITY
+                mask, share = pons(mask, seen | (labels == 0), grid.affine, warp, load_template())
+            else:
+                mask, share = np.zeros_like(mask), 0.0
+            volume = (mask & seen).sum() * abs(np.linalg.det(grid.affine)) / max(share, 1e-3)
+            regions = replace(
+                regions,
+                names=(*regions.names, name),
+                indices=(*regions.indices, max(regions.indices) + 1),
+                volumes=np.append(regions.sizes, volume),
+                coverage=np.r_[regions.coverage, share],
+                repeated=(*regions.repeated, name),
+            )
+            about = f"{name}, inside the labels of seg-{regions.seg}"
+            file = f"label-{as_label(ASKED_AS[name])}_desc-ref_mask"
+            fields = {"Type": "ROI", "Description": about}
+            masks[writer.image(file, mask, grid, fields, ["labels"])] = mask
+        return regions, masks
 
 
 def _cut_composites(regions: Regions, is_cut: Bools, composites: Composites) -> dict[str, Floats]:
@@ -128,76 +163,21 @@ def _label_means(
     return curves
 
 
-def _add_reference_regions(
-    stage: Stage,
-    writer: Writer,
-    regions: Regions,
-    labels: Ints,
-    seen: Bools,
-    means: Callable[[Ints, Sequence[int]], Floats],
-) -> tuple[Regions, list[Path]]:
-    """Append the pons and the eroded white matter if composites need them, and write their masks.
-
-    Args:
-        stage: With the inputs ``composites`` and ``to_template``.
-        writer: The stage's.
-        regions: The labels' curves, with their volumes and coverage.
-        labels: On the series' grid, (x, y, z).
-        seen: The labelled voxels that the scan saw, (x, y, z).
-        means: Gives the curves of some labels of an image.
-    """
-    # These load compiled code, which a run on curve tables can do without.
-    from petsubspace.anatomy.labelling import eroded, pons
-    from petsubspace.anatomy.warp import IDENTITY
-    from petsubspace.dataset.writing.warp_outputs import read_warp
-
-    grid, own, masks = stage.grid(), regions.parcellation, []
-    needed = set().union(*stage.composites().values()).difference(own.names)
-    for name in filter(needed.__contains__, DRAWN_IN):
-        around = np.compress([structure_of(n) == DRAWN_IN[name] for n in own.names], own.indices)
-        mask, path = np.isin(labels, around), stage.path("to_template")
-        if name != PONS:
-            mask = eroded(mask, grid.affine)
-            coverage = seen[mask].sum() / max(mask.sum(), 1)
-        elif path or writer.variant.get("space") == TEMPLATE:
-            warp = read_warp(path) if path else IDENTITY
-            mask, coverage = pons(mask, seen | (labels == 0), grid.affine, warp, load_template())
-        else:
-            mask, coverage = np.zeros_like(mask), 0.0
-        so_far = regions.parcellation
-        assert so_far.coverage is not None
-        volume = (mask & seen).sum() * abs(np.linalg.det(grid.affine)) / max(coverage, 1e-3)
-        longer = replace(
-            so_far,
-            names=(*so_far.names, name),
-            indices=(*so_far.indices, max(so_far.indices) + 1),
-            volumes=np.append(so_far.sizes, volume),
-            coverage=np.append(so_far.coverage, coverage),
-            repeated=(*so_far.repeated, name),
-        )
-        regions = Regions(longer, np.vstack([regions.curves, means(mask.astype(np.int8), [1])]))
-        fields = {"Type": "ROI", "Description": f"{name}, inside the labels of seg-{own.seg}"}
-        file = f"label-{as_label(ASKED_AS[name])}_desc-ref_mask"
-        masks.append(writer.image(file, mask, grid, fields, ["labels"]))
-    return regions, masks
-
-
-class _ImportInputs(RegionalInputs):
-    tables = InputMultiObject(File(exists=True), mandatory=True, desc="one, or one for each run")
-    runs = traits.List(traits.Instance(Acquisition), desc="of each table, in place of metadata")
-    factors = traits.List(traits.Float, desc="bring each stored frame to the scale of metadata")
-    seg = traits.Str("regions", usedefault=True, desc="the label that output names carry")
-    morph = File(exists=True, desc="a TSV of the regions' name and volume-mm3")
-    references = traits.List(File(exists=True), desc="PETPrep's tables of one reference region")
-    reference_morphs = traits.List(File(exists=True), desc="the tables of their volumes")
-
-
 class ImportCurves(Stage):
     """Check another tool's table of curves, and write it decay corrected, with its composites."""
 
     activity = "reading regional curves"
     scope = "regions"
-    input_spec, output_spec = _ImportInputs, _Outputs
+    makes = ExtractCurves.makes
+
+    class input_spec(RegionalInputs):
+        tables = InputMultiObject(File(exists=True), mandatory=True, desc="one, or one per run")
+        runs = traits.List(traits.Instance(Acquisition), desc="of each table, in place of metadata")
+        factors = traits.List(traits.Float, desc="bring each stored frame to the scale of metadata")
+        seg = traits.Str("regions", usedefault=True, desc="the label that output names carry")
+        morph = File(exists=True, desc="a TSV of the regions' name and volume-mm3")
+        references = traits.List(File(exists=True), desc="PETPrep's tables of one reference region")
+        reference_morphs = traits.List(File(exists=True), desc="the tables of their volumes")
 
     def compute(self, writer: Writer) -> dict[str, Any]:
         regions = import_regions(

@@ -3,35 +3,30 @@
 from typing import Any
 
 import numpy as np
-from nipype.interfaces.base import File, traits
+from nipype.interfaces.base import traits
 
 from petsubspace.arrays import Floats
-from petsubspace.dataset.curves.curve_tables import read_regions
 from petsubspace.dataset.curves.frame_choice import choose_frames
 from petsubspace.dataset.writing.region_outputs import write_frames
 from petsubspace.dataset.writing.writer import Writer
 from petsubspace.imaging.lattice import sample_curves
-from petsubspace.interfaces.base import SeriesInputs, Stage, StageOutputs
+from petsubspace.interfaces.base import SeriesInputs, Stage
 from petsubspace.kinetics.quality.broken_frames import mean_where_seen
 from petsubspace.reports import curve_figures
 
 
-class _Inputs(SeriesInputs):
-    mask = File(exists=True, desc="the brain in the series")
-    regions = File(exists=True, desc="a table of curves, in place of a series")
-    excluded = traits.List(traits.Float, usedefault=True, desc="frames' starts, from TimeZero")
-
-
-class _Outputs(StageOutputs):
-    frames = File(exists=True, desc="which frames are used, and the brain's mean curve")
-
-
 class ChooseFrames(Stage):
-    """Leave out the frames that the user names, and those that are plainly broken."""
+    """Leave out the frames that the user names, and those that are plainly broken.
+
+    The table ``regions`` may stand in for a series.
+    """
 
     activity = "checking the frames"
     options = ("t_end",)
-    input_spec, output_spec = _Inputs, _Outputs
+    takes, makes = ("mask", "regions"), ("frames",)
+
+    class input_spec(SeriesInputs):
+        excluded = traits.List(traits.Float, usedefault=True, desc="frames' starts, from TimeZero")
 
     def compute(self, writer: Writer) -> dict[str, Any]:
         acquisition = self.acquisition()
@@ -46,8 +41,8 @@ class ChooseFrames(Stage):
         return {"frames": write_frames(writer, brain, reasons, acquisition)}
 
     def _mean_curve(self) -> Floats:
-        if table := self.path("regions"):
-            return read_regions(table, self.acquisition()).brain_mean
+        if table := self.regions():
+            return table.brain_mean
         series, mask = self.series(), self.mask()
         mask = np.ones(series.shape[:3], bool) if mask is None else mask
         sample = sample_curves(series, mask)

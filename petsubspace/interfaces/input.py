@@ -1,21 +1,20 @@
-"""The stage that estimates the input from the PET, with any samples and input model."""
+"""The stage that estimates the input from the PET, and the inputs it shares with the models."""
 
 import math
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
-
-from nipype.interfaces.base import File
+from typing import Any, ClassVar
 
 from petsubspace.arrays import Bools
-from petsubspace.dataset.blood.measured import FREE_FRACTION
+from petsubspace.dataset.blood.measured import FREE_FRACTION, MeasuredBlood
+from petsubspace.dataset.loaded_scan import LoadedScan
 from petsubspace.dataset.stored_input_model import (
     Protocol,
     choose_input_model,
     protocol_of,
     scan_mark,
 )
-from petsubspace.dataset.writing.blood_outputs import read_image_blood
+from petsubspace.dataset.writing.blood_outputs import read_image_blood, read_plasma
 from petsubspace.dataset.writing.estimate_outputs import (
     estimate_fields,
     write_agreement,
@@ -24,8 +23,7 @@ from petsubspace.dataset.writing.estimate_outputs import (
 from petsubspace.dataset.writing.writer import Writer
 from petsubspace.errors import BadInputError, NoResultError
 from petsubspace.imaging.lattice import sample_curves
-from petsubspace.interfaces.base import Stage, StageOutputs
-from petsubspace.interfaces.kinetic_stage import KineticInputs, load
+from petsubspace.interfaces.base import ScanInputs, Stage
 from petsubspace.kinetics.blind.agreement import agreement
 from petsubspace.kinetics.blind.input_estimate import InputEstimate
 from petsubspace.kinetics.blind.published import MAX_VOXELS
@@ -38,19 +36,28 @@ from petsubspace.kinetics.quality.limits import FEWEST_DYNAMIC_FRAMES
 from petsubspace.reports import curve_figures
 
 
-class _Inputs(KineticInputs):
-    samples = File(exists=True, desc="late parent plasma from ReadBlood, which sets the scale")
-    venous = File(exists=True, desc="the same from a vein, which needs an input model")
-    image_blood = File(exists=True, desc="from FindVessels")
+class KineticStage(Stage):
+    """A stage that works on a scan's curves and blood."""
+
+    needs = ("frames",)
+    takes: ClassVar[tuple[str, ...]] = ("regions", "clusters", "cluster_labels", "blood")
+    input_spec = ScanInputs
+
+    def load(self, *calibrating: str) -> LoadedScan:
+        """The scan, from the stage's inputs and options.
+
+        Without a whole line, the sidecars of the ``calibrating`` inputs give the free fraction.
+        """
+        acquisition, mean, blood = self.acquisition(), self.frames(), MeasuredBlood()
+        if path := self.path("blood"):
+            blood.parent, blood.whole_blood = read_plasma(path, acquisition)
+        blood.settings = next(filter(None, map(self.sidecar, ("blood", *calibrating))), {})
+        table, clusters, composites = self.regions(), self.regions("clusters"), self.composites()
+        dose, infusion = self.dose().checked_against(mean.used()), acquisition.bolus_and_infusion
+        return LoadedScan(mean, table, composites, blood, infusion, dose, self.chosen, clusters)
 
 
-class _Outputs(StageOutputs):
-    estimate = File(exists=True, desc="for FitModels")
-    integral = File(exists=True, desc="the input's area, with its band")
-    agreement = File(exists=True, desc="the same from measured blood")
-
-
-class EstimateInput(Stage):
+class EstimateInput(KineticStage):
     """Estimate the plasma's area from clusters or regions, and score it against any blood."""
 
     activity = "estimating the input"
@@ -61,10 +68,11 @@ class EstimateInput(Stage):
         *("estimator", "random_seed", "source"),
         *("calibrate", "input_model", "no_metabolites", "plasma_ratio"),
     )
-    input_spec, output_spec = _Inputs, _Outputs
+    takes = ("samples", "venous", "image_blood")
+    makes = ("estimate", "integral", "agreement")
 
     def compute(self, writer: Writer) -> dict[str, Any]:
-        acquisition, scan = self.acquisition(), load(self, "samples", "venous")
+        acquisition, scan = self.acquisition(), self.load("samples", "venous")
         evidence, image = scan.evidence(), self._image_blood(scan.mean.usable)
         curves = "kinetic clusters" if scan.clusters else "brain regions"
         pvc = writer.variant.get("pvc", "nopvc")

@@ -16,18 +16,8 @@ from petsubspace.dataset.writing.region_outputs import write_labels, write_mask
 from petsubspace.dataset.writing.warp_outputs import read_warp
 from petsubspace.dataset.writing.writer import Writer
 from petsubspace.errors import BadInputError, NoResultError
-from petsubspace.interfaces.base import Stage, StageInputs, StageOutputs
+from petsubspace.interfaces.base import Stage, StageInputs
 from petsubspace.reports import image_figures
-
-
-class _CoregisterInputs(StageInputs):
-    petref = File(exists=True, mandatory=True)
-    anchor = File(exists=True, mandatory=True, desc="a T1w, or another tool's PET, of this head")
-    space = traits.Str("T1w", usedefault=True, desc="the anchor's name in that of the transform")
-
-
-class _CoregisterOutputs(StageOutputs):
-    transform = File(exists=True, desc="takes a point of the anchor to that point in petref")
 
 
 class Coregister(Stage):
@@ -35,22 +25,27 @@ class Coregister(Stage):
 
     activity = "registering the PET to the anatomy"
     scope = "anatomy"
-    input_spec, output_spec = _CoregisterInputs, _CoregisterOutputs
+    needs, makes = ("petref",), ("transform",)
+
+    class input_spec(StageInputs):
+        anchor = File(exists=True, mandatory=True, desc="this head's T1w, or another tool's PET")
+        space = traits.Str("T1w", usedefault=True, desc="the anchor's name in the transform's")
 
     def compute(self, writer: Writer) -> dict[str, Any]:
-        petref, anchor = Path(self.inputs.petref), Path(self.inputs.anchor)
+        anchor = Path(self.inputs.anchor)
         try:
-            return {"transform": register_rigidly(writer, petref, anchor, self.inputs.space)}
+            return {"transform": register_rigidly(self, writer, anchor, self.inputs.space)}
         except (BadInputError, NoResultError) as error:
             writer.withhold(f"No transform to {anchor.name}.", error)
             return {}
 
 
-def register_rigidly(writer: Writer, petref: Path, anchor: Path, space: str) -> Path:
-    """Register ``petref`` to ``anchor``, whose world is called ``space``, and write it for ITK."""
+def register_rigidly(stage: Stage, writer: Writer, anchor: Path, space: str) -> Path:
+    """Register a stage's petref to ``anchor``, whose world is ``space``, and write it for ITK."""
     from petsubspace.anatomy.t1w.coregister import coregister  # dipy is slow to import
 
-    to_pet, fields = coregister(read_volume(petref), read_grid(petref).affine, *read_t1w(anchor))
+    petref, grid = stage.petref()
+    to_pet, fields = coregister(petref, grid.affine, *read_t1w(anchor))
     target = "T1-weighted image" if is_t1w(anchor) else "labels' own PET image"
     writer.methods.append(
         f"The mean PET image was registered rigidly to the {target} by mutual information (DIPY), "
@@ -74,7 +69,6 @@ class PlacedInputs(StageInputs):
     anchor = File(exists=True, desc="the T1w or PET that the image was drawn on, if not petref")
     from_anchor = File(exists=True, desc="the transform that Coregister found for it")
     in_template = traits.Bool(False, usedefault=True, desc="whether the image needs from_template")
-    from_template = File(exists=True, desc="the warp that RegisterToTemplate found")
 
 
 def pull_to(grid: Grid, stage: Stage) -> Pull:
@@ -90,30 +84,20 @@ def pull_to(grid: Grid, stage: Stage) -> Pull:
     return rigid_pull(grid, read_rigid(transform) if transform else np.eye(4))
 
 
-class _PlaceMaskInputs(PlacedInputs):
-    petref = File(exists=True, mandatory=True)
-
-
-class _PlaceLabelsInputs(_PlaceMaskInputs):
-    names = File(exists=True, mandatory=True, desc="a TSV of index and name")
-    seg = traits.Str("labels", usedefault=True, desc="the label that output names carry")
-
-
-class _PlaceLabelsOutputs(StageOutputs):
-    labels = File(exists=True, desc="on the PET's grid")
-    morph = File(exists=True, desc="the regions' names and volumes")
-
-
 class PlaceLabels(Stage):
     """Bring labels from the T1w, the template or another tool's PET to the corrected series."""
 
     activity = "placing the labels"
     scope, roles = "regions", ("labels",)
-    input_spec, output_spec = _PlaceLabelsInputs, _PlaceLabelsOutputs
+    needs, takes, makes = ("petref",), ("from_template",), ("labels", "morph")
+
+    class input_spec(PlacedInputs):
+        names = File(exists=True, mandatory=True, desc="a TSV of index and name")
+        seg = traits.Str("labels", usedefault=True, desc="the label that output names carry")
 
     def compute(self, writer: Writer) -> dict[str, Any]:
-        path, image, table = map(Path, (self.inputs.petref, self.inputs.image, self.inputs.names))
-        petref, grid, anchor = read_volume(path), read_grid(path), self.path("anchor")
+        petref, grid = self.petref()
+        image, table, anchor = Path(self.inputs.image), Path(self.inputs.names), self.path("anchor")
         try:
             pull = pull_to(grid, self)
             voxels, regions, left_out = place_labels(image, table, pull, self.inputs.seg)
@@ -134,20 +118,16 @@ class PlaceLabels(Stage):
         return write_labels(writer, regions, voxels, grid, about)
 
 
-class _PlaceMaskOutputs(StageOutputs):
-    mask = File(exists=True)
-
-
 class PlaceMask(Stage):
     """Bring the user's brain mask to the corrected series."""
 
     activity = "placing the brain mask"
     scope, roles = "maps", ("mask",)
-    input_spec, output_spec = _PlaceMaskInputs, _PlaceMaskOutputs
+    needs, takes, makes = ("petref",), ("from_template",), ("mask",)
+    input_spec = PlacedInputs
 
     def compute(self, writer: Writer) -> dict[str, Any]:
-        path = Path(self.inputs.petref)
-        petref, grid = read_volume(path), read_grid(path)
+        petref, grid = self.petref()
         try:
             mask = place_mask(Path(self.inputs.image), pull_to(grid, self))
         except (BadInputError, NoResultError) as error:

@@ -2,63 +2,51 @@
 
 import pickle
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from nipype.interfaces.base import File, traits
+import numpy as np
 
-from petsubspace.anatomy.parcellation import Parcellation
-from petsubspace.arrays import Bools, Floats
+from petsubspace.dataset.images import Grid
 from petsubspace.dataset.labels.atlas import TEMPLATE_GRID
 from petsubspace.dataset.loaded_scan import LoadedScan
-from petsubspace.dataset.writing.estimate_outputs import read_estimate
-from petsubspace.dataset.writing.fit_outputs import (
-    Described,
-    describe_fit,
-    write_maps,
-    write_parameters,
-    write_stability,
-)
-from petsubspace.dataset.writing.writer import Writer
+from petsubspace.dataset.writing.estimate_outputs import estimate_fields, read_estimate
+from petsubspace.dataset.writing.region_outputs import region_fields
+from petsubspace.dataset.writing.writer import Writer, column
 from petsubspace.errors import NoResultError
 from petsubspace.findings import Finding
-from petsubspace.interfaces.base import Stage, StageOutputs
-from petsubspace.interfaces.kinetic_stage import KineticInputs, load
+from petsubspace.interfaces.input import KineticStage
 from petsubspace.kinetics.blind.input_estimate import InputEstimate
-from petsubspace.kinetics.curves import Curves
 from petsubspace.kinetics.evidence import EVIDENCE_OPTIONS, Evidence
-from petsubspace.kinetics.fit import Fit
 from petsubspace.kinetics.input import estimate_from
-from petsubspace.kinetics.models.base import Model
+from petsubspace.kinetics.models.base import GOODNESS, Model
 from petsubspace.kinetics.models.registry import MODELS, choose_models, objection_to
 from petsubspace.kinetics.models.shared.model_input import Input
 from petsubspace.kinetics.stability import t_star_stability, time_stability
 from petsubspace.kinetics.voxels.brain_voxels import Voxels
-from petsubspace.kinetics.voxels.maps import DENOISING, fit_voxels
-from petsubspace.reports import fit_figures, image_figures
-from petsubspace.reports.fit_figures import stability_figure
+from petsubspace.kinetics.voxels.maps import DENOISING, Maps, fit_voxels
+from petsubspace.reports import image_figures
+from petsubspace.reports.fit_figures import Fitted, draw, stability_figure
 from petsubspace.settings import OPTIONS, TEMPLATE, choices
 
 _PREFER_ANOTHER = "Prefer a model that is fitted without being asked for."
+_ROLES = {"blood": "blood", "reference": "labels"}  # of the files behind each kind of input
 
 
-class _Inputs(KineticInputs):
-    estimate = File(exists=True, desc="from EstimateInput")
-    mask = File(exists=True, desc="the voxels to map, where there are no clusters")
-    denoised = File(exists=True, desc="from FindClusters")
-    to_template = File(exists=True, desc="the warp that RegisterToTemplate found")
+class _Prepared(NamedTuple):
+    """A model with its input, and what the sidecars of its results say of them."""
+
+    model: Model
+    source: Input
+    fields: dict[str, Any]
 
 
-class _Outputs(StageOutputs):
-    tables = traits.List(File(exists=True), desc="one for each model and parcellation")
-    stability = File(exists=True, desc="the regional values of shorter scans")
-    tstar = File(exists=True, desc="the regional values from other t*")
-    maps = traits.List(File(exists=True), desc="each measure and its error, in each space")
+class FitModels(KineticStage):
+    """Fit every model that the scan's inputs allow. One that cannot be fitted costs no other.
 
-
-class FitModels(Stage):
-    """Fit every model that the scan's inputs allow. One that cannot be fitted costs no other."""
+    The voxels of the clusters are mapped, or else those of ``mask``.
+    """
 
     activity = "fitting the models"
     roles = ("mask", "labels", "blood")
@@ -67,11 +55,12 @@ class FitModels(Stage):
         *("models", "ref_region", "calibrate", "output_spaces", "random_seed"),
         *(name for name in OPTIONS if any(name in model.options for model in MODELS.values())),
     )
-    input_spec, output_spec = _Inputs, _Outputs
+    takes = ("estimate", "mask", "denoised", "to_template")
+    makes = ("tables", "stability", "tstar", "maps")
     with_figures = True  # and the stability that they show
 
     def compute(self, writer: Writer) -> dict[str, Any]:
-        scan, requested = load(self, "estimate"), self.chosen["models"]
+        scan, requested = self.load("estimate"), self.chosen["models"]
         labels = scan.table
         merged = labels.merged(scan.composites) if labels and scan.composites else None
         writer.choices.update(self.choices_of("regions", "mask"))
@@ -82,47 +71,72 @@ class FitModels(Stage):
             missed = scan.dose.doubtful or by_dose or MODELS["SUV"] in chosen
             sentence = f"No SUV{' or V_T per dose' if by_dose else ''}. {scan.dose.refusal}"
             writer.findings.append(Finding("withheld" if missed else "assumed", "dose", sentence))
-        models = map(scan.prepared, chosen)
-        sources = _checked(models, requested, evidence, writer)
-        described = {m: self._describe(m, source, scan, evidence) for m, source in sources.items()}
-        outputs: dict[str, Any] = {"tables": []}
-        fits: dict[Model, Fit] = {}
-        drawn = []
+        sources = _checked(map(scan.prepared, chosen), requested, evidence, writer)
+        prepared = [self._prepare(*each, scan, evidence) for each in sources.items()]
+        fits, tables = [], []
         for regions in filter(None, [labels, merged]):
-            curves, shown = scan.curves_of(regions), regions.parcellation
-            fits = {model: model.fit(curves, source) for model, source in sources.items()}
-            for model, fit in fits.items():
-                outputs["tables"].append(write_parameters(writer, described[model], fit, shown))
-                drawn.append(fit_figures.Fitted(model, sources[model], shown, fit))
+            curves = scan.curves_of(regions)
+            for model, source, fields in prepared:
+                fitted = Fitted(model, source, regions.parcellation, model.fit(curves, source))
+                fits.append(fitted)
+                tables.append(_write_parameters(writer, fitted, fields))
         if not self.with_figures:
-            return outputs
-        for name, figure in fit_figures.draw(drawn, evidence, self.acquisition().unit).items():
+            return {"tables": tables}
+        for name, figure in draw(fits, evidence, self.acquisition().unit).items():
             writer.figure(name, figure)
-        if fits:
-            outputs |= self._stability(fits, evidence, shown, described.values(), writer)
-        if evidence.voxels:
-            outputs["maps"] = self._maps(described.values(), evidence.voxels, writer)
-        return outputs
+        stability = _stability(writer, fits, evidence) if fits else {}
+        maps = self._maps(writer, prepared, evidence.voxels) if evidence.voxels else []
+        return {"tables": tables, **stability, "maps": maps}
 
-    def _describe(
+    def _evidence(self, scan: LoadedScan, writer: Writer) -> Evidence:
+        estimate = read_estimate(path) if (path := self.path("estimate")) else None
+        mask, voxels = self.mask("cluster_labels" if self.given("cluster_labels") else "mask"), None
+        if mask is not None:
+            denoised = pickle.loads(path.read_bytes()) if (path := self.path("denoised")) else None
+            size, brain = self.grid().voxel_size, scan.mean
+            voxels = Voxels(self.series(), mask, size, brain.timing, brain.usable, denoised)
+        try:
+            return scan.evidence(self.chosen["ref_region"], estimate=estimate, voxels=voxels)
+        except NoResultError as error:
+            writer.withhold("No results against a reference region.", error, "reference")
+            return scan.evidence(estimate=estimate, voxels=voxels)
+
+    def _prepare(
         self, model: Model, source: Input, scan: LoadedScan, evidence: Evidence
-    ) -> Described:
-        options = self.chosen
-        fitted = describe_fit(model, source, evidence, self.acquisition(), options["random_seed"])
-        fitted.fields["Requested"] = model.name in options["models"]
+    ) -> _Prepared:
+        options, acquisition = self.chosen, self.acquisition()
+        fields = {
+            "ModelName": model.name,
+            "TStar": source.start + acquisition.injection,
+            "TEnd": source.end + acquisition.injection,
+            "InjectionStart": acquisition.injection,
+        }
+        if "estimate" in model.needs and (estimate := evidence.estimate):
+            fields = estimate_fields(estimate, acquisition) | fields
+            fields["RandomSeed"] = options["random_seed"]
+        if not model.static:
+            screening = evidence.screening
+            fields |= {"Kinetics": screening.kinetics, "InferredKinetics": screening.inferred}
+        if "reference" in source.uses:
+            fields["ReferenceRegion"] = sorted(evidence.reference_names)
+        fields |= {**source.settings, "Requested": model.name in options["models"]}
         # An estimate that samples calibrate is made alike, with or without a whole line.
         of_blood = self.choices_of("blood") if "blood" in model.needs else {}
         if found := {**source.choices, **choices(model.options), **of_blood}:
-            fitted.fields["Choices"] = found
+            fields["Choices"] = found
         if "reference" in source.uses:
-            fitted.fields["ReferenceMembers"] = scan.members(options["ref_region"])
-        return fitted
+            fields["ReferenceMembers"] = scan.members(options["ref_region"])
+        return _Prepared(model, source, fields)
 
-    def _maps(self, models: Iterable[Described], voxels: Voxels, writer: Writer) -> list[Path]:
-        grid, paths, rows = self.grid(), [], {}
+    def _maps(self, writer: Writer, models: Iterable[_Prepared], voxels: Voxels) -> list[Path]:
+        grid, paths, rows, resample = self.grid(), [], {}, None
         # A series that another tool put in a standard space stays there.
         spaces = ("petref",) if writer.in_standard_space else self.chosen["output_spaces"]
-        resample = self._resampler() if TEMPLATE in spaces else None
+        if TEMPLATE in spaces and (warp := self.path("to_template")):
+            from petsubspace.dataset.writing.warp_outputs import read_warp  # it loads compiled code
+
+            target = TEMPLATE_GRID.shape, TEMPLATE_GRID.affine
+            resample = read_warp(warp).resampler(grid.affine, *target).volume
         in_place = "petref" in spaces or resample is None
         for each in (each for each in models if each.model.maps):
             try:
@@ -134,62 +148,15 @@ class FitModels(Stage):
                 writer.methods.append(DENOISING)
             rows[each.model] = image_figures.map_rows(each.model, maps.measures, grid, voxels.mask)
             if in_place:
-                paths += write_maps(writer, each, maps, grid)
+                paths += _write_maps(writer, each, maps, grid)
             if resample:
-                paths += write_maps(writer, each, maps.through(resample), TEMPLATE_GRID, TEMPLATE)
+                paths += _write_maps(writer, each, maps.through(resample), TEMPLATE_GRID, TEMPLATE)
         if rows:
             writer.figure("maps", image_figures.maps(rows))
         if paths and in_place and "petref" not in spaces:
-            writer.withhold(
-                f"No maps in {TEMPLATE}, for want of a transform. They are in petref.",
-                scope="maps",
-            )
+            sentence = f"No maps in {TEMPLATE}, for want of a transform. They are in petref."
+            writer.withhold(sentence, scope="maps")
         return paths
-
-    def _resampler(self) -> Callable[[Floats], Floats] | None:
-        if not (path := self.path("to_template")):
-            return None
-        from petsubspace.dataset.writing.warp_outputs import read_warp  # it loads compiled code
-
-        target = TEMPLATE_GRID.shape, TEMPLATE_GRID.affine
-        return read_warp(path).resampler(self.grid().affine, *target).volume
-
-    def _stability(
-        self,
-        fits: Mapping[Model, Fit],
-        evidence: Evidence,
-        regions: Parcellation,
-        described: Iterable[Described],
-        writer: Writer,
-    ) -> dict[str, Path]:
-        def estimate(scan: Evidence) -> InputEstimate:
-            assert scan.estimate is not None
-            return estimate_from(scan, estimator=scan.estimate.estimator, draws=1)
-
-        by_end = time_stability(fits, evidence, estimate)
-        by_t_star = t_star_stability(fits, evidence, estimate)
-        if by_end or by_t_star:
-            writer.figure("stability", stability_figure(by_end, by_t_star, regions))
-        return {
-            name: write_stability(writer, name, found, regions, described)
-            for name, found in (("stability", by_end), ("tstar", by_t_star))
-            if found
-        }
-
-    def _evidence(self, scan: LoadedScan, writer: Writer) -> Evidence:
-        estimate = read_estimate(path) if (path := self.path("estimate")) else None
-        mask = self.mask("cluster_labels" if self.given("cluster_labels") else "mask")
-        voxels = None if mask is None else self._voxels(mask, scan.mean)
-        try:
-            return scan.evidence(self.chosen["ref_region"], estimate=estimate, voxels=voxels)
-        except NoResultError as error:
-            writer.withhold("No results against a reference region.", error, "reference")
-            return scan.evidence(estimate=estimate, voxels=voxels)
-
-    def _voxels(self, mask: Bools, brain: Curves) -> Voxels:
-        denoised = pickle.loads(path.read_bytes()) if (path := self.path("denoised")) else None
-        size = self.grid().voxel_size
-        return Voxels(self.series(), mask, size, brain.timing, brain.usable, denoised)
 
 
 def _checked(
@@ -218,3 +185,79 @@ def _checked(
         names = f"{', '.join(others)} or {last}" if others else last
         writer.findings.append(Finding("withheld", "models", f"No {names} results. {reason}", mend))
     return sources
+
+
+def _roles(source: Input) -> list[str]:
+    return [role for need, role in _ROLES.items() if need in source.uses]
+
+
+def _write_parameters(writer: Writer, fitted: Fitted, fields: dict[str, Any]) -> Path:
+    """The table of one model's fit to one parcellation, with these ``fields`` in its sidecar."""
+    model, source, regions, fit = fitted
+    columns: dict[str, Any] = {"name": regions.names}
+    sidecar = fields | {"Measures": list(fit.measures)}
+    for name, measure in fit.measures.items():
+        description, unit = model.measures[name][:2]
+        columns |= {name: measure.value, f"{name}-se": measure.percent_se}
+        sidecar[name] = column(description, unit)
+        sidecar[f"{name}-se"] = column(f"Standard error of {name}", "%")
+        sidecar[f"{name}-se-abs"] = column(f"Standard error of {name}, in its unit", unit)
+    columns |= {f"{name}-se-abs": measure.se for name, measure in fit.measures.items()}
+    columns |= fit.goodness
+    sidecar |= {name: column(*GOODNESS[name][:2]) for name in fit.goodness}
+    sidecar["Unfitted"] = {n: why for n, why in zip(regions.names, fit.reasons, strict=True) if why}
+    stem = f"seg-{regions.seg}_model-{model.name}_kinpar"
+    uses = ["labels", *_roles(source)]
+    return writer.table(stem, columns, sidecar | region_fields(regions), uses)
+
+
+def _write_maps(
+    writer: Writer, fitted: _Prepared, maps: Maps, grid: Grid, space: str | None = None
+) -> list[Path]:
+    """An image of each measure, and one of its error if it has any."""
+    paths, uses = [], ["mask", *_roles(fitted.source)]
+    for name, measure in maps.measures.items():
+        own = fitted.fields | {"UnfittedVoxels": maps.unfitted, "SkullStripped": True}
+        own |= column(*fitted.model.measures[name][:2])
+        stem = f"model-{fitted.model.name}_meas-{name}"
+        paths.append(writer.image(f"{stem}_mimap", measure.value, grid, own, uses, space))
+        if np.isfinite(measure.se).any():
+            own |= {"Description": f"Standard error of {name}, in its unit"}
+            paths.append(writer.image(f"{stem}SE_mimap", measure.se, grid, own, uses, space))
+    return paths
+
+
+def _stability(writer: Writer, fitted: Sequence[Fitted], evidence: Evidence) -> dict[str, Path]:
+    """Refit the last parcellation with other ends of the scan, and from other t*."""
+
+    def estimate(scan: Evidence) -> InputEstimate:
+        assert scan.estimate is not None
+        return estimate_from(scan, estimator=scan.estimate.estimator, draws=1)
+
+    fits, regions = {each.model: each.fit for each in fitted}, fitted[-1].regions
+    by_end = time_stability(fits, evidence, estimate)
+    by_t_star = t_star_stability(fits, evidence, estimate)
+    if by_end or by_t_star:
+        writer.figure("stability", stability_figure(by_end, by_t_star, regions))
+    paths, uses = {}, ["labels", *(role for each in fitted for role in _roles(each.source))]
+    for name, time, fate, found in (
+        ("stability", "scan_end", "left out", by_end),
+        ("tstar", "t_star", "fitted", by_t_star),
+    ):
+        meanings = {
+            "model": column("The kinetic model"),
+            "measure": column("Its measure, as in its own table"),
+            "name": column("The region"),
+            time: column(f"Time after the injection from which frames were {fate}", "s"),
+            "value": column("What the scan would then have given, in the measure's unit"),
+        }
+        rows = [
+            (*outcome, region, moment, value)
+            for outcome, refits in found.items()
+            for moment, values in refits.items()
+            for region, value in zip(regions.names, values, strict=True)
+        ]
+        if rows:
+            columns = dict(zip(meanings, zip(*rows, strict=True), strict=True))
+            paths[name] = writer.table(f"seg-{regions.seg}_{name}", columns, meanings, uses)
+    return paths

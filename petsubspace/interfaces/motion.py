@@ -11,59 +11,66 @@ import numpy as np
 from nipype.interfaces.base import File, InputMultiObject, traits
 from nitransforms.io.itk import ITKLinearTransformArray
 
-from petsubspace.arrays import Bools, Floats
-from petsubspace.dataset.images import read_grid, read_volume
+from petsubspace.arrays import Floats
+from petsubspace.dataset.images import Grid, read_grid, read_volume
 from petsubspace.dataset.sidecar.acquisition import Acquisition
 from petsubspace.dataset.voxel_data import read_source
-from petsubspace.dataset.writing.motion_outputs import write_correction, write_reference
-from petsubspace.dataset.writing.writer import Writer
-from petsubspace.interfaces.base import SeriesInputs, Stage, StageOutputs, TimedInputs
+from petsubspace.dataset.writing.writer import FRAME_COLUMNS, Writer, column
+from petsubspace.interfaces.base import SeriesInputs, Stage, TimedInputs
 from petsubspace.motion.resample import reference_image
+from petsubspace.motion.result import Motion
 from petsubspace.motion.runs import Run, correct_motion
 from petsubspace.reports import motion_figures
 
 _QUIET_SECONDS = 10.0
+_SHIFTS = ("trans_x", "trans_y", "trans_z")
+_TURNS = ("rot_x", "rot_y", "rot_z")
+_CONFOUNDS = {
+    **{name: column("Shift of the head's centre from petref, RAS", "mm") for name in _SHIFTS},
+    **{name: column("Turn about the head's centre from petref, RAS", "rad") for name in _TURNS},
+    "framewise_displacement": column("Power's FD: summed changes since the frame before", "mm"),
+    "hmc_status": column("Whether the transform was estimated, or borrowed from a neighbour"),
+    "displacement": column("Mean distance of the head from its early position", "mm"),
+    "hmc_converged": column("1 if the frame's transform had settled by the last round"),
+    "hmc_standard_error": column("Error of the position that the frame itself gives", "mm"),
+    "residual_before": column("Relative difference from the model's prediction, uncorrected"),
+    "residual_after": column("Relative difference from the model's prediction, corrected"),
+    "within_frame_risk": column("1 if the head probably moved enough within the frame to blur it"),
+    "attenuation_risk": column("1 if the head was far enough off to misalign the attenuation map"),
+    **FRAME_COLUMNS,
+}
 logger = logging.getLogger(__name__)
 
 
-class _CorrectMotionInputs(TimedInputs):
-    runs = InputMultiObject(
-        File(exists=True), mandatory=True, desc="the series, or the runs of one injection in turn"
-    )
-    factors = traits.List(traits.Float, desc="bring each stored frame to the scale of metadata")
-    padded = traits.Bool(False, usedefault=True, desc="whether zeros fill what a frame did not see")
-    threads = traits.Int(1, usedefault=True, nohash=True)
-    blood = File(exists=True, desc="parent plasma from ReadBlood, for the spectral method")
-    start = File(exists=True, desc="earlier transforms to begin from")
-    labels = File(exists=True, desc="labels in those transforms' space, for basis pursuit")
-    reference = traits.List(traits.Int, desc="which of the labels are the reference tissue")
-
-
-class _CorrectMotionOutputs(StageOutputs):
-    series = File(exists=True)
-    petref = File(exists=True, desc="its mean, which defines the corrected space")
-    transforms = File(exists=True, desc="ITK text, one for each frame")
-    confounds = File(exists=True)
-    voxels = File(exists=True, desc="the series unpacked, for later stages")
-
-
 class CorrectMotion(Stage):
-    """Estimate each frame's rigid motion, and resample it once."""
+    """Estimate each frame's rigid motion, and resample it once.
+
+    ``runs`` is the raw series, or several. The spectral method takes ``blood``, and basis pursuit
+    takes ``labels`` in the space of the transforms in ``start``.
+    """
 
     activity = "correcting motion"
     fewest_frames = 2
     options = ("hmc_method", "blood_delay")
-    input_spec, output_spec = _CorrectMotionInputs, _CorrectMotionOutputs
+    takes, makes = ("blood", "labels"), ("series", "petref", "transforms", "confounds", "voxels")
+
+    class input_spec(TimedInputs):
+        runs = InputMultiObject(File(exists=True), mandatory=True, desc="of one injection, in turn")
+        factors = traits.List(traits.Float, desc="bring each stored frame to the scale of metadata")
+        padded = traits.Bool(False, usedefault=True, desc="whether zeros fill what a frame missed")
+        threads = traits.Int(1, usedefault=True, nohash=True)
+        start = File(exists=True, desc="earlier transforms to begin from")
+        reference = traits.List(traits.Int, desc="which of the labels are the reference tissue")
 
     def compute(self, writer: Writer) -> dict[str, Any]:
         acquisition, grid = self.acquisition(), read_grid(self.paths("runs")[0])
         runs = self._runs(acquisition, writer)
         before = motion_figures.Preview.of(runs, grid)
-        start = self.path("start")
+        start, labels = self.path("start"), self.path("labels")
         series, motion = correct_motion(
             runs,
             method=self.chosen["hmc_method"],
-            reference=self._reference(),
+            reference=np.isin(read_volume(labels), self.inputs.reference) if labels else None,
             start=ITKLinearTransformArray.from_filename(start).to_ras() if start else None,
             plasma=self.blood()[0],
             threads=self.inputs.threads,
@@ -73,9 +80,8 @@ class CorrectMotion(Stage):
         if motion.estimated.any():
             writer.figure("motion", motion_figures.traces(motion, timing))
             writer.figure("correction", motion_figures.before_after(motion, timing, before, series))
-        petref = write_reference(writer, "hmc", reference_image(series, timing), grid, acquisition)
-        outputs = write_correction(writer, motion, series, grid, acquisition)
-        return outputs | {"petref": petref, "voxels": _hand_over(writer, series)}
+        outputs = _write_correction(writer, motion, series, grid, acquisition)
+        return outputs | _hand_over(writer, "hmc", series, grid, acquisition)
 
     def _runs(self, acquisition: Acquisition, writer: Writer) -> list[Run]:
         runs, first, paths = [], 0, self.paths("runs")
@@ -92,38 +98,68 @@ class CorrectMotion(Stage):
             first += grid.frames
         return runs
 
-    def _reference(self) -> Bools | None:
-        labels = self.path("labels")
-        return np.isin(read_volume(labels), self.inputs.reference) if labels else None
-
-
-class _AverageFramesOutputs(StageOutputs):
-    petref = File(exists=True)
-    voxels = File(exists=True, desc="the series unpacked, for later stages")
-
 
 class AverageFrames(Stage):
     """Make the reference image of a series that another tool corrected."""
 
     activity = "averaging the corrected frames"
-    input_spec, output_spec = SeriesInputs, _AverageFramesOutputs
+    makes = ("petref", "voxels")
+    input_spec = SeriesInputs
 
     def compute(self, writer: Writer) -> dict[str, Any]:
         acquisition = self.acquisition()
         series, notes = read_source(Path(self.inputs.series), acquisition, self.inputs.padded)
         writer.assume(*notes)
         writer.methods.append("The series had been corrected for motion beforehand.")
-        petref = reference_image(series, acquisition.timing)
-        return {
-            "petref": write_reference(writer, "preproc", petref, self.grid(), acquisition),
-            "voxels": _hand_over(writer, series),
-        }
+        return _hand_over(writer, "preproc", series, self.grid(), acquisition)
 
 
-def _hand_over(writer: Writer, series: Floats) -> Path:
-    """The file that later stages take as ``voxels``."""
-    np.save(path := writer.working_file("voxels.npy"), np.asfortranarray(series))
-    return path
+def _write_correction(
+    writer: Writer, motion: Motion, series: Floats, grid: Grid, acquisition: Acquisition
+) -> dict[str, Path]:
+    """Write all that motion correction gives: its series, transforms and confounds."""
+    method = motion.settings["Method"]
+    fields = {"MotionCorrectionMethod": method, "Rounds": motion.rounds, **motion.settings}
+    status = np.where(motion.estimated, "estimated", "borrowed")
+    values = [
+        *motion.parameters.T,
+        motion.framewise_displacement,
+        np.full(len(status), "n/a") if method == "none" else status,
+        motion.displacement,
+        motion.converged.astype(int),
+        motion.standard_error,
+        motion.residual_before,
+        motion.residual_after,
+        motion.within_frame_risk.astype(int),
+        motion.attenuation_risk.astype(int),
+        *acquisition.frame_columns(acquisition.timing).values(),
+    ]
+    columns = dict(zip(_CONFOUNDS, values, strict=True))
+    uses = ("blood", "labels")  # the stage is told of these only if its method needs them
+    confounds = writer.table("desc-confounds_timeseries", columns, fields | _CONFOUNDS, uses)
+
+    meaning = {"Description": "Each transform takes a point of petref to that in the raw frame"}
+    transforms = writer.data_file("from-orig_to-petref_mode-image_xfm.txt", meaning | fields, uses)
+    ITKLinearTransformArray.from_ras(motion.transforms).to_filename(transforms)
+
+    writer.methods.append(motion.description)
+    if method != "none":
+        writer.methods.append("Each frame was resampled once, by cubic interpolation.")
+    about = {"Description": "Motion-corrected series; NaN where a frame did not see the voxel"}
+    fields = about | acquisition.sidecar_fields() | fields | {"SkullStripped": False}
+    corrected = writer.image("desc-hmc_pet", series, grid, fields, uses)
+    return {"series": corrected, "transforms": transforms, "confounds": confounds}
+
+
+def _hand_over(
+    writer: Writer, desc: str, series: Floats, grid: Grid, acquisition: Acquisition
+) -> dict[str, Path]:
+    """Write what later stages take as ``petref`` and ``voxels``."""
+    about = column("Mean of the corrected frames, which defines the corrected space")
+    mean, fields = reference_image(series, acquisition.timing), about | {"Units": acquisition.unit}
+    voxels = writer.working_file("voxels.npy")
+    np.save(voxels, np.asfortranarray(series))
+    return {"petref": writer.image(f"desc-{desc}_petref", mean, grid, fields), "voxels": voxels}
 
 
 def _progress(scan: str) -> Callable[[str], None]:

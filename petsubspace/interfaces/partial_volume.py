@@ -5,16 +5,15 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from nipype.interfaces.base import File, traits
+from nipype.interfaces.base import traits
 
 from petsubspace.anatomy.partial_volume import correct_partial_volume
 from petsubspace.arrays import Floats, Ints
-from petsubspace.dataset.curves.curve_tables import read_regions
 from petsubspace.dataset.curves.regional_curves import Regions
 from petsubspace.dataset.images import read_grid, read_labels, read_volume
 from petsubspace.dataset.writing.writer import Writer
 from petsubspace.errors import NoResultError, UsageError
-from petsubspace.interfaces.base import RegionalInputs, SeriesInputs, Stage, StageOutputs
+from petsubspace.interfaces.base import ScanInputs, Stage
 from petsubspace.interfaces.curves import write_tables
 from petsubspace.interfaces.labels import PlacedInputs, pull_to
 from petsubspace.interfaces.models import FitModels
@@ -24,31 +23,23 @@ from petsubspace.settings import choices
 _MEND = "It needs a T1w for the built-in atlas, or labels of the whole brain from the person's MRI."
 
 
-class _Inputs(SeriesInputs, RegionalInputs, PlacedInputs):
-    regions = File(exists=True, desc="the uncorrected curves of the image's labels")
-    references = traits.List(File(exists=True), desc="the masks of that table's last regions")
-    mask = File(exists=True, desc="the brain, which the labels must fill")
-    corrected = traits.Bool(False, usedefault=True, desc="whether the series is corrected already")
-
-
-class _Outputs(StageOutputs):
-    regions = File(exists=True, desc="the corrected curve of each label")
-    merged = File(exists=True, desc="the corrected curve of each composite")
-
-
 class CorrectPartialVolume(Stage):
-    """Correct each label's curve by the geometric transfer matrix."""
+    """Correct each label's curve by the geometric transfer matrix.
+
+    It takes the uncorrected ``regions`` of the labels in ``image``, which must fill ``mask``.
+    """
 
     activity = "correcting for partial volume"
     scope, roles = "pvc", ("labels",)
     options = ("psf",)
-    input_spec, output_spec = _Inputs, _Outputs
+    takes, makes = ("regions", "references", "mask", "from_template"), ("regions", "merged")
+
+    class input_spec(ScanInputs, PlacedInputs):
+        corrected = traits.Bool(False, usedefault=True, desc="whether the series already is")
 
     def compute(self, writer: Writer) -> dict[str, Any]:
         try:
-            self._check(writer)
-            regions = read_regions(Path(self.inputs.regions), self.acquisition())
-            curves = self._corrected(regions)
+            regions = self._corrected(self._checked(writer))
         except NoResultError as error:
             writer.withhold("No partial volume correction.", error)
             return {}
@@ -60,17 +51,16 @@ class CorrectPartialVolume(Stage):
             f"transfer matrix, for a Gaussian point spread function of {psf:g} mm, with "
             "compartments for fluid and for the tissue around the brain."
         )
-        # What the scan saw too little of has no value, corrected or not.
-        curves[np.isnan(regions.curves)] = np.nan
-        return write_tables(self, writer, Regions(regions.parcellation, curves))
+        return write_tables(self, writer, regions)
 
-    def _check(self, writer: Writer) -> None:
+    def _checked(self, writer: Writer) -> Regions:
+        """The uncorrected curves, or NoResultError if the correction does not apply to them."""
         if self.chosen["psf"] is None:
             raise UsageError("The correction needs the scanner's resolution as psf.")
         self.acquisition().require_resolution(self.chosen["psf"])
         if self.inputs.corrected:
             raise NoResultError("The series has been corrected already.")
-        if not self.given("regions"):
+        if not (regions := self.regions()):
             raise NoResultError("The scan has no regions.")
         if not self.given("image"):
             raise NoResultError(
@@ -80,8 +70,9 @@ class CorrectPartialVolume(Stage):
             raise NoResultError("Labels in a template lack the person's borders.", _MEND)
         if writer.in_standard_space:
             raise NoResultError("A series in a standard space has no single resolution.")
+        return regions
 
-    def _corrected(self, regions: Regions) -> Floats:
+    def _corrected(self, regions: Regions) -> Regions:
         path, grid = Path(self.inputs.image), self.grid()
         labels, affine = read_labels(path), read_grid(path).affine
 
@@ -95,7 +86,9 @@ class CorrectPartialVolume(Stage):
         parts = [read_volume(path) > 0 for path in self.paths("references")]
         indices = regions.parcellation.indices[: len(regions.parcellation) - len(parts)]
         series, psf = self.series(), self.inputs.psf
-        return correct_partial_volume(series, grid.affine, labels_on, indices, psf, parts)
+        curves = correct_partial_volume(series, grid.affine, labels_on, indices, psf, parts)
+        # What the scan saw too little of has no value, corrected or not.
+        return Regions(regions.parcellation, np.where(np.isnan(regions.curves), np.nan, curves))
 
 
 class FitCorrected(FitModels):

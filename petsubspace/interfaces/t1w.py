@@ -14,7 +14,7 @@ from petsubspace import __version__
 from petsubspace.anatomy.t1w.segmentation import Segmentation, segment_t1w
 from petsubspace.arrays import Floats
 from petsubspace.dataset import files
-from petsubspace.dataset.images import Grid, read_grid, read_volume
+from petsubspace.dataset.images import Grid, read_grid
 from petsubspace.dataset.labels.atlas import load_template
 from petsubspace.dataset.labels.label_images import rigid_pull
 from petsubspace.dataset.labels.t1w_files import read_t1w
@@ -34,36 +34,29 @@ ATLAS_METHOD = (
 )
 
 
-class _Inputs(RegisterToTemplate.input_spec):  # type: ignore[valid-type,misc]
-    t1w = File(exists=True, mandatory=True)
-    spares = traits.List(File(exists=True), desc="other T1w images, to try in turn if it fails")
-    required = traits.Bool(False, usedefault=True, desc="whether to fail if no T1w is usable")
-    shared = Directory(nohash=True, desc="where scans keep the segmentations that they share")
-
-
-class _Outputs(RegisterToTemplate.output_spec):  # type: ignore[valid-type,misc]
-    t1w_labels = File(exists=True, desc="the atlas in the T1w's world, on voxels of about 1 mm")
-    t1w_transform = File(exists=True, desc="takes a point of the T1w to that point in petref")
-
-
 class RegisterThroughT1w(RegisterToTemplate):
     """Take the anatomy from the person's T1w, or from the PET alone if that fails."""
 
     activity = "segmenting the T1w"
     roles = ("t1w",)
-    input_spec, output_spec = _Inputs, _Outputs
+    makes = ("t1w_labels", "t1w_transform")
+
+    class input_spec(RegisterToTemplate.input_spec):
+        t1w = File(exists=True, mandatory=True)
+        spares = traits.List(File(exists=True), desc="other T1w images, to try in turn if it fails")
+        required = traits.Bool(False, usedefault=True, desc="whether to fail if no T1w is usable")
+        shared = Directory(nohash=True, desc="where scans keep the segmentations that they share")
 
     def compute(self, writer: Writer) -> dict[str, Any]:
-        self._anatomy: Anatomy | None = None
         images, outputs = [Path(self.inputs.t1w), *self.paths("spares")], {}
         for rank, path in enumerate(images):
             uris = [*writer.sources.get("pet", ()), *writer.sources.get("t1w", ())[rank : rank + 1]]
             own = replace(writer, sources={"pet": uris})
             try:
                 # The user's labels need the transform even if the segmentation fails.
-                transform = register_rigidly(own, Path(self.inputs.petref), path, "T1w")
-                outputs["t1w_transform"] = transform
-                outputs["t1w_labels"] = self._use(own, path, read_rigid(transform))
+                outputs["t1w_transform"] = register_rigidly(self, own, path, "T1w")
+                found = _segmented(path, self.path("shared"))
+                anatomy = self._on_pet(own, path, found, read_rigid(outputs["t1w_transform"]))
             except (BadInputError, NoResultError) as error:
                 if path != images[-1]:
                     writer.assume(f"{path.name} was passed over. {error.sentence}")
@@ -77,16 +70,13 @@ class RegisterThroughT1w(RegisterToTemplate):
             writer.assume(f"The anatomy is from {path.name}.")
             if len(images) > 1:
                 writer.assume('To use another T1w, select it under "t1w" in --bids-filter-file.')
-            return super().compute(own) | outputs
+            outputs["t1w_labels"] = _write_labels(own, found, read_grid(path))
+            return self.write(own, anatomy) | outputs
         return super().compute(writer) | outputs
 
-    def anatomy(self, writer: Writer, petref: Floats, grid: Grid) -> Anatomy:
-        return self._anatomy or super().anatomy(writer, petref, grid)
-
-    def _use(self, writer: Writer, path: Path, to_pet: Floats) -> Path:
-        """Take the anatomy from a T1w whose world ``to_pet`` moves, and write its labels."""
-        found = _segmented(path, self.path("shared"))
-        petref, grid = read_volume(Path(self.inputs.petref)), self.grid()
+    def _on_pet(self, writer: Writer, path: Path, found: Segmentation, to_pet: Floats) -> Anatomy:
+        """Bring the anatomy of a T1w, whose world ``to_pet`` moves, to the PET's grid."""
+        petref, grid = self.petref()[0], self.grid()
         t1w, affine = read_t1w(path)
         labels = found.labels_on(to_pet, grid.shape, grid.affine)
         writer.choices["Anatomy"] = "T1w"
@@ -99,7 +89,7 @@ class RegisterThroughT1w(RegisterToTemplate):
         warps = found.registration_of(to_pet, grid.shape, grid.affine)
         seen = np.isfinite(petref[labels > 0]).sum() * grid.voxel_size.prod()
         coverage = min(round(float(seen / found.volumes[1:].sum()), 2), 1.0)  # not the T1w's
-        self._anatomy = Anatomy(
+        return Anatomy(
             replace(warps, settings=warps.settings | {"BrainCoverage": coverage}),
             rigid_pull(grid, to_pet)(found.mask.astype(np.uint8), found.affine) > 0,
             labels,
@@ -108,7 +98,6 @@ class RegisterThroughT1w(RegisterToTemplate):
             volumes=found.volumes,
             deficits=deficits if found.faults else None,
         )
-        return _write_labels(writer, found, read_grid(path))
 
 
 def _segmented(path: Path, shared: Path | None) -> Segmentation:

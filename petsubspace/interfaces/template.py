@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
-from nipype.interfaces.base import File, traits
+from nipype.interfaces.base import traits
 from scipy import ndimage
 
 from petsubspace.anatomy.field_of_view import missing_part
@@ -14,7 +14,7 @@ from petsubspace.anatomy.parcellation import Parcellation
 from petsubspace.anatomy.registration import Registration, register_to_template
 from petsubspace.anatomy.warp import IDENTITY
 from petsubspace.arrays import Bools, Floats, Ints
-from petsubspace.dataset.images import Grid, read_volume
+from petsubspace.dataset.images import Grid
 from petsubspace.dataset.labels.atlas import (
     DESCRIPTION_FILE,
     TEMPLATE_GRID,
@@ -24,28 +24,16 @@ from petsubspace.dataset.labels.atlas import (
 )
 from petsubspace.dataset.voxel_data import only_frames
 from petsubspace.dataset.writing.region_outputs import write_labels, write_mask
-from petsubspace.dataset.writing.warp_outputs import write_registration
+from petsubspace.dataset.writing.warp_outputs import write_warp
 from petsubspace.dataset.writing.writer import Writer
 from petsubspace.errors import NoResultError
-from petsubspace.interfaces.base import SeriesInputs, Stage, StageOutputs
+from petsubspace.interfaces.base import SeriesInputs, Stage
 from petsubspace.kinetics.timing import FrameTiming
 from petsubspace.kinetics.voxels.rough_mask import rough_brain_mask, seen_enough
 from petsubspace.reports import image_figures
 from petsubspace.settings import ATLAS, TEMPLATE
 
-
-class _Inputs(SeriesInputs):
-    petref = File(exists=True, mandatory=True)
-    with_mask = traits.Bool(True, usedefault=True, desc="whether to draw the brain mask")
-    with_atlas = traits.Bool(True, usedefault=True, desc="whether to place the built-in atlas")
-
-
-class _Outputs(StageOutputs):
-    mask = File(exists=True)
-    labels = File(exists=True, desc="the atlas on the PET's grid")
-    morph = File(exists=True, desc="its regions' names and volumes")
-    to_template = File(exists=True)
-    from_template = File(exists=True)
+_ROUGH_METHOD = "A brain mask was drawn on the PET, by the level and time course of its activity."
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,88 +58,98 @@ class RegisterToTemplate(Stage):
 
     activity = "registering to the template"
     scope = "anatomy"
-    input_spec, output_spec = _Inputs, _Outputs
+    needs = ("petref",)
+    makes: ClassVar[tuple[str, ...]] = ("mask", "labels", "morph", "to_template", "from_template")
+
+    class input_spec(SeriesInputs):
+        with_mask = traits.Bool(True, usedefault=True, desc="whether to draw the brain mask")
+        with_atlas = traits.Bool(True, usedefault=True, desc="whether to place the built-in atlas")
 
     def compute(self, writer: Writer) -> dict[str, Any]:
-        petref, grid = read_volume(Path(self.inputs.petref)), self.grid()
-        outputs: dict[str, Path] = {}
         try:
-            anatomy = self.anatomy(writer, petref, grid)
+            anatomy = self._from_pet(writer)
         except NoResultError as error:
             writer.withhold("No atlas regions, and nothing in template space.", error)
             anatomy = None
+        return self.write(writer, anatomy)
+
+    def write(self, writer: Writer, anatomy: Anatomy | None) -> dict[str, Path]:
+        """Write the warps, the mask and the labels. Without an anatomy there is a rough mask."""
+        petref = self.petref()[0]
+        outputs: dict[str, Path] = {}
         if anatomy and anatomy.registration:
-            outputs |= self._registration(writer, anatomy.registration, petref, grid)
+            outputs |= self._warps(writer, anatomy.registration, petref)
         if self.inputs.with_mask:
-            outputs |= _mask(writer, anatomy, *self._after_injection(), petref, grid)
+            outputs |= self._mask(writer, anatomy, petref)
         if self.inputs.with_atlas and anatomy:
-            outputs |= _atlas(writer, anatomy, petref, grid)
+            outputs |= _atlas(writer, anatomy, petref, self.grid())
         return outputs
 
-    def anatomy(self, writer: Writer, petref: Floats, grid: Grid) -> Anatomy:
-        """Find it in the PET alone, or raise NoResultError."""
-        found, template = None, load_template()
-        if writer.variant.get("space") != TEMPLATE:
-            series, timing = self._after_injection()
-            found = register_to_template(series, grid.affine, timing, template)
-        warp, surplus = (found.template_to_pet, found.surplus) if found else (IDENTITY, None)
-        mask, labels = place_atlas(warp, template, grid.shape, grid.affine, surplus)
-        return Anatomy(found, mask, labels, deficits=found.deficits if found else None)
+    def _from_pet(self, writer: Writer) -> Anatomy:
+        """Find the anatomy in the PET alone, or raise NoResultError."""
+        template, grid = load_template(), self.grid()
+        if writer.variant.get("space") == TEMPLATE:
+            return Anatomy(None, *place_atlas(IDENTITY, template, grid.shape, grid.affine))
+        series, timing = self._after_injection()
+        found = register_to_template(series, grid.affine, timing, template)
+        warp = found.template_to_pet
+        mask, labels = place_atlas(warp, template, grid.shape, grid.affine, found.surplus)
+        return Anatomy(found, mask, labels, deficits=found.deficits)
 
     def _after_injection(self) -> tuple[Floats, FrameTiming]:
         timing = self.acquisition().timing
         return only_frames(self.series(), timing.end > 0), timing[timing.end > 0]
 
-    def _registration(
-        self, writer: Writer, found: Registration, petref: Floats, grid: Grid
-    ) -> dict[str, Path]:
-        to_grid = (TEMPLATE_GRID.shape, TEMPLATE_GRID.affine)
+    def _warps(self, writer: Writer, found: Registration, petref: Floats) -> dict[str, Path]:
+        grid, to_grid = self.grid(), (TEMPLATE_GRID.shape, TEMPLATE_GRID.affine)
         warped = found.pet_to_template.resampler(grid.affine, *to_grid).volume(petref)
         writer.methods.append(found.description)
         writer.warn(*found.warnings)
-        writer.figure(
-            "template",
-            image_figures.overlay(warped, load_template(), found.quality, grid.sides_known),
-        )
-        if grid.sides_known:
-            return write_registration(writer, found, warped, self.acquisition().unit)
-        writer.withhold(
-            "Nothing in template space, and no region of one side, since the image's header does "
-            "not tell left from right."
-        )
-        return {}
-
-
-def _mask(
-    writer: Writer,
-    anatomy: Anatomy | None,
-    series: Floats,
-    timing: FrameTiming,
-    petref: Floats,
-    grid: Grid,
-) -> dict[str, Path]:
-    if anatomy:
-        mask = anatomy.mask & seen_enough(series, timing)
-        mask &= ~missing_part(petref, anatomy.labels > 0)
-        about, method = "The brain with its ventricles and sulci", anatomy.mask_method
-    else:
-        try:
-            mask = rough_brain_mask(series, grid.voxel_size, timing)
-        except NoResultError as error:
-            writer.withhold("No brain mask, and so no maps.", error)
+        overlay = image_figures.overlay(warped, load_template(), found.quality, grid.sides_known)
+        writer.figure("template", overlay)
+        if not grid.sides_known:
+            writer.withhold(
+                "Nothing in template space, and no region of one side, since the image's header "
+                "does not tell left from right."
+            )
             return {}
-        about = "Drawn on the PET without the template"
-        method = "A brain mask was drawn on the PET, by the level and time course of its activity."
-        writer.warn(
-            "The brain mask was drawn without the template, and may hold scalp or face. Check it "
-            "in the report, or give your own."
-        )
-    if not mask.any():
-        writer.withhold("No brain mask, and so no maps. Too few frames saw the brain.")
-        return {}
-    writer.methods.append(method)
-    writer.figure("mask", image_figures.mask(petref, grid, mask))
-    return {"mask": write_mask(writer, mask, grid, about)}
+        about = "Mean of the corrected frames, resampled once"
+        fields = {"Description": about, "Units": self.acquisition().unit}
+        writer.image("petref", warped, TEMPLATE_GRID, fields, space=TEMPLATE)
+        own, paths = writer.variant.get("space", "petref"), {}
+        for output, source, target, warp in (
+            ("to_template", own, TEMPLATE, found.pet_to_template),
+            ("from_template", TEMPLATE, own, found.template_to_pet),
+        ):
+            about = f"ITK displacement field, which takes a point of {target} to that in {source}"
+            name = f"from-{source}_to-{target}_mode-image_xfm.nii.gz"
+            paths[output] = writer.data_file(name, {"Description": about, **found.settings})
+            write_warp(paths[output], warp)
+        return paths
+
+    def _mask(self, writer: Writer, anatomy: Anatomy | None, petref: Floats) -> dict[str, Path]:
+        grid, (series, timing) = self.grid(), self._after_injection()
+        if anatomy:
+            mask = anatomy.mask & seen_enough(series, timing)
+            mask &= ~missing_part(petref, anatomy.labels > 0)
+            about, method = "The brain with its ventricles and sulci", anatomy.mask_method
+        else:
+            try:
+                mask = rough_brain_mask(series, grid.voxel_size, timing)
+            except NoResultError as error:
+                writer.withhold("No brain mask, and so no maps.", error)
+                return {}
+            about, method = "Drawn on the PET without the template", _ROUGH_METHOD
+            writer.warn(
+                "The brain mask was drawn without the template, and may hold scalp or face. Check "
+                "it in the report, or give your own."
+            )
+        if not mask.any():
+            writer.withhold("No brain mask, and so no maps. Too few frames saw the brain.")
+            return {}
+        writer.methods.append(method)
+        writer.figure("mask", image_figures.mask(petref, grid, mask))
+        return {"mask": write_mask(writer, mask, grid, about)}
 
 
 def _atlas(writer: Writer, anatomy: Anatomy, petref: Floats, grid: Grid) -> dict[str, Path]:

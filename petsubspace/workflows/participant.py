@@ -3,7 +3,7 @@
 import logging
 import shutil
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import closing
 from pathlib import Path
 
@@ -190,7 +190,7 @@ def _write_pages(scans: Iterable[ScanName], output: Path, outcome: str | None) -
     ]
 
 
-def _exit_code(errors: list[AppError], some_usable: bool) -> int:
+def _exit_code(errors: Sequence[AppError], some_usable: bool) -> int:
     if not errors:
         return 0
     if any(isinstance(error, StorageError) for error in errors):

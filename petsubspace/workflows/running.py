@@ -14,7 +14,7 @@ from concurrent.futures import Future, ProcessPoolExecutor, wait
 from logging.handlers import QueueHandler
 from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 from nipype.pipeline import plugins
 from nipype.pipeline.engine import Node, Workflow
@@ -25,17 +25,17 @@ from petsubspace.settings import Execution, Settings
 from petsubspace.workflows.plan import Job
 from petsubspace.workflows.scan_workflow import LAST_NODE, init_job_wf
 
+# Each job that ended, with its failure if it failed.
+Outcomes: TypeAlias = Generator[tuple[Job, Failure | None], None, None]
+
 _MOST_USEFUL_THREADS = 8
 _POLL_SECONDS = 0.25  # between looks for the workers' log lines
 logger = logging.getLogger("petsubspace")
 
 
-def run_locally(
-    jobs: list[Job], settings: Settings, graph_dir: Path
-) -> Generator[tuple[Job, Failure | None], None, None]:
-    """Each job as it ends, with its failure if it failed. Closing this stops the workers.
+def run_locally(jobs: list[Job], settings: Settings, graph_dir: Path) -> Outcomes:
+    """Run each job as one graph in a worker process. Closing this stops the workers.
 
-    A job is one graph in a worker process.
     Nipype's MultiProc, which a plugin file can ask for, waits for ever for a killed worker.
     """
     execution = settings.execution
@@ -128,10 +128,8 @@ def _run(job: Job, settings: Settings, graph_dir: Path, threads: int) -> Failure
     return None
 
 
-def run_on_cluster(
-    jobs: list[Job], settings: Settings, graph_dir: Path
-) -> Generator[tuple[Job, Failure | None], None, None]:
-    """Each job that ended, with its failure if it failed. A Nipype plugin submits each stage."""
+def run_on_cluster(jobs: list[Job], settings: Settings, graph_dir: Path) -> Outcomes:
+    """Let one of Nipype's plugins submit each stage of each job."""
     execution = settings.execution
     graph, by_name, done = Workflow(graph_dir.name), {}, []
     _configure(graph, graph_dir.parent, execution.verbosity)
@@ -153,11 +151,10 @@ def run_on_cluster(
             done.append(job)
 
     def crash_of(name: str) -> Failure | None:
-        for crash in (graph_dir / name).glob("crashes/*.txt"):
+        folder = graph_dir / name
+        for crash in folder.glob("crashes/*.txt"):
             # A job that the scheduler ended has had no chance to say why.
-            return Failure.recorded_in(graph_dir / name) or Failure(
-                MemoryError(), crash.read_text()
-            )
+            return Failure.recorded_in(folder) or Failure(MemoryError(), crash.read_text())
         return None
 
     arguments = {**execution.plugin_args, "status_callback": status}
