@@ -189,10 +189,8 @@ class EstimateInput(KineticStage):
         return stored.model, {"input_model": stored.checksum, "seen_by_model": seen}
 
     def _fit(self, evidence: Evidence, **options: Any) -> InputEstimate:
-        estimator = self.chosen["estimator"]
+        estimator, seed = self.chosen["estimator"], self.chosen["random_seed"]
         if estimator == "published" and (mask := self.mask("cluster_labels")) is not None:
             voxels = sample_curves(self.series(), mask, MAX_VOXELS)
             options["voxels"] = voxels[:, evidence.brain.usable]
-        return estimate_from(
-            evidence, estimator=estimator, seed=self.chosen["random_seed"], **options
-        )
+        return estimate_from(evidence, estimator=estimator, seed=seed, **options)

@@ -56,6 +56,7 @@ class RegisterThroughT1w(RegisterToTemplate):
                 # The user's labels need the transform even if the segmentation fails.
                 outputs["t1w_transform"] = register_rigidly(self, own, path, "T1w")
                 found = _segmented(path, self.path("shared"))
+                # As the file has it, so that later stages place the labels alike.
                 anatomy = self._on_pet(own, path, found, read_rigid(outputs["t1w_transform"]))
             except (BadInputError, NoResultError) as error:
                 if path != images[-1]:

@@ -50,9 +50,9 @@ def _process(found: Discovery, settings: Settings, work_dir: Path, log_dir: Path
     output = settings.output_dir
     group_files = record.read_record(output / record.GROUP_RECORD).get("Files", {})
     plan = make_plan(group_runs(found.scans, settings), settings)
-    _announce(found, plan, settings)
-    _record_problems(plan.refused, settings)
     refusals = [*found.misnamed, *plan.refused.values()]
+    _announce(refusals, plan, settings)
+    _record_problems(plan.refused, settings)
     failures: list[AppError] = [e for e in refusals if not isinstance(e, NotApplicableError)]
     done: list[Job] = []
     usable = len(plan.finished) + len(plan.pending)
@@ -93,20 +93,19 @@ def _run_scans(
                 continue
             done.append(job)
             logger.info("%s: done (%d of %d)", job.name, *progress["progress"], extra=progress)
-            for folder in graph_dir.glob(f"{work_name(job.name.stem, settings.output_dir)}_*"):
+            spent = list(graph_dir.glob(f"{work_name(job.name.stem, settings.output_dir)}_*"))
+            unfinished[job.name.subject] -= 1
+            if not unfinished[job.name.subject]:
+                spent.append(graph_dir / work_name(job.name.subject, settings.output_dir))
+            for folder in spent:
                 shutil.rmtree(folder, ignore_errors=True)
-            unfinished[subject := job.name.subject] -= 1
-            if not unfinished[subject]:
-                shutil.rmtree(
-                    graph_dir / work_name(subject, settings.output_dir), ignore_errors=True
-                )
     return done, failed
 
 
-def _announce(found: Discovery, plan: Plan, settings: Settings) -> None:
+def _announce(refusals: list[BadInputError], plan: Plan, settings: Settings) -> None:
     # A fault of the options, or one that many scans' files have, is told once.
     alike = defaultdict[tuple[bool, str], dict[str, None]](dict)
-    for error in [*found.misnamed, *plan.refused.values()]:
+    for error in refusals:
         cause = f"{error.cause} {error.mend}".strip()
         alike[isinstance(error, NotApplicableError), cause][str(error.path)] = None
     for (skipped, cause), (first, *others) in alike.items():

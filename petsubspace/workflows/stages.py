@@ -190,19 +190,16 @@ def _add_anatomy(steps: _Steps) -> dict[str, Any]:
 
     scan, transforms = steps.scan, dict[Path | None, Link | None]({None: None})
 
-    def transform(anchor: Path | None, role: str) -> Link | None:
+    def way_of(file: Mask, role: str) -> dict[str, Any]:
         """The PET is registered to each image once, however many others were drawn on it."""
+        anchor = file.anchor
         if anchor and anchor not in transforms:
             taken = scan.t1w or any(map(is_t1w, filter(None, transforms)))
             space = "T1w" if is_t1w(anchor) and not taken else role
             own = {"anchor": anchor, "space": space, "sources": steps.sources(image=anchor)}
             steps.add(f"to_{space.lower()}", Coregister, **own)
             transforms[anchor] = steps.known["transform"]
-        return transforms[anchor]
-
-    def way_of(file: Mask, role: str) -> dict[str, Any]:
-        from_anchor = transform(file.anchor, role)
-        return {"image": file.image, "anchor": file.anchor, "from_anchor": from_anchor}
+        return {"image": file.image, "anchor": anchor, "from_anchor": transforms[anchor]}
 
     borders: dict[str, Any] = {}
     wanted = {"with_mask": scan.mask is None, "with_atlas": scan.with_atlas}

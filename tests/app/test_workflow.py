@@ -43,3 +43,18 @@ def test_a_plugin_file_gets_nipypes_own_multiproc(study):
     assert study.settings("--use-plugin", study.root / "plugin.yml").execution.plugin == "MultiProc"
     assert study.run(*study.from_curves, "--use-plugin", study.root / "plugin.yml") == 0
     assert study.result("sub-01", "seg-rois_model-subspace_kinpar.tsv").exists()
+
+
+def test_a_bug_that_cannot_be_pickled_is_told_all_the_same(study, monkeypatch, capsys):
+    class LocalError(Exception):
+        pass
+
+    def compute(self, writer):
+        raise LocalError("out of place")
+
+    monkeypatch.setattr(ChooseFrames, "compute", compute)
+    study.add_curves()
+    assert study.run(*study.from_curves) == 1
+    assert "a fault of its own, LocalError: out of place" in capsys.readouterr().err
+    (crash,) = study.out.glob("logs/*/crash_sub-01.txt")
+    assert "in compute" in crash.read_text()
