@@ -91,12 +91,12 @@ class Evidence:
             raise NoResultError("No brain curve has a value in every frame.")
         return Curves.of(np.average(values[whole], 0, self.sizes[whole]), self.used.timing)
 
-    @property
+    @cached_property
     def reference_curve(self) -> Curves | None:
         """The reference over the usable frames, as one row."""
         return None if self.reference is None else self.over_used(self.reference)
 
-    @property
+    @cached_property
     def whole_brain_curve(self) -> Curves | None:
         """The whole brain's region over the usable frames, as one row, if all of them saw it."""
         if self.whole_brain is None or not np.isfinite(self.whole_brain[self.brain.usable]).all():

@@ -106,18 +106,21 @@ class Model(Generic[AnInput]):
     def fit(self, curves: Curves, source: AnInput) -> Fit:
         """Fit regions, or a chunk of voxels.
 
+        If part of the brain traps the tracer, the curves that trap get no V_T, DVR or BP_ND. V_T is
+        also divided by the free fraction in plasma, where that is known.
+
         Args:
             curves: Of the scan that ``source`` belongs to, with the same usable frames.
             source: What `check` made of that scan.
         """
-        fit = self.solve(curves.used(), source)
-        if source.clearing is not None:
-            traps = trapping_rows(fit.curves, source.clearing)
-            volumes = fit.measures.keys() & _NEED_WASHOUT
+        fit, scan = source.drive(self.solve, curves.used()), source.scan
+        volumes = fit.measures.keys() & _NEED_WASHOUT
+        if volumes and scan.clearing is not None:
+            traps = trapping_rows(fit.curves, scan.clearing)
             fit = fit.adding({name: fit.measures[name].where(~traps) for name in volumes})
             fit = replace(fit, failures={TRAPS: traps, **fit.failures})
-        if source.free_fraction and "VT" in fit.measures:
-            fit = fit.adding({"VTfP": fit.measures["VT"].times(1 / source.free_fraction)})
+        if scan.free_fraction and "VT" in fit.measures:
+            fit = fit.adding({"VTfP": fit.measures["VT"].times(1 / scan.free_fraction)})
         window = curves.usable.copy()
         window[curves.usable] = fit.window
         return replace(fit, curves=curves, window=window)

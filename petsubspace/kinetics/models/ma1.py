@@ -1,10 +1,9 @@
 """V_T by the multilinear analysis MA1, with measured plasma."""
 
+from functools import partial
+
 from petsubspace.kinetics.models.base import BPND, DVR, VT, VT_FREE, Citation, Model
-from petsubspace.kinetics.models.shared.arterial_input import (
-    graphical_solver,
-    late_input,
-)
+from petsubspace.kinetics.models.shared.arterial_input import late_input, solve_graphically
 from petsubspace.kinetics.solvers import multilinear
 
 MODEL = Model(
@@ -20,5 +19,5 @@ MODEL = Model(
     "arterial input.",
     by_default=lambda evidence: evidence.reversible,
     check=late_input,
-    solve=graphical_solver(multilinear.fit),
+    solve=partial(solve_graphically, multilinear.fit),
 )

@@ -4,25 +4,15 @@ It is MA1 over the whole scan, with the plasma's area that the reference tissue 
 """
 
 from petsubspace.kinetics.curves import Curves
-from petsubspace.kinetics.evidence import Evidence
 from petsubspace.kinetics.fit import Fit
 from petsubspace.kinetics.models.base import BPND, Citation, Model
-from petsubspace.kinetics.models.shared.reference_input import (
-    K2PrimeOption,
-    ReferenceInput,
-    binding,
-    reference_input,
-)
+from petsubspace.kinetics.models.shared.reference_input import ReferenceInput, whole_scan_input
 from petsubspace.kinetics.solvers import multilinear
-
-
-def _check(evidence: Evidence, *, k2prime: K2PrimeOption = None) -> ReferenceInput:
-    return reference_input(evidence, evidence.used.timing, k2prime)
 
 
 def _solve(curves: Curves, tissue: ReferenceInput) -> Fit:
     fit = multilinear.fit(curves, tissue.area, tissue.window(curves), tissue.frames.weights)
-    return binding(fit, fit.measures["VT"], tissue)
+    return tissue.binding(fit, fit.measures["VT"])
 
 
 MODEL = Model(
@@ -36,6 +26,6 @@ MODEL = Model(
     ),
     methods="BP_ND was fitted by MRTM2 ({citation}) from {start} to {end} min.",
     by_default=lambda evidence: evidence.reversible,
-    check=_check,
+    check=whole_scan_input,
     solve=_solve,
 )

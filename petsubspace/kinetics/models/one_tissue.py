@@ -3,21 +3,13 @@
 from functools import partial
 
 from petsubspace.arrays import Floats
-from petsubspace.kinetics.curves import Curves
-from petsubspace.kinetics.fit import Fit
 from petsubspace.kinetics.models.base import BPND, DVR, K1, K2, VB, VT, VT_FREE, Citation, Model
 from petsubspace.kinetics.models.shared import compartments
-from petsubspace.kinetics.models.shared.arterial_input import with_ratios_and_errors
-from petsubspace.kinetics.models.shared.compartments import CompartmentInput
 
 
 def _constants(amplitudes: Floats, rates: Floats) -> dict[str, Floats]:
     """Convert the exponential's amplitude and rate, each (1, n), to V_T, K1 and k2."""
     return {"VT": amplitudes[0] / rates[0], "K1": amplitudes[0], "k2": rates[0]}
-
-
-def _solve(curves: Curves, blood: CompartmentInput) -> Fit:
-    return compartments.fit(curves, blood, 1, _constants)
 
 
 MODEL = Model(
@@ -33,5 +25,5 @@ MODEL = Model(
     "{start} to {end} min, with the arterial input.",
     maps=False,
     check=partial(compartments.compartment_input, False),
-    solve=with_ratios_and_errors(_solve),
+    solve=partial(compartments.fit, tissues=1, constants=_constants),
 )

@@ -5,12 +5,7 @@ from petsubspace.kinetics.curves import Curves
 from petsubspace.kinetics.evidence import Evidence
 from petsubspace.kinetics.fit import Fit
 from petsubspace.kinetics.models.base import KI, Citation, Model
-from petsubspace.kinetics.models.shared.arterial_input import (
-    ArterialInput,
-    arterial_input,
-    of_tissue,
-    with_ratios_and_errors,
-)
+from petsubspace.kinetics.models.shared.arterial_input import ArterialInput, arterial_input
 from petsubspace.kinetics.quality import limits
 from petsubspace.kinetics.solvers import net_uptake
 from petsubspace.kinetics.solvers.basis import frame_means
@@ -56,5 +51,5 @@ MODEL = Model(
     "arterial input.",
     by_default=lambda evidence: evidence.trapped,
     check=_check,
-    solve=with_ratios_and_errors(of_tissue(_solve)),
+    solve=_solve,
 )

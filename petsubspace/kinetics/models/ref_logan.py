@@ -1,25 +1,15 @@
 """BP_ND from Logan's plot, with a reference tissue and its k2' in place of the plasma."""
 
 from petsubspace.kinetics.curves import Curves
-from petsubspace.kinetics.evidence import Evidence
 from petsubspace.kinetics.fit import Fit
 from petsubspace.kinetics.models.base import BPND, Citation, Model
-from petsubspace.kinetics.models.shared.reference_input import (
-    K2PrimeOption,
-    ReferenceInput,
-    binding,
-    reference_input,
-)
+from petsubspace.kinetics.models.shared.reference_input import ReferenceInput, late_input
 from petsubspace.kinetics.solvers import multilinear
-
-
-def _check(evidence: Evidence, *, k2prime: K2PrimeOption = None) -> ReferenceInput:
-    return reference_input(evidence, evidence.late_frames, k2prime)
 
 
 def _solve(curves: Curves, tissue: ReferenceInput) -> Fit:
     fit = multilinear.logan(curves, tissue.area, tissue.window(curves), tissue.frames.duration)
-    return binding(fit, fit.measures["VT"], tissue)
+    return tissue.binding(fit, fit.measures["VT"])
 
 
 MODEL = Model(
@@ -34,6 +24,6 @@ MODEL = Model(
     ),
     methods="BP_ND was fitted by the reference Logan plot ({citation}) from {start} to {end} min.",
     by_default=lambda evidence: evidence.reversible,
-    check=_check,
+    check=late_input,
     solve=_solve,
 )

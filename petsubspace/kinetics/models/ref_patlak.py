@@ -1,7 +1,5 @@
 """Net uptake by Patlak's method, with a reference tissue that traps nothing in place of plasma."""
 
-from dataclasses import dataclass
-
 from petsubspace.kinetics.curves import Curves
 from petsubspace.kinetics.evidence import Evidence
 from petsubspace.kinetics.fit import Fit
@@ -10,26 +8,15 @@ from petsubspace.kinetics.models.shared.model_input import Input, exact_for_refe
 from petsubspace.kinetics.solvers import net_uptake
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
-class ClearingInput(Input):
-    """The curve, over the usable frames, of a tissue that the tracer leaves again."""
-
-    reference: Curves
-
-
-def _check(evidence: Evidence) -> ClearingInput:
+def _check(evidence: Evidence) -> Input:
     evidence.require_volume()
-    return ClearingInput(
-        frames=evidence.late_frames,
-        scale="reference",
-        uses=("reference",),
-        description=f"The reference was {evidence.reference_name}.",
-        reference=evidence.require_reference(),
-    )
+    frames, sentence = evidence.late_frames, f"The reference was {evidence.reference_name}."
+    evidence.require_reference()
+    return Input(scan=evidence, frames=frames, uses=("reference",), description=sentence)
 
 
-def _solve(curves: Curves, source: ClearingInput) -> Fit:
-    window, reference = source.window(curves), source.reference
+def _solve(curves: Curves, source: Input) -> Fit:
+    window, reference = source.window(curves), source.scan.require_reference()
     per_minute, level = reference.area[0, window] / 60, reference.values[0, window]
     fit = net_uptake.fit(curves, per_minute, level, window, source.frames.duration)
     uptake = exact_for_reference(fit.measures["Ki"].plus(1), curves, reference).plus(-1)

@@ -89,7 +89,7 @@ def objection_to(model: Model, source: Input, evidence: Evidence) -> str:
     if source.objection:
         return source.objection
     # A jump that all of the brain shares cancels from a ratio.
-    if source.scale == "absolute" and find_jump(evidence.mean_curve):
+    if {"blood", "dose"} & set(model.needs) and find_jump(evidence.mean_curve):
         return "The brain's activity jumps within the scan, which spoils absolute values."
     uptake = any(name.startswith("Ki") for name in model.measures)
     volume = {"VT", "BPND"} & model.measures.keys()

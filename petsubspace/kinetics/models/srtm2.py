@@ -4,21 +4,13 @@ A tissue with the washout rate k2a follows ``R1 * (r + (k2' - k2a) * r (*) exp(-
 ``r`` is the reference and ``(*)`` convolves. Its DVR is ``R1 * k2' / k2a``.
 """
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from petsubspace.kinetics.curves import Curves
-from petsubspace.kinetics.evidence import Evidence
 from petsubspace.kinetics.fit import Fit, Measure
 from petsubspace.kinetics.models.base import BPND, Citation, Model, Quantity
 from petsubspace.kinetics.models.shared.model_input import exact_for_reference
-from petsubspace.kinetics.models.shared.reference_input import (
-    K2PrimeOption,
-    ReferenceInput,
-    binding,
-    reference_input,
-)
+from petsubspace.kinetics.models.shared.reference_input import ReferenceInput, whole_scan_input
 from petsubspace.kinetics.solvers import multilinear
 from petsubspace.kinetics.solvers.basis import RateTable, fed_by_tissue
 from petsubspace.kinetics.solvers.least_squares import influence, regress
@@ -31,23 +23,16 @@ STEPS = 3
 AT_LIMIT = "The washout rate lies outside the range that the scan can measure."
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
-class Srtm2Input(ReferenceInput):
-    """A reference tissue, and in ``table`` the model's curve for an R1 of 1 at each k2a."""
-
-    table: RateTable
-
-
-def _check(evidence: Evidence, *, k2prime: K2PrimeOption = None) -> Srtm2Input:
-    tissue = reference_input(evidence, evidence.used.timing, k2prime)
+def _table(tissue: ReferenceInput) -> RateTable:
+    """The model's curve for an R1 of 1, at each k2a."""
     curve, rates = tissue.reference.values[0], np.exp(LOG_RATES)
     shapes = curve + (tissue.washout - rates)[:, None] * fed_by_tissue(curve, tissue.frames, rates)
-    return Srtm2Input(**vars(tissue), table=RateTable(LOG_RATES, shapes))
+    return RateTable(LOG_RATES, shapes)
 
 
-def _solve(curves: Curves, tissue: Srtm2Input) -> Fit:
+def _solve(curves: Curves, tissue: ReferenceInput) -> Fit:
     """Pick each curve's best k2a from the table, and refine it by Gauss-Newton steps."""
-    table, values = tissue.table, np.where(np.isfinite(curves.values), curves.values, np.nan)
+    table, values = _table(tissue), np.where(np.isfinite(curves.values), curves.values, np.nan)
     likeness = values @ table.curves.T / np.linalg.norm(table.curves, axis=1)
     log_rate = np.clip(table.log_rates[likeness.argmax(1)], *table.limits)
     spacing = table.log_rates[1] - table.log_rates[0]
@@ -67,7 +52,7 @@ def _solve(curves: Curves, tissue: Srtm2Input) -> Fit:
     fit = Fit(curves, curves.usable, weights, delivery[:, None] * shape, 2)
     fit = fit.giving({}, {AT_LIMIT: np.isin(log_rate, table.limits)})
     se = np.hypot(fit.error(of_ratio), multilinear.VOXEL_ERROR * ratio * curves.noise.of_voxels)
-    fit = binding(fit, Measure(ratio, se), tissue)
+    fit = tissue.binding(fit, Measure(ratio, se))
     flow = Measure(delivery, fit.error(of_delivery)).where(~fit.failed)
     return fit.adding({"R1": exact_for_reference(flow, curves, tissue.reference)})
 
@@ -86,6 +71,6 @@ MODEL = Model(
     ),
     methods="BP_ND and R1 were fitted by SRTM2 ({citation}) from {start} to {end} min, with equal "
     "weights.",
-    check=_check,
+    check=whole_scan_input,
     solve=_solve,
 )

@@ -17,11 +17,7 @@ from petsubspace.kinetics.evidence import Evidence
 from petsubspace.kinetics.fit import Fit, Measure
 from petsubspace.kinetics.models.base import BPND, DVR, VT, VT_FREE, Citation, Model, Quantity
 from petsubspace.kinetics.models.shared.arterial_input import require_plausible
-from petsubspace.kinetics.models.shared.model_input import (
-    TabulatedInput,
-    exact_for_reference,
-    reaching_back,
-)
+from petsubspace.kinetics.models.shared.model_input import TabulatedInput, exact_for_reference
 from petsubspace.kinetics.regional import fit_volumes
 from petsubspace.kinetics.solvers import multilinear
 
@@ -39,22 +35,18 @@ class SubspaceInput(TabulatedInput):
     """The blood-free estimate, whose area has unit length, and what can give V_T a scale.
 
     Attributes:
-        estimate: With its draws, and any scale that blood gave it.
-        evidence: The scan that it was made from.
+        estimate: With its draws, and any plausible scale that blood gave it.
         level: The whole brain's V_T against ``area``, by which VTrel is divided.
-        calibrated: Whether blood gave the estimate a plausible scale, and so absolute V_T.
-        by_dose: Whether to scale V_T by the dose per body weight.
+        dose_per_weight: The scan's, if V_T is to be scaled by it.
     """
 
     estimate: InputEstimate
-    evidence: Evidence
     level: float = 1.0
-    calibrated: bool = False
-    by_dose: bool = False
+    dose_per_weight: float | None = None
 
     def measures(self, curves: Floats) -> dict[str, Measure]:
         """Every measure of ``curves`` (n, usable frames), with errors from all of the draws."""
-        scan, reference = self.evidence, self.evidence.reference_curve
+        scan, reference = self.scan, self.scan.reference_curve
         rows = np.vstack([curves, scan.used.values, *(reference.values if reference else [])])
         volumes = fit_volumes(rows, scan.used.timing, self.estimate)
         weights = np.zeros(len(rows))
@@ -64,16 +56,16 @@ class SubspaceInput(TabulatedInput):
         found = {"VTrel": volumes.relative_to(weights).times(mean / self.level)}
         if reference:
             found["DVR"] = volumes.relative_to(np.eye(1, len(rows), len(rows) - 1)[0])
-        if self.calibrated:
+        if self.estimate.scale is not None:
             found["VT"] = volumes.calibrated()
-        if self.by_dose and scan.dose_per_weight:
-            found["VTdose"] = volumes.per_dose(scan.dose_per_weight)
+        if self.dose_per_weight:
+            found["VTdose"] = volumes.per_dose(self.dose_per_weight)
         return {name: measure[: len(curves)] for name, measure in found.items()}
 
     @cached_property
     def whole_brain(self) -> dict[str, Measure]:
         """Every measure of the brain's mean curve."""
-        return self.measures(self.evidence.mean_curve.values)
+        return self.measures(self.scan.mean_curve.values)
 
     def fit(self, curves: Curves) -> Fit:
         """V_T of ``curves`` against ``area``, with the error of their noise alone."""
@@ -84,45 +76,40 @@ def _check(evidence: Evidence, *, by_dose: bool = False) -> SubspaceInput:
     if (estimate := evidence.sound_estimate) is None:
         raise NoResultError("The blood-free input could not be estimated.")
     source = SubspaceInput(
+        scan=evidence,
         frames=evidence.used.timing[estimate.first_frame :],
-        scale="relative",
         denoised=estimate.estimator != "published",
+        choices=estimate.choices,
         area=estimate.integral,
         estimate=estimate,
-        evidence=evidence,
-        clearing=evidence.clearing,
-        free_fraction=evidence.free_fraction,
     )
     if evidence.voxels and evidence.voxels.can_give(source.denoised):
-        source = reaching_back(source, evidence)
+        source = source.reaching_back()
     level = _level(source)
 
-    calibrated, omissions = estimate.scale is not None, []
     if estimate.scale is not None:
         try:
             require_plausible(level / estimate.scale)
         except NoResultError as error:
-            calibrated, omissions = False, [f"No calibrated V_T. {error}"]
-    by_dose = by_dose and bool(evidence.dose_per_weight)
-    sampled = calibrated and "samples" in estimate.scaled_by
-    calibration = estimate.calibration if calibrated else "dose" if by_dose else "none"
-    used = {"blood": sampled, "reference": evidence.reference is not None, "dose": by_dose}
+            estimate = replace(estimate, scale=None, scaled_by=())
+            source = replace(source, estimate=estimate, omissions=(f"No calibrated V_T. {error}",))
+    dose = evidence.dose_per_weight if by_dose else None
+    calibration = "dose" if dose and not estimate.scaled_by else estimate.calibration
+    sampled = "samples" in estimate.scaled_by
+    used = {"blood": sampled, "reference": evidence.reference is not None, "dose": dose}
     return replace(
         source,
         level=level,
-        calibrated=calibrated,
-        by_dose=by_dose,
+        dose_per_weight=dose,
         uses=tuple(name for name in used if used[name]),
         settings={"UnitIntegralScale": level, "Calibration": calibration},
-        choices=estimate.choices,
-        omissions=tuple(omissions),
-        description=f"{source.description} {BY_DOSE}".strip() if by_dose else source.description,
+        description=f"{source.description} {BY_DOSE}".strip() if dose else source.description,
     )
 
 
 def _level(source: SubspaceInput) -> float:
     """V_T of the whole brain's region, or without one the mean over voxels, or else regions."""
-    scan = source.evidence
+    scan = source.scan
     if whole := scan.whole_brain_curve:
         return _mean(source.fit(whole).measures["VT"].value, np.ones(1))
     if scan.voxels and scan.voxels.can_give(source.denoised):
@@ -136,9 +123,9 @@ def _level(source: SubspaceInput) -> float:
 def _solve(curves: Curves, source: SubspaceInput) -> Fit:
     fit = source.fit(curves)
     found = _of_voxels(fit, source) if curves.noise.of_voxels else source.measures(curves.values)
-    if whole := source.evidence.whole_brain_curve:
+    if whole := source.scan.whole_brain_curve:
         found["VTrel"] = exact_for_reference(found["VTrel"], curves, whole)
-    if reference := source.evidence.reference_curve:
+    if reference := source.scan.reference_curve:
         found["DVR"] = exact_for_reference(found["DVR"], curves, reference)
         found["BPND"] = found["DVR"].plus(-1)
     return fit.giving({name: found[name] for name in MODEL.measures if name in found})
@@ -154,9 +141,7 @@ def _of_voxels(fit: Fit, source: SubspaceInput) -> dict[str, Measure]:
     few = np.linspace(0, len(draws) - 1, min(VOXEL_DRAWS, len(draws))).astype(int)
     areas = np.vstack([source.area, draws[few]])
     terms = source.terms(fit.curves, areas)
-    voxels, brain = (
-        multilinear.volumes(c, *terms) for c in (fit.curves, source.evidence.mean_curve)
-    )
+    voxels, brain = (multilinear.volumes(c, *terms) for c in (fit.curves, source.scan.mean_curve))
     with np.errstate(divide="ignore", invalid="ignore"):
         miss = voxels[1:] * (brain[0] / brain[1:]) / voxels[0] - 1
     # A quantile, since the odd draw that leaves a voxel with no fit would swamp a variance.

@@ -13,7 +13,6 @@ import numpy as np
 from petsubspace.arrays import Floats
 from petsubspace.errors import NoResultError
 from petsubspace.kinetics import tissues
-from petsubspace.kinetics.blind.input_estimate import InputEstimate
 from petsubspace.kinetics.curves import Curves
 from petsubspace.kinetics.evidence import Evidence
 from petsubspace.kinetics.fit import COVERAGE, COVERAGE_Z, Fit, Measure
@@ -85,26 +84,26 @@ def _check(evidence: Evidence) -> TrappedInput:
     kept = shares > 0
     others = of_uptake[kept] / (of_uptake[kept] @ brain)[:, None] - solver / (solver @ brain)
     source = TrappedInput(
+        scan=evidence,
         frames=frames,
-        scale="relative",
         area=area * (solver @ brain),
         plasma=plasma,
         input_variance=(others.T * shares[kept]) @ others,
     )
-    estimate = evidence.estimate
+    return _calibrated(source, brain)
+
+
+def _calibrated(source: TrappedInput, brain: Floats) -> TrappedInput:
+    """Give ``source`` an absolute scale, if blood gave the scan's estimate a plausible one.
+
+    ``brain`` is the brain's mean curve over the fitted frames.
+    """
+    estimate, frames = source.scan.estimate, source.frames
     if estimate is None or estimate.plasma_logs is None or not estimate.scaled_by:
         return source
     areas, plasmas = (read(estimate.plasma_logs, frames.mid) for read in (tail.area, tail.activity))
-    return _calibrated(
-        source, estimate, net_uptake.solvers(areas / 60, plasmas, weights)[0] @ brain
-    )
-
-
-def _calibrated(source: TrappedInput, estimate: InputEstimate, uptakes: Floats) -> TrappedInput:
-    """Give ``source`` an absolute scale, if the brain's Ki is plausible.
-
-    ``uptakes`` (1 + draws,) are the brain's Ki per minute, by the estimate and by its draws.
-    """
+    # The brain's Ki per minute, by the estimate and then by each of its draws.
+    uptakes = net_uptake.solvers(areas / 60, plasmas, frames.duration)[0] @ brain
     if not PLAUSIBLE_UPTAKE[0] < uptakes[0] < PLAUSIBLE_UPTAKE[1]:
         refusal = "No calibrated Ki, since the brain's is not plausible. Check the blood's unit."
         return replace(source, omissions=(refusal,))

@@ -18,7 +18,7 @@ def _check(evidence: Evidence, *, suv_window: tuple[float, float] | None = None)
     if not reference[source.window(evidence.used)] @ source.seconds > 0:
         raise NoResultError("The reference region holds no activity in the window.")
     description = f"{source.description} The reference was {evidence.reference_name}."
-    return replace(source, scale="reference", uses=("reference",), description=description)
+    return replace(source, uses=("reference",), description=description)
 
 
 def _solve(curves: Curves, source: WindowInput) -> Fit:

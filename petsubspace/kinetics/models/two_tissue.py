@@ -10,7 +10,6 @@ from petsubspace.kinetics.fit import Fit
 from petsubspace.kinetics.models import one_tissue
 from petsubspace.kinetics.models.base import BPND, DVR, K1, K2, KI, VB, VT, VT_FREE, Model, Quantity
 from petsubspace.kinetics.models.shared import compartments
-from petsubspace.kinetics.models.shared.arterial_input import with_ratios_and_errors
 from petsubspace.kinetics.models.shared.compartments import CompartmentInput
 
 
@@ -56,5 +55,5 @@ MODEL = Model(
     "{start} to {end} min, with the arterial input, from several starts.",
     maps=False,
     check=partial(compartments.compartment_input, True),
-    solve=with_ratios_and_errors(_solve),
+    solve=_solve,
 )

@@ -10,7 +10,7 @@ curves (`ArterialInput.probes`) carries the input's errors through any model.
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self, TypeVar
+from typing import Self
 
 import numpy as np
 
@@ -20,7 +20,7 @@ from petsubspace.kinetics.blood.delay import SPECTRUM
 from petsubspace.kinetics.curves import Curves
 from petsubspace.kinetics.evidence import Evidence
 from petsubspace.kinetics.fit import Fit
-from petsubspace.kinetics.models.shared.model_input import Input, exact_for_reference, reaching_back
+from petsubspace.kinetics.models.shared.model_input import Input, exact_for_reference
 from petsubspace.kinetics.plasma import Plasma, TimeActivity
 from petsubspace.kinetics.quality import limits
 from petsubspace.kinetics.solvers import multilinear
@@ -36,37 +36,28 @@ class ArterialInput(Input):
 
     Attributes:
         plasma: The parent tracer in it.
-        whole_blood: All its activity, if that was measured.
+        vessels: The activity in the brain's vessels: whole blood, or else the plasma.
         vb: The share of each curve that is blood, if the user fixed it.
         delay_given: Whether the user gave the blood's delay, so that it was not fitted.
-        reference: A reference tissue's curve over the usable frames, for ratios to it.
-        brain: The brain's mean over those frames, if the input's errors are to be carried.
     """
 
     plasma: Plasma
-    whole_blood: TimeActivity | None = None
+    vessels: TimeActivity
     vb: float | None = None
     delay_given: bool = False
-    reference: Curves | None = None
-    brain: Curves | None = None
-
-    @property
-    def vessels(self) -> TimeActivity:
-        """The activity in the brain's vessels: whole blood, or plasma if that is all there is."""
-        return self.whole_blood or self.plasma
 
     @cached_property
     def probes(self) -> Curves | None:
         """The brain's curve, then that curve less its response to each error of the plasma.
 
         The brain's impulse response comes from spectral analysis. The result has 1 + modes rows,
-        and is None if the plasma's errors are not known.
+        and is None if the plasma's errors are not known, or in a refit, which keeps no errors.
         """
         from scipy.optimize import nnls  # slow to import
 
-        if self.brain is None or self.plasma.errors is None:
+        if self.scan.whole or self.plasma.errors is None:
             return None
-        curve, timing = self.brain.values[0], self.brain.timing
+        curve, timing = self.scan.mean_curve.values[0], self.scan.used.timing
         time, root = self.plasma.time, np.sqrt(timing.duration)
         tissues = timing.average(time, convolve(time, self.plasma.activity, SPECTRUM))
         design = np.vstack([tissues, frame_means(self.vessels, timing)]) * root
@@ -84,12 +75,12 @@ class ArterialInput(Input):
 
         NaN stands for a delay that is not known. It is recorded, and shifts nothing.
         """
-        shift, blood = np.nan_to_num(seconds), self.whole_blood
+        shift = np.nan_to_num(seconds)
         total = np.nan_to_num(self.settings.get("BloodDelay", 0)) + seconds
         return replace(
             self,
             plasma=self.plasma.delayed(shift),
-            whole_blood=blood and blood.delayed(shift),
+            vessels=self.vessels.delayed(shift),
             settings={**self.settings, "BloodDelay": total},
         )
 
@@ -104,9 +95,39 @@ class ArterialInput(Input):
         told = filter(None, (self.description, timed, fixed, *sentences))
         return replace(self, description=" ".join(told))
 
+    def drive(self, solve: Callable[[Curves, Self], Fit], curves: Curves) -> Fit:
+        """Fit the tissue, and add DVR and BP_ND if there is a reference, and the input's errors.
 
-Blood = TypeVar("Blood", bound=ArterialInput)
-Solver = Callable[[Curves, Blood], Fit]
+        Those errors cancel in a ratio, so they are added only to the model's own measures.
+        """
+        fit, reference = self.fit_tissue(solve, curves), self.scan.reference_curve
+        if reference and "VT" in fit.measures:
+            volume, level = fit.measures["VT"], self.fit_tissue(solve, reference).measures["VT"]
+            dvr = volume.times(1 / level.value[0], level.se[0] / level.value[0] ** 2)
+            dvr = exact_for_reference(dvr, curves, reference).where(np.isfinite(dvr.value))
+            lacking = {NO_REFERENCE: np.isnan(level.value) & ~np.isnan(volume.value)}
+            fit = fit.adding({"DVR": dvr, "BPND": dvr.plus(-1)}, lacking)
+        if self.probes is None:
+            return fit
+        for name, probed in self.fit_tissue(solve, self.probes).measures.items():
+            if probed.value[0]:
+                share = np.sqrt(np.nansum((probed.value[1:] / probed.value[0] - 1) ** 2))
+                fit = fit.adding({name: fit.measures[name].times(1, share)})
+        return fit
+
+    def fit_tissue(self, solve: Callable[[Curves, Self], Fit], curves: Curves) -> Fit:
+        """Fit by a ``solve`` that has no blood volume, and honour a fixed one.
+
+        The blood's share is subtracted from the curves, and the measures are divided by 1 - vb.
+        """
+        if not self.vb:
+            return solve(curves, self)
+        held, noise = self.vb * frame_means(self.vessels, curves.timing), curves.noise
+        if noise.typical is not None:
+            noise = replace(noise, typical=noise.typical - held)
+        fit = solve(replace(curves, values=curves.values - held, noise=noise), self)
+        measures = {name: each.times(1 / (1 - self.vb)) for name, each in fit.measures.items()}
+        return replace(fit, curves=curves, fitted=fit.fitted + held[fit.window], measures=measures)
 
 
 def arterial_input(
@@ -123,16 +144,13 @@ def arterial_input(
     if evidence.plasma is None:
         raise NoResultError("The scan has no arterial plasma curve that spans it.")
     return ArterialInput(
+        scan=evidence,
         frames=frames,
-        scale="absolute",
         uses=("blood",),
         plasma=evidence.plasma,
-        whole_blood=evidence.whole_blood,
-        free_fraction=evidence.free_fraction,
+        vessels=evidence.whole_blood or evidence.plasma,
         vb=vb,
         delay_given=delay is not None or evidence.blood_delay is not None,
-        # The refits of a scan keep no errors.
-        brain=None if evidence.whole else evidence.mean_curve,
     ).delayed(evidence.delay if delay is None else delay)
 
 
@@ -144,12 +162,10 @@ def volume_input(
     The arguments are as in `arterial_input`.
     """
     evidence.require_volume()
-    blood = replace(arterial_input(evidence, frames, vb, delay), clearing=evidence.clearing)
+    blood = arterial_input(evidence, frames, vb, delay)
     area, window = blood.integral(frames.mid), blood.window(evidence.used)
     require_plausible(multilinear.volumes(evidence.mean_curve, area, window, frames.duration)[0])
-    if evidence.reference is None:
-        return blood
-    return replace(blood, reference=evidence.reference_curve, uses=("blood", "reference"))
+    return blood if evidence.reference is None else replace(blood, uses=("blood", "reference"))
 
 
 def late_input(
@@ -158,7 +174,7 @@ def late_input(
     """Build the arterial input of MA1 and Logan's plot, which fit the frames from t* on."""
     blood = volume_input(evidence, evidence.late_frames, vb, blood_delay)
     # An earlier start for voxels needs the brain's washout rate, which an infusion hides.
-    return (blood if evidence.infusion else reaching_back(blood, evidence)).described()
+    return (blood if evidence.infusion else blood.reaching_back()).described()
 
 
 def require_plausible(volume: float) -> None:
@@ -170,56 +186,7 @@ def require_plausible(volume: float) -> None:
         )
 
 
-def of_tissue(solve: Solver[Blood]) -> Solver[Blood]:
-    """Extend a solver that has no blood volume, so that it honours a fixed one.
-
-    The blood's share is subtracted from the curves, and the measures are divided by 1 - vb.
-    """
-
-    def solve_tissue(curves: Curves, blood: Blood) -> Fit:
-        if not (vb := blood.vb):
-            return solve(curves, blood)
-        held, noise = vb * frame_means(blood.vessels, curves.timing), curves.noise
-        if noise.typical is not None:
-            noise = replace(noise, typical=noise.typical - held)
-        fit = solve(replace(curves, values=curves.values - held, noise=noise), blood)
-        measures = {name: each.times(1 / (1 - vb)) for name, each in fit.measures.items()}
-        return replace(fit, curves=curves, fitted=fit.fitted + held[fit.window], measures=measures)
-
-    return solve_tissue
-
-
-def with_ratios_and_errors(solve: Solver[Blood]) -> Solver[Blood]:
-    """Extend a solver by DVR and BP_ND, where there is a reference, and by the input's errors.
-
-    The input's errors cancel in a ratio, so they are added only to the model's own measures.
-    """
-
-    def solve_all(curves: Curves, blood: Blood) -> Fit:
-        fit = solve(curves, blood)
-        if blood.reference is not None and "VT" in fit.measures:
-            volume, level = fit.measures["VT"], solve(blood.reference, blood).measures["VT"]
-            dvr = volume.times(1 / level.value[0], level.se[0] / level.value[0] ** 2)
-            dvr = exact_for_reference(dvr, curves, blood.reference).where(np.isfinite(dvr.value))
-            lacking = {NO_REFERENCE: np.isnan(level.value) & ~np.isnan(volume.value)}
-            fit = fit.adding({"DVR": dvr, "BPND": dvr.plus(-1)}, lacking)
-        if blood.probes is None:
-            return fit
-        widened = {}
-        for name, probed in solve(blood.probes, blood).measures.items():
-            if probed.value[0]:
-                share = np.sqrt(np.nansum((probed.value[1:] / probed.value[0] - 1) ** 2))
-                widened[name] = fit.measures[name].times(1, share)
-        return fit.adding(widened)
-
-    return solve_all
-
-
-def graphical_solver(method: Callable[..., Fit]) -> Solver[ArterialInput]:
-    """Make the solver of MA1 or Logan's plot from `multilinear.fit` or `multilinear.logan`."""
-
-    def solve(curves: Curves, blood: ArterialInput) -> Fit:
-        area = blood.integral(blood.frames.mid)
-        return multilinear.physical(method(curves, *blood.terms(curves, area)))
-
-    return with_ratios_and_errors(of_tissue(solve))
+def solve_graphically(method: Callable[..., Fit], curves: Curves, blood: ArterialInput) -> Fit:
+    """Fit V_T from t* on, by the ``method`` `multilinear.fit` or `multilinear.logan`."""
+    area = blood.integral(blood.frames.mid)
+    return multilinear.physical(method(curves, *blood.terms(curves, area)))

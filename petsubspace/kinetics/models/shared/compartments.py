@@ -7,6 +7,7 @@ point of the search is VB, then each amplitude (1/min), then the logarithm of ea
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from itertools import combinations
+from typing import Self
 
 import numpy as np
 
@@ -73,6 +74,10 @@ class CompartmentInput(ArterialInput):
         linear = slice(1 + amplitudes.shape[1])
         return (points[:, None, linear] @ jacobian[:, linear])[:, 0], jacobian
 
+    def fit_tissue(self, solve: Callable[[Curves, Self], Fit], curves: Curves) -> Fit:
+        """Subtract nothing, since a compartment model holds the blood volume itself."""
+        return solve(curves, self)
+
 
 def compartment_input(
     may_trap: bool,
@@ -98,7 +103,7 @@ def compartment_input(
         evidence.require_sound()
         sentences.append("The tracer is trapped, so k4 was fixed at zero.")
     blood = (arterial_input if trapped else volume_input)(evidence, frames, vb, blood_delay)
-    if blood.whole_blood is None:
+    if evidence.whole_blood is None:
         sentences.append("Parent plasma stood in for whole blood, which was not measured.")
     delay, blur = 0.0, 0.0
     if not blood.delay_given:

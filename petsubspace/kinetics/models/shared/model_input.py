@@ -1,15 +1,15 @@
 """What drives a model, whether it comes from blood, a reference tissue or the PET alone."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal, TypeVar
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
 from petsubspace.arrays import Bools, Floats
 from petsubspace.kinetics.curves import Curves
 from petsubspace.kinetics.evidence import Evidence
-from petsubspace.kinetics.fit import Measure
+from petsubspace.kinetics.fit import Fit, Measure
 from petsubspace.kinetics.solvers import multilinear
 from petsubspace.kinetics.timing import FrameTiming, first_fitted_frame
 
@@ -26,9 +26,9 @@ class Input:
     """An input, and all else that a model needs to fit any curve of one scan.
 
     Attributes:
+        scan: What it was made from.
         frames: Those that the model follows.
-        scale: Whether values fitted with it are in absolute units, are ratios to a reference
-            tissue, or are known only up to a common factor.
+        span: Limits in seconds, where the model follows only a part of its first or last frame.
         uses: Which of "blood", "reference" and "dose" went into it.
         settings: What else a reader needs to repeat the fit, by sidecar key.
         choices: Settings that must be alike in scans that are pooled, by sidecar key. The model's
@@ -38,13 +38,11 @@ class Input:
         objection: Why the curves do not suit the model, which then runs only if it is asked for.
         denoised: Whether voxels are denoised before they are fitted.
         voxel_start: Seconds from which `terms` lets denoised voxels be fitted, if that is earlier.
-        clearing: (usable frames,): the fastest-clearing tissue, if part of the brain traps the
-            tracer. Curves that trap, compared with it, get no V_T, DVR or BP_ND.
-        free_fraction: That of the tracer in plasma, from 0 to 1, by which V_T is divided too.
     """
 
+    scan: Evidence
     frames: FrameTiming
-    scale: Literal["absolute", "reference", "relative"]
+    span: tuple[float, float] = (-np.inf, np.inf)
     uses: tuple[str, ...] = ()
     settings: Mapping[str, Any] = field(default_factory=dict)
     choices: Mapping[str, Any] = field(default_factory=dict)
@@ -53,18 +51,16 @@ class Input:
     objection: str = ""
     denoised: bool = True
     voxel_start: float | None = None
-    clearing: Floats | None = None
-    free_fraction: float | None = None
 
     @property
     def start(self) -> float:
-        """Seconds from the injection to the first fitted frame."""
-        return float(self.frames.start[0])
+        """Seconds from the injection to the start of the fit."""
+        return float(max(self.frames.start[0], self.span[0]))
 
     @property
     def end(self) -> float:
-        """Seconds from the injection to the end of the last fitted frame."""
-        return float(self.frames.end[-1])
+        """Seconds from the injection to the end of the fit."""
+        return float(min(self.frames.end[-1], self.span[1]))
 
     def window(self, curves: Curves) -> Bools:
         """Which frames (frames,) of ``curves`` the model follows."""
@@ -84,6 +80,26 @@ class Input:
         window = curves.window(self.voxel_start)
         return areas[..., window], window, curves.timing.duration[window]
 
+    def reaching_back(self) -> Self:
+        """Let denoised voxels be fitted from before t*, as `VOXEL_SHARE` explains.
+
+        Nothing changes if the user's t* differs from the automatic one.
+        """
+        timing = self.scan.used.timing
+        start = float(timing.start[np.abs(timing.start - VOXEL_SHARE * timing.end[-1]).argmin()])
+        automatic = self.start == timing.start[first_fitted_frame(timing)]
+        if not (self.scan.voxels and self.denoised and automatic and start < self.start):
+            return self
+        sentence = (
+            f"Its voxels were fitted from {start / 60:.3g} min on, with the input that this fit of "
+            "the whole brain implies."
+        )
+        return replace(self, voxel_start=start, description=sentence)
+
+    def drive(self, solve: Callable[[Curves, Self], Fit], curves: Curves) -> Fit:
+        """Fit ``curves`` by a model's ``solve``. An input may add what all its models share."""
+        return solve(curves, self)
+
 
 AnInput = TypeVar("AnInput", bound=Input)
 
@@ -101,23 +117,6 @@ class TabulatedInput(Input):
     def integral(self, moments: Floats) -> Floats:
         """The area up to ``moments`` (m,), in seconds, by lines between mid-frames; else NaN."""
         return np.interp(moments, self.frames.mid, self.area, np.nan, np.nan)
-
-
-def reaching_back(source: AnInput, evidence: Evidence) -> AnInput:
-    """Let denoised voxels be fitted from before t*, as `VOXEL_SHARE` explains.
-
-    ``source`` is returned unchanged if the user's t* differs from the automatic one.
-    """
-    timing = evidence.used.timing
-    start = float(timing.start[np.abs(timing.start - VOXEL_SHARE * timing.end[-1]).argmin()])
-    automatic = source.start == timing.start[first_fitted_frame(timing)]
-    if not (evidence.voxels and source.denoised and automatic and start < source.start):
-        return source
-    sentence = (
-        f"Its voxels were fitted from {start / 60:.3g} min on, with the input that this fit of the "
-        "whole brain implies."
-    )
-    return replace(source, voxel_start=start, description=sentence)
 
 
 def exact_for_reference(ratio: Measure, curves: Curves, reference: Curves) -> Measure:

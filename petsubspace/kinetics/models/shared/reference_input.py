@@ -58,6 +58,37 @@ class ReferenceInput(TabulatedInput):
     washout: float
     area_bounds: Floats
 
+    def binding(self, fit: Fit, ratio: Measure) -> Fit:
+        """Turn a model's DVR into ``BPND``, and add the errors of the model's assumptions.
+
+        These are the error of k2', and the bias from assuming one compartment.
+
+        Args:
+            fit: Of n curves.
+            ratio: (n,): their DVR, with the error of their noise alone.
+        """
+        low, high = multilinear.volumes(fit.curves, self.area_bounds, fit.window, fit.weights)
+        se = np.hypot(ratio.se, (high - low) / 2)
+        ratio = Measure(ratio.value, np.hypot(se, self._one_tissue_bias(fit, ratio.value)))
+        failures = {UNPHYSICAL: ~(ratio.value > 0)}
+        if not fit.curves.noise.variance:  # as in `multilinear.fit`, noise fails no denoised voxel
+            failures[UNDETERMINED] = ~(ratio.se < multilinear.MAX_RELATIVE_SE * ratio.value)
+        fit = fit.giving({"BPND": ratio}, failures)
+        exact = exact_for_reference(fit.measures["BPND"], fit.curves, self.reference)
+        return fit.adding({"BPND": exact.plus(-1)})
+
+    def _one_tissue_bias(self, fit: Fit, ratio: Floats) -> Floats | float:
+        """Estimate the bias of DVR in a fit of the whole scan, which assumes one compartment.
+
+        A fit of the late frames does not assume that, so the difference between the two estimates
+        the bias. As in Akaike's criterion, twice the late fit's variance is put down to noise. The
+        result is 0 for voxels, which are too noisy to show it.
+        """
+        if fit.curves.noise.of_voxels or not fit.window.all():
+            return 0.0
+        settled = _late_dvr(fit.curves, self.area)
+        return np.sqrt(np.fmax((settled.value - ratio) ** 2 - 2 * settled.se**2, 0))
+
 
 class Washout(NamedTuple):
     """The reference's k2', its error, and how it was found."""
@@ -65,6 +96,7 @@ class Washout(NamedTuple):
     rate: float  # 1/s
     error: float  # relative
     source: str  # the end of a sentence on where it came from
+    rule: str = "estimated"  # equal for scans whose k2' was found alike
 
 
 class K2Prime(NamedTuple):
@@ -77,39 +109,46 @@ class K2Prime(NamedTuple):
 K2PrimeOption: TypeAlias = float | K2Prime | None
 
 
-def reference_input(
-    evidence: Evidence, frames: FrameTiming, k2prime: K2PrimeOption = None
-) -> ReferenceInput:
+def whole_scan_input(evidence: Evidence, *, k2prime: K2PrimeOption = None) -> ReferenceInput:
+    """Build the input of a model that fits all frames, and so assumes one compartment."""
+    return _reference_input(evidence, evidence.used.timing, k2prime)
+
+
+def late_input(evidence: Evidence, *, k2prime: K2PrimeOption = None) -> ReferenceInput:
+    """Build the input of a model that fits the frames from t* on."""
+    return _reference_input(evidence, evidence.late_frames, k2prime)
+
+
+def _reference_input(scan: Evidence, frames: FrameTiming, k2prime: K2PrimeOption) -> ReferenceInput:
     """Build a model's input from the reference tissue's curve and its k2'.
 
     Args:
-        evidence: The scan.
+        scan: Its reference and its regions.
         frames: Those to be fitted.
         k2prime: As in `find_washout`.
     """
-    evidence.require_volume()
-    reference = evidence.require_reference()
-    rate, error, source = find_washout(evidence, k2prime)
+    scan.require_volume()
+    reference = scan.require_reference()
+    rate, error, source, rule = find_washout(scan, k2prime)
     rates = rate / np.array([[1], [1 - error], [1 + error]])
     areas = reference_integral(reference.values[0], reference.timing, rates)
-    holds = _one_tissue_holds(evidence, areas[0])
+    holds = _one_tissue_holds(scan, areas[0])
     return ReferenceInput(
+        scan=scan,
         frames=frames,
-        scale="reference",
         uses=("reference",),
         settings={
             "ReferenceWashout": rate,
             "ReferenceWashoutUnits": "1/s",
-            "ReferenceWashoutRule": _washout_rule(k2prime),
+            "ReferenceWashoutRule": rule,
             "OneTissueHolds": holds,
         },
         objection="" if holds or len(frames) < len(reference.timing) else _TWO_TISSUES,
-        description=f"The reference was {evidence.reference_name}, with k2' fixed at "
+        description=f"The reference was {scan.reference_name}, with k2' fixed at "
         f"{60 * rate:.3g}/min, {source}.",
         area=areas[0, -len(frames) :],
         area_bounds=areas[1:, -len(frames) :],
         reference=reference,
-        clearing=evidence.clearing,
         washout=rate,
     )
 
@@ -126,40 +165,6 @@ def reference_integral(reference_curve: Floats, timing: FrameTiming, washout: Ar
         (frames,) or (k, frames), up to each mid-frame, in the curve's unit times seconds.
     """
     return timing.integrate(reference_curve) + np.divide(reference_curve, washout)
-
-
-def binding(fit: Fit, ratio: Measure, tissue: ReferenceInput) -> Fit:
-    """Turn a reference model's DVR into ``BPND``, and add the errors of the model's assumptions.
-
-    These are the error of k2', and the bias from assuming one compartment.
-
-    Args:
-        fit: Of n curves.
-        ratio: (n,): their DVR, with the error of their noise alone.
-        tissue: The reference that they were fitted with.
-    """
-    low, high = multilinear.volumes(fit.curves, tissue.area_bounds, fit.window, fit.weights)
-    se = np.hypot(ratio.se, (high - low) / 2)
-    ratio = Measure(ratio.value, np.hypot(se, _one_tissue_bias(fit, ratio.value, tissue)))
-    failures = {UNPHYSICAL: ~(ratio.value > 0)}
-    if not fit.curves.noise.variance:  # as in `multilinear.fit`, noise fails no denoised voxel
-        failures[UNDETERMINED] = ~(ratio.se < multilinear.MAX_RELATIVE_SE * ratio.value)
-    fit = fit.giving({"BPND": ratio}, failures)
-    exact = exact_for_reference(fit.measures["BPND"], fit.curves, tissue.reference)
-    return fit.adding({"BPND": exact.plus(-1)})
-
-
-def _one_tissue_bias(fit: Fit, ratio: Floats, tissue: ReferenceInput) -> Floats | float:
-    """Estimate the bias of DVR in a fit of the whole scan, which assumes one compartment.
-
-    A fit of the late frames does not assume that, so the difference between the two estimates the
-    bias. As in Akaike's criterion, twice the late fit's variance is put down to noise. The result
-    is 0 for voxels, which are too noisy to show it.
-    """
-    if fit.curves.noise.of_voxels or not fit.window.all():
-        return 0.0
-    settled = _late_dvr(fit.curves, tissue.area)
-    return np.sqrt(np.fmax((settled.value - ratio) ** 2 - 2 * settled.se**2, 0))
 
 
 def _late_dvr(curves: Curves, area: Floats) -> Measure:
@@ -187,20 +192,14 @@ def find_washout(evidence: Evidence, k2prime: K2PrimeOption = None) -> Washout:
     """
     reference = evidence.require_reference().values[0]
     if isinstance(k2prime, float):
-        return Washout(k2prime, 0.0, "as given")
+        return Washout(k2prime, 0.0, "as given", f"fixed at {60 * k2prime:.4g}/min")
     if k2prime is None:
         return estimate_washout(*evidence.used_regions, reference)
     if k2prime.curve is None:
         raise NoResultError("The regions that were to give k2' have no curve.")
     found = estimate_washout(evidence.over_used(k2prime.curve), np.ones(1), reference)
-    return found._replace(source=f"by MRTM on {', '.join(k2prime.names)}")
-
-
-def _washout_rule(k2prime: K2PrimeOption) -> str:
-    """A text that is equal for scans whose k2' was found alike."""
-    if isinstance(k2prime, float):
-        return f"fixed at {60 * k2prime:.4g}/min"
-    return "estimated" if k2prime is None else f"from {'+'.join(sorted(k2prime.names))}"
+    rule = f"from {'+'.join(sorted(k2prime.names))}"
+    return found._replace(source=f"by MRTM on {', '.join(k2prime.names)}", rule=rule)
 
 
 def estimate_washout(curves: Curves, sizes: Floats, reference: Floats) -> Washout:

@@ -25,20 +25,10 @@ class WindowInput(Input):
     """The time window of SUV or SUVR, and the curve by which the mean activity is divided.
 
     Attributes:
-        span: The start and end of the time that the mean stands for, in seconds since injection.
         divisor: (usable frames,), in the curves' unit.
     """
 
-    span: tuple[float, float]
     divisor: Floats
-
-    @property
-    def start(self) -> float:
-        return self.span[0]
-
-    @property
-    def end(self) -> float:
-        return self.span[1]
 
     @property
     def seconds(self) -> Floats:
@@ -87,8 +77,8 @@ def window_input(
         start, end = max(start, asked[0]), min(end, asked[1])
     when = f"from {max(start, 0) / 60:.3g} to {end / 60:.3g} min after the injection"
     return WindowInput(
+        scan=evidence,
         frames=timing,
-        scale="absolute",
         uses=("dose",),
         span=(start, end),
         divisor=divisor,
