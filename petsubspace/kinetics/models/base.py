@@ -1,8 +1,8 @@
-"""What a model is, and the quantities that several models share."""
+"""What a model is, and the quantities that models give."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, Generic, Literal, NamedTuple, Self
 
 from petsubspace.kinetics.curves import Curves
@@ -30,15 +30,29 @@ class Citation(NamedTuple):
     full: str
 
 
-VT = Quantity("Total distribution volume", "mL/cm^3")
-VT_FREE = Quantity("V_T over the free fraction in plasma", "mL/cm^3")
-DVR = Quantity("V_T relative to the reference region's", scale="reference")
-BPND = Quantity("Binding potential against the reference region", scale="reference")
-KI = Quantity("Net uptake rate", "mL/cm^3/min")
-K1 = Quantity("Rate of delivery from plasma to tissue", "mL/cm^3/min")
-K2 = Quantity("Rate from tissue to plasma", "1/min")
-VB = Quantity("Share of the region's volume that is blood")
-
+# Cohort tables know a measure by its name, so that means the same in every model.
+_QUANTITIES = {
+    "VT": Quantity("Total distribution volume", "mL/cm^3"),
+    "VTfP": Quantity("V_T over the free fraction in plasma", "mL/cm^3"),
+    "VTrel": Quantity("V_T relative to the whole brain's", scale="brain"),
+    "VTdose": Quantity(
+        "V_T times the plasma's mean SUV over the first hour; comparable within a study only",
+        scale="dose",
+    ),
+    "DVR": Quantity("V_T relative to the reference region's", scale="reference"),
+    "BPND": Quantity("Binding potential against the reference region", scale="reference"),
+    "Ki": Quantity("Net uptake rate", "mL/cm^3/min"),
+    "Kirel": Quantity("Net uptake Ki relative to the whole brain's", scale="brain"),
+    "Kiref": Quantity("Net uptake against the reference region", "1/min", "reference"),
+    "K1": Quantity("Rate of delivery from plasma to tissue", "mL/cm^3/min"),
+    "R1": Quantity("Delivery (K1) relative to the reference region's", scale="reference"),
+    "k2": Quantity("Rate from tissue to plasma", "1/min"),
+    "k3": Quantity("Rate from the first tissue compartment to the second", "1/min"),
+    "k4": Quantity("Rate from the second tissue compartment to the first", "1/min"),
+    "VB": Quantity("Share of the region's volume that is blood"),
+    "SUV": Quantity("Activity over the injected dose per body weight", "g/mL", "dose"),
+    "SUVR": Quantity("Activity relative to the reference region's", scale="reference"),
+}
 _NEED_WASHOUT = {"VT", "VTrel", "VTdose", "DVR", "BPND"}
 
 # The columns of `Fit.goodness`.
@@ -62,7 +76,7 @@ class Model(Generic[AnInput]):
     Attributes:
         name: As in ``--models`` and in the ``model-`` entity.
         needs: Those of "estimate", "blood", "reference" and "dose" that it cannot do without.
-        measures: All that it can give, with its main outcome first.
+        gives: The names of all its measures, with its main outcome first.
         citation: Where it was published.
         methods: A sentence for a methods paragraph, with places for the citation and for the
             start and end of the fit in minutes.
@@ -76,7 +90,7 @@ class Model(Generic[AnInput]):
 
     name: str
     needs: tuple[str, ...]
-    measures: Mapping[str, Quantity]
+    gives: tuple[str, ...]
     citation: Citation
     methods: str
     maps: bool = True
@@ -84,6 +98,11 @@ class Model(Generic[AnInput]):
     by_default: Callable[[Evidence], bool] = lambda _: False
     check: Callable[..., AnInput]
     solve: Callable[[Curves, AnInput], Fit]
+
+    @cached_property
+    def measures(self) -> dict[str, Quantity]:
+        """The meaning and unit of each measure that it `gives`."""
+        return {name: _QUANTITIES[name] for name in self.gives}
 
     @property
     def options(self) -> dict[str, Any]:

@@ -2,14 +2,14 @@
 
 from functools import partial
 
-from petsubspace.kinetics.models.base import BPND, DVR, VT, VT_FREE, Citation, Model
+from petsubspace.kinetics.models.base import Citation, Model
 from petsubspace.kinetics.models.shared.arterial_input import late_input, solve_graphically
 from petsubspace.kinetics.solvers import multilinear
 
 MODEL = Model(
     name="Logan",
     needs=("blood",),
-    measures={"VT": VT, "VTfP": VT_FREE, "DVR": DVR, "BPND": BPND},
+    gives=("VT", "VTfP", "DVR", "BPND"),
     citation=Citation(
         "Logan et al., 1990",
         "Logan J, Fowler JS, Volkow ND, et al. Graphical analysis of reversible radioligand "

@@ -2,14 +2,14 @@
 
 from functools import partial
 
-from petsubspace.kinetics.models.base import BPND, DVR, VT, VT_FREE, Citation, Model
+from petsubspace.kinetics.models.base import Citation, Model
 from petsubspace.kinetics.models.shared.arterial_input import late_input, solve_graphically
 from petsubspace.kinetics.solvers import multilinear
 
 MODEL = Model(
     name="MA1",
     needs=("blood",),
-    measures={"VT": VT, "VTfP": VT_FREE, "DVR": DVR, "BPND": BPND},
+    gives=("VT", "VTfP", "DVR", "BPND"),
     citation=Citation(
         "Ichise et al., 2002",
         "Ichise M, Toyama H, Innis RB, Carson RE. Strategies to improve neuroreceptor parameter "

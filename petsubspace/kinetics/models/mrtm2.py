@@ -5,7 +5,7 @@ It is MA1 over the whole scan, with the plasma's area that the reference tissue 
 
 from petsubspace.kinetics.curves import Curves
 from petsubspace.kinetics.fit import Fit
-from petsubspace.kinetics.models.base import BPND, Citation, Model
+from petsubspace.kinetics.models.base import Citation, Model
 from petsubspace.kinetics.models.shared.reference_input import ReferenceInput, whole_scan_input
 from petsubspace.kinetics.solvers import multilinear
 
@@ -18,7 +18,7 @@ def _solve(curves: Curves, tissue: ReferenceInput) -> Fit:
 MODEL = Model(
     name="MRTM2",
     needs=("reference",),
-    measures={"BPND": BPND},
+    gives=("BPND",),
     citation=Citation(
         "Ichise et al., 2003",
         "Ichise M, Liow JS, Lu JQ, et al. Linearized reference tissue parametric imaging methods. "

@@ -3,7 +3,7 @@
 from functools import partial
 
 from petsubspace.arrays import Floats
-from petsubspace.kinetics.models.base import BPND, DVR, K1, K2, VB, VT, VT_FREE, Citation, Model
+from petsubspace.kinetics.models.base import Citation, Model
 from petsubspace.kinetics.models.shared import compartments
 
 
@@ -15,7 +15,7 @@ def _constants(amplitudes: Floats, rates: Floats) -> dict[str, Floats]:
 MODEL = Model(
     name="1TCM",
     needs=("blood",),
-    measures={"VT": VT, "VTfP": VT_FREE, "K1": K1, "k2": K2, "VB": VB, "DVR": DVR, "BPND": BPND},
+    gives=("VT", "VTfP", "K1", "k2", "VB", "DVR", "BPND"),
     citation=Citation(
         "Gunn et al., 2001",
         "Gunn RN, Gunn SR, Cunningham VJ. Positron emission tomography compartmental models. J "

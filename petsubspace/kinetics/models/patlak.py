@@ -4,7 +4,7 @@ from petsubspace.errors import NoResultError
 from petsubspace.kinetics.curves import Curves
 from petsubspace.kinetics.evidence import Evidence
 from petsubspace.kinetics.fit import Fit
-from petsubspace.kinetics.models.base import KI, Citation, Model
+from petsubspace.kinetics.models.base import Citation, Model
 from petsubspace.kinetics.models.shared.arterial_input import ArterialInput, arterial_input
 from petsubspace.kinetics.quality import limits
 from petsubspace.kinetics.solvers import net_uptake
@@ -41,7 +41,7 @@ def _solve(curves: Curves, blood: ArterialInput) -> Fit:
 MODEL = Model(
     name="Patlak",
     needs=("blood",),
-    measures={"Ki": KI},
+    gives=("Ki",),
     citation=Citation(
         "Patlak et al., 1983",
         "Patlak CS, Blasberg RG, Fenstermacher JD. Graphical evaluation of blood-to-brain "

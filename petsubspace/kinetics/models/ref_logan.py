@@ -2,7 +2,7 @@
 
 from petsubspace.kinetics.curves import Curves
 from petsubspace.kinetics.fit import Fit
-from petsubspace.kinetics.models.base import BPND, Citation, Model
+from petsubspace.kinetics.models.base import Citation, Model
 from petsubspace.kinetics.models.shared.reference_input import ReferenceInput, late_input
 from petsubspace.kinetics.solvers import multilinear
 
@@ -15,7 +15,7 @@ def _solve(curves: Curves, tissue: ReferenceInput) -> Fit:
 MODEL = Model(
     name="refLogan",
     needs=("reference",),
-    measures={"BPND": BPND},
+    gives=("BPND",),
     citation=Citation(
         "Logan et al., 1996",
         "Logan J, Fowler JS, Volkow ND, Wang GJ, Ding YS, Alexoff DL. Distribution volume ratios "

@@ -3,7 +3,7 @@
 from petsubspace.kinetics.curves import Curves
 from petsubspace.kinetics.evidence import Evidence
 from petsubspace.kinetics.fit import Fit
-from petsubspace.kinetics.models.base import Citation, Model, Quantity
+from petsubspace.kinetics.models.base import Citation, Model
 from petsubspace.kinetics.models.shared.model_input import Input, exact_for_reference
 from petsubspace.kinetics.solvers import net_uptake
 
@@ -26,7 +26,7 @@ def _solve(curves: Curves, source: Input) -> Fit:
 MODEL = Model(
     name="refPatlak",
     needs=("reference",),
-    measures={"Kiref": Quantity("Net uptake against the reference region", "1/min", "reference")},
+    gives=("Kiref",),
     citation=Citation(
         "Patlak and Blasberg, 1985",
         "Patlak CS, Blasberg RG. Graphical evaluation of blood-to-brain transfer constants from "

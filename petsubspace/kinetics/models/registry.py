@@ -46,8 +46,7 @@ MODELS = {model.name: model for model in _ALL}
 
 def is_main(model: str, measure: str) -> bool:
     """Whether a measure is an outcome, unlike a rate constant or DVR, which is BP_ND plus one."""
-    first = next(iter(MODELS[model].measures))
-    return measure in (first, "VT", "VTfP", "VTdose", "Ki", "BPND")
+    return measure in (MODELS[model].gives[0], "VT", "VTfP", "VTdose", "Ki", "BPND")
 
 
 def estimates_input(model: str) -> bool:

@@ -8,7 +8,7 @@ import numpy as np
 
 from petsubspace.kinetics.curves import Curves
 from petsubspace.kinetics.fit import Fit, Measure
-from petsubspace.kinetics.models.base import BPND, Citation, Model, Quantity
+from petsubspace.kinetics.models.base import Citation, Model
 from petsubspace.kinetics.models.shared.model_input import exact_for_reference
 from petsubspace.kinetics.models.shared.reference_input import ReferenceInput, whole_scan_input
 from petsubspace.kinetics.solvers import multilinear
@@ -60,10 +60,7 @@ def _solve(curves: Curves, tissue: ReferenceInput) -> Fit:
 MODEL = Model(
     name="SRTM2",
     needs=("reference",),
-    measures={
-        "BPND": BPND,
-        "R1": Quantity("Delivery (K1) relative to the reference region's", scale="reference"),
-    },
+    gives=("BPND", "R1"),
     citation=Citation(
         "Wu and Carson, 2002",
         "Wu Y, Carson RE. Noise reduction in the simplified reference tissue model for "

@@ -15,7 +15,7 @@ from petsubspace.kinetics.blind.input_estimate import InputEstimate
 from petsubspace.kinetics.curves import Curves
 from petsubspace.kinetics.evidence import Evidence
 from petsubspace.kinetics.fit import Fit, Measure
-from petsubspace.kinetics.models.base import BPND, DVR, VT, VT_FREE, Citation, Model, Quantity
+from petsubspace.kinetics.models.base import Citation, Model
 from petsubspace.kinetics.models.shared.arterial_input import require_plausible
 from petsubspace.kinetics.models.shared.model_input import TabulatedInput, exact_for_reference
 from petsubspace.kinetics.regional import fit_volumes
@@ -128,7 +128,7 @@ def _solve(curves: Curves, source: SubspaceInput) -> Fit:
     if reference := source.scan.reference_curve:
         found["DVR"] = exact_for_reference(found["DVR"], curves, reference)
         found["BPND"] = found["DVR"].plus(-1)
-    return fit.giving({name: found[name] for name in MODEL.measures if name in found})
+    return fit.giving({name: found[name] for name in MODEL.gives if name in found})
 
 
 def _of_voxels(fit: Fit, source: SubspaceInput) -> dict[str, Measure]:
@@ -172,17 +172,7 @@ def _mean(volumes: Floats, weights: Floats) -> float:
 MODEL = Model(
     name="subspace",
     needs=("estimate",),
-    measures={
-        "VTrel": Quantity("V_T relative to the whole brain's", scale="brain"),
-        "DVR": DVR,
-        "BPND": BPND,
-        "VT": VT,
-        "VTfP": VT_FREE,
-        "VTdose": Quantity(
-            "V_T times the plasma's mean SUV over the first hour; comparable within a study only",
-            scale="dose",
-        ),
-    },
+    gives=("VTrel", "DVR", "BPND", "VT", "VTfP", "VTdose"),
     citation=Citation(
         "Qiu et al., 2009",
         "Qiu P, Wang ZJ, Liu KJR, Szabo Z. An activity-subspace approach for estimating the "

@@ -17,7 +17,7 @@ from petsubspace.kinetics.curves import Curves
 from petsubspace.kinetics.evidence import Evidence
 from petsubspace.kinetics.fit import COVERAGE, COVERAGE_Z, Fit, Measure
 from petsubspace.kinetics.lines import tail
-from petsubspace.kinetics.models.base import KI, Model, Quantity
+from petsubspace.kinetics.models.base import Model
 from petsubspace.kinetics.models.patlak import MODEL as WITH_BLOOD
 from petsubspace.kinetics.models.shared.model_input import TabulatedInput
 from petsubspace.kinetics.quality.limits import PLAUSIBLE_UPTAKE
@@ -152,10 +152,7 @@ def _solve(curves: Curves, source: TrappedInput) -> Fit:
 MODEL = Model(
     name="subspacePatlak",
     needs=(),
-    measures={
-        "Kirel": Quantity("Net uptake Ki relative to the whole brain's", scale="brain"),
-        "Ki": KI,
-    },
+    gives=("Kirel", "Ki"),
     citation=WITH_BLOOD.citation,
     methods="Relative Ki was fitted without blood by Patlak's method ({citation}) from {start} to "
     "{end} min. The late plasma's shape was the mean of plausible shapes, weighted by how well "

@@ -4,7 +4,7 @@ import numpy as np
 
 from petsubspace.errors import NoResultError
 from petsubspace.kinetics.evidence import Evidence
-from petsubspace.kinetics.models.base import Citation, Model, Quantity
+from petsubspace.kinetics.models.base import Citation, Model
 from petsubspace.kinetics.models.shared.uptake_window import WindowInput, mean_ratio, window_input
 
 
@@ -21,7 +21,7 @@ def _check(evidence: Evidence, *, suv_window: tuple[float, float] | None = None)
 MODEL = Model(
     name="SUV",
     needs=("dose",),
-    measures={"SUV": Quantity("Activity over the injected dose per body weight", "g/mL", "dose")},
+    gives=("SUV",),
     citation=Citation(
         "Thie, 2004",
         "Thie JA. Understanding the standardized uptake value, its methods, and implications for "

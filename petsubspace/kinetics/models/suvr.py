@@ -7,7 +7,7 @@ from petsubspace.kinetics.curves import Curves
 from petsubspace.kinetics.evidence import Evidence
 from petsubspace.kinetics.fit import Fit
 from petsubspace.kinetics.models import suv
-from petsubspace.kinetics.models.base import Model, Quantity
+from petsubspace.kinetics.models.base import Model
 from petsubspace.kinetics.models.shared.model_input import exact_for_reference
 from petsubspace.kinetics.models.shared.uptake_window import WindowInput, mean_ratio, window_input
 
@@ -29,7 +29,7 @@ def _solve(curves: Curves, source: WindowInput) -> Fit:
 MODEL = Model(
     name="SUVR",
     needs=("reference",),
-    measures={"SUVR": Quantity("Activity relative to the reference region's", scale="reference")},
+    gives=("SUVR",),
     citation=suv.MODEL.citation,
     methods="SUVR is the SUV ({citation}) over a reference region's.",
     static=True,

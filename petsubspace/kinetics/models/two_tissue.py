@@ -8,7 +8,7 @@ from petsubspace.arrays import Floats
 from petsubspace.kinetics.curves import Curves
 from petsubspace.kinetics.fit import Fit
 from petsubspace.kinetics.models import one_tissue
-from petsubspace.kinetics.models.base import BPND, DVR, K1, K2, KI, VB, VT, VT_FREE, Model, Quantity
+from petsubspace.kinetics.models.base import Model
 from petsubspace.kinetics.models.shared import compartments
 from petsubspace.kinetics.models.shared.compartments import CompartmentInput
 
@@ -38,18 +38,7 @@ def _solve(curves: Curves, blood: CompartmentInput) -> Fit:
 MODEL = Model(
     name="2TCM",
     needs=("blood",),
-    measures={
-        "VT": VT,
-        "VTfP": VT_FREE,
-        "Ki": KI,
-        "K1": K1,
-        "k2": K2,
-        "k3": Quantity("Rate from the first tissue compartment to the second", "1/min"),
-        "k4": Quantity("Rate from the second tissue compartment to the first", "1/min"),
-        "VB": VB,
-        "DVR": DVR,
-        "BPND": BPND,
-    },
+    gives=("VT", "VTfP", "Ki", "K1", "k2", "k3", "k4", "VB", "DVR", "BPND"),
     citation=one_tissue.MODEL.citation,
     methods="A two-tissue compartment model with a blood volume ({citation}) was fitted from "
     "{start} to {end} min, with the arterial input, from several starts.",
