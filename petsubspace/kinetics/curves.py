@@ -48,9 +48,9 @@ class Curves:
     noise: Noise = Noise()
 
     def __post_init__(self) -> None:
-        frames = (len(self.timing),)
-        if not self.values.shape[1:] == self.usable.shape == frames:
-            raise ValueError(f"values of shape {self.values.shape} are not rows of {frames} frames")
+        shape, frames = self.values.shape, len(self.timing)
+        if not shape[1:] == self.usable.shape == (frames,):
+            raise ValueError(f"Curves of shape {shape} are not rows of {frames} frames.")
 
     @classmethod
     def of(cls, values: Floats, timing: FrameTiming) -> Self:

@@ -15,6 +15,7 @@ from petsubspace.kinetics.plasma import Plasma, TimeActivity
 from petsubspace.kinetics.quality import limits
 from petsubspace.kinetics.quality.screening import Screening, trapping_rows
 from petsubspace.kinetics.timing import FrameTiming, first_fitted_frame
+from petsubspace.kinetics.tissues import Tissues
 from petsubspace.settings import OPTIONS
 
 if TYPE_CHECKING:  # it loads SciPy, which would slow --help
@@ -81,6 +82,11 @@ class Evidence:
     def used(self) -> Curves:
         """The brain's curves over the usable frames."""
         return self.brain.used()
+
+    @cached_property
+    def tissues(self) -> Tissues:
+        """Those of the `used` curves that look like tissue."""
+        return Tissues.among(self.used.values, self.used.timing, self.sizes)
 
     @cached_property
     def mean_curve(self) -> Curves:

@@ -11,8 +11,6 @@ import numpy as np
 
 from petsubspace.arrays import Floats
 from petsubspace.errors import NoResultError
-from petsubspace.findings import Finding
-from petsubspace.kinetics import tissues
 from petsubspace.kinetics.blind.input_estimate import InputEstimate, Shape
 from petsubspace.kinetics.blind.published import published_integral
 from petsubspace.kinetics.blind.shape import DRAWS, describe_samples, late_samples, plasma_areas
@@ -88,13 +86,10 @@ def estimate_input(
     Raises:
         NoResultError: None of ``samples`` was drawn at a useful time.
     """
-    curves = np.asarray(curves, float)
-    if curves.ndim != 2 or curves.shape[1] != len(timing):
-        raise ValueError(f"Curves of shape {curves.shape} are not rows of {len(timing)} frames.")
+    brain = Curves(np.asarray(curves, float), timing, np.ones(len(timing), bool))
     volumes = np.ones(len(curves)) if volumes is None else np.asarray(volumes, float)
     if volumes.shape != (len(curves),):
         raise ValueError(f"There are {len(curves)} curves, but {volumes.size} volumes.")
-    brain = Curves(curves, timing, np.ones(len(timing), bool))
     scan = Evidence(
         brain,
         volumes,
@@ -134,7 +129,6 @@ def estimate_from(
     faults, timing, rng = scan.volume_faults, scan.used.timing, np.random.default_rng(seed)
     if faults and not (model and scan.trapped and not scan.screening.scan_faults):
         return InputEstimate.failed(estimator, faults)
-    curves, volumes = tissues.usable(scan.used.values, timing, scan.sizes)
     t_star, end = _t_star(estimator, scan.t_star, timing), float(timing.end[-1])
     try:
         first = first_fitted_frame(timing, t_star)
@@ -142,17 +136,17 @@ def estimate_from(
         return InputEstimate.failed(estimator, [*faults, str(error)])
 
     samples = samples and late_samples(samples, end, 0 if model else 2 * EARLIEST_SHARE * end)
-    moments, logs, read_image = timing.mid[first:], None, False
-    method = METHODS[estimator].format(count=len(curves), minutes=timing.start[first] / 60)
+    tissues, moments, logs, read_image = scan.tissues, timing.mid[first:], None, False
+    method = METHODS[estimator].format(count=len(tissues.curves), minutes=timing.start[first] / 60)
     shape: Shape
     if model:
-        covariates = ScanSigns(np.average(curves, 0, volumes), timing, scan.dose_per_weight, image)
+        covariates = ScanSigns(tissues.mean, timing, scan.dose_per_weight, image)
         model = model.without_brain() if scan.screening.area_faults else model
         logs, read_image, doubts = model.predict(covariates, samples, draws, rng)
         areas, shape = tail.area(logs, moments), "learnt" if model.subjects else "measured"
         method = method if estimator == "published" else ""
-    elif tissues.has_contrast(curves):
-        areas, measured = plasma_areas(curves, timing, volumes, moments, samples, draws, rng)
+    elif tissues.has_contrast:
+        areas, measured = plasma_areas(tissues, moments, samples, draws, rng)
         shape, doubts = "measured" if measured else "assumed", []
     else:
         reason = "Only one distinct curve is usable, and the input is found by comparing tissues."
@@ -165,24 +159,13 @@ def estimate_from(
         estimate = InputEstimate.failed(estimator, faults + doubts)
     else:
         if estimator == "published":
-            integrals[0] = published_integral(curves, timing, first, volumes, voxels)
+            integrals[0] = published_integral(tissues, first, voxels)
             shape = "measured"
             doubts.append("The published estimator can err widely unseen. Use --estimator robust.")
-        found: list[Finding] = []
-        if not scan.whole:  # a refit for the time stability keeps only its values
-            found += find_doubts(curves, timing, volumes, integrals[0], scan.infusion)
+        # A refit for the time stability keeps only its values.
+        found = () if scan.whole else find_doubts(tissues, integrals[0], scan.infusion)
         scales = lengths if scaled_by else None
-        estimate = judge(
-            curves,
-            timing,
-            volumes,
-            integrals,
-            scales,
-            [*found, *doubts],
-            estimator=estimator,
-            t_star=t_star,
-            shape=shape,
-        )
+        estimate = judge(tissues, integrals, scales, [*found, *doubts], estimator, t_star, shape)
     sentences = [
         method,
         model and model.description,

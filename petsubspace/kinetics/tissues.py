@@ -1,5 +1,9 @@
 """Select the curves that look like brain tissue, and summarise how fast they clear."""
 
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
 import numpy as np
 
 from petsubspace.arrays import Floats
@@ -12,55 +16,65 @@ MIN_LIKENESS = 0.4
 EXTREME_SHARE = 0.2  # of the brain, for the tissue that clears first or last
 
 
-def usable(curves: Floats, timing: FrameTiming, volumes: Floats) -> tuple[Floats, Floats]:
-    """Select the distinct, complete curves that look like tissue, in a fixed order.
+@dataclass(frozen=True, eq=False)
+class Tissues:
+    """The distinct, complete curves of a brain that look like tissue, in a fixed order.
 
-    A curve is dropped if it is empty, has a missing frame, repeats another, or has a shape far from
-    the median curve's.
-
-    Args:
+    Attributes:
         curves: (n, frames), decay corrected, in any unit.
         timing: The frames, in seconds since injection.
         volumes: (n,), in any unit.
-
-    Returns:
-        The m curves (m, frames) that are kept, and their volumes (m,).
     """
-    seen = np.where(np.isfinite(curves).all(1, keepdims=True), curves, 0)
-    late = timing.late_duration
-    kept = (seen @ timing.duration > 0) & (seen @ late > 0) & (volumes > 0) & np.isfinite(volumes)
-    distinct, index = np.unique(curves[kept], axis=0, return_inverse=True)
-    sizes = np.zeros(len(distinct))
-    np.maximum.at(sizes, index.ravel(), volumes[kept])
-    if len(distinct) < 3:  # too few to tell which is odd
-        return distinct, sizes
-    directions = distinct * np.sqrt(timing.duration)
-    directions /= np.linalg.norm(directions, axis=1, keepdims=True)
-    typical = np.median(directions, 0)
-    alike = directions @ typical >= MIN_LIKENESS * np.linalg.norm(typical)
-    return distinct[alike], sizes[alike]
 
+    curves: Floats
+    timing: FrameTiming
+    volumes: Floats
 
-def has_contrast(curves: Floats) -> bool:
-    """Whether two of the ``curves`` (n, frames) are not multiples of each other."""
-    directions = curves / np.linalg.norm(curves, axis=1, keepdims=True)
-    return bool(np.ptp(directions, axis=0).max() > 1e-6)
+    @classmethod
+    def among(cls, curves: Floats, timing: FrameTiming, volumes: Floats) -> Self:
+        """Select them from any ``curves``. The arguments are as the attributes.
 
+        A curve is dropped if it is empty, has a missing frame, repeats another, or has a shape far
+        from the median curve's.
+        """
+        seen = np.where(np.isfinite(curves).all(1, keepdims=True), curves, 0)
+        active = (seen @ timing.duration > 0) & (seen @ timing.late_duration > 0)
+        kept = active & (volumes > 0) & np.isfinite(volumes)
+        distinct, index = np.unique(curves[kept], axis=0, return_inverse=True)
+        sizes = np.zeros(len(distinct))
+        np.maximum.at(sizes, index.ravel(), volumes[kept])
+        if len(distinct) < 3:  # too few to tell which is odd
+            return cls(distinct, timing, sizes)
+        directions = distinct * np.sqrt(timing.duration)
+        directions /= np.linalg.norm(directions, axis=1, keepdims=True)
+        typical = np.median(directions, 0)
+        alike = directions @ typical >= MIN_LIKENESS * np.linalg.norm(typical)
+        return cls(distinct[alike], timing, sizes[alike])
 
-def extremes(curves: Floats, timing: FrameTiming, volumes: Floats) -> Floats:
-    """The mean curves of the tissue that clears first, of the brain, and of that which clears last.
+    @property
+    def mean(self) -> Floats:
+        """The brain's curve (frames,)."""
+        return np.average(self.curves, 0, self.volumes)
 
-    The arguments are as in `usable`, and the result is (3, frames).
+    @property
+    def has_contrast(self) -> bool:
+        """Whether two of the curves are not multiples of each other."""
+        directions = self.curves / np.linalg.norm(self.curves, axis=1, keepdims=True)
+        return bool(np.ptp(directions, axis=0).max() > 1e-6)
 
-    Small regions count by the root of their volume, since they hold most of the contrast.
-    """
-    early, _, late = _phase_means(curves, timing).T
-    order = np.argsort(np.arctan2(late, early))
-    shares = np.sqrt(volumes[order]) / np.sqrt(volumes).sum()
-    before = np.cumsum(shares) - shares
-    first = np.clip(EXTREME_SHARE - before, 0, shares)
-    last = np.clip(before + shares - (1 - EXTREME_SHARE), 0, shares)
-    return np.array([np.average(curves[order], 0, part) for part in (first, shares, last)])
+    @cached_property
+    def extremes(self) -> Floats:
+        """Mean curves (3, frames): of the tissue that clears first, the brain, and the last.
+
+        Small regions count by the root of their volume, since they hold most of the contrast.
+        """
+        early, _, late = _phase_means(self.curves, self.timing).T
+        order = np.argsort(np.arctan2(late, early))
+        shares = np.sqrt(self.volumes[order]) / np.sqrt(self.volumes).sum()
+        before = np.cumsum(shares) - shares
+        first = np.clip(EXTREME_SHARE - before, 0, shares)
+        last = np.clip(before + shares - (1 - EXTREME_SHARE), 0, shares)
+        return np.array([np.average(self.curves[order], 0, part) for part in (first, shares, last)])
 
 
 def retention(curves: Floats, timing: FrameTiming) -> Floats:

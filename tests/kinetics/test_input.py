@@ -161,8 +161,9 @@ def test_the_published_estimator_s_misfit_is_that_of_its_own_integral(monkeypatc
         reasons = estimate_input(CURVES, JIAO_FRAMES, estimator="published").reasons
         return "misses the curves" in " ".join(reasons)
 
-    def in_steps(curves, timing, first, *_):
-        area = PLASMA.integral(timing.mid[first:]) * (1 + 0.1 * (np.arange(first, 26) % 2))
+    def in_steps(tissues, first, _):
+        area = PLASMA.integral(tissues.timing.mid[first:])
+        area *= 1 + 0.1 * (np.arange(first, 26) % 2)
         return area / np.linalg.norm(area)
 
     assert not misfit_is_named()

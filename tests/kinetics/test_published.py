@@ -7,6 +7,7 @@ from petsubspace.kinetics.graphical import fit_ma1
 from petsubspace.kinetics.input import estimate_input
 from petsubspace.kinetics.plasma import Plasma
 from petsubspace.kinetics.timing import FrameTiming
+from petsubspace.kinetics.tissues import Tissues
 from petsubspace.simulate.curves import QIU_FRAMES, FengInput, Tissue, add_noise, fine_time
 
 TISSUES = [Tissue(0.5, 0.08), Tissue(0.55, 0.02), Tissue(0.3, 0.04)]
@@ -77,7 +78,7 @@ def test_voxels_refine_the_estimate_in_any_order_and_unseen_ones_are_left_out():
     voxels = add_noise(np.repeat(curves, 100, 0), QIU_FRAMES, 0.02, rng)
     shuffled = rng.permutation(np.vstack([voxels, np.full(len(QIU_FRAMES), np.nan)]))
     plain, refined, again = (
-        published_integral(curves, QIU_FRAMES, 12, np.ones(3), rows)
+        published_integral(Tissues(curves, QIU_FRAMES, np.ones(3)), 12, rows)
         for rows in (None, voxels, shuffled)
     )
     np.testing.assert_allclose(refined, again)

@@ -1,7 +1,8 @@
 """What every input estimator returns."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import partial
 from typing import Literal, Self, TypeAlias
 
 import numpy as np
@@ -12,6 +13,8 @@ from petsubspace.findings import Finding
 Verdict: TypeAlias = Literal["reliable", "uncertain", "failed"]
 # Whether the input's shape comes from the prior, from this scan's data, or from an input model.
 Shape: TypeAlias = Literal["assumed", "measured", "learnt"]
+
+_empty = partial(np.empty, 0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,12 +29,13 @@ class InputEstimate:
     estimator: str
     verdict: Verdict
     reasons: tuple[str, ...]  # whole sentences, in plain words
-    t_star: float  # seconds since injection
-    first_frame: int
-    integral: Floats  # (fitted frames,), of unit length
-    low: Floats  # the 95% band about it
-    high: Floats
-    draws: Floats  # (draws, fitted frames): equally likely integrals, each of unit length
+    t_star: float = np.nan  # seconds since injection
+    first_frame: int = 0
+    integral: Floats = field(default_factory=_empty)  # (fitted frames,), of unit length
+    low: Floats = field(default_factory=_empty)  # the 95% band about it
+    high: Floats = field(default_factory=_empty)
+    # (draws, fitted frames): equally likely integrals, each of unit length
+    draws: Floats = field(default_factory=partial(np.empty, (0, 0)))
     # Upper bounds, as fractions, on the mean error that the input causes in:
     error_bound: float = np.nan  # V_T against the unit-length integral (Qiu's PM),
     relative_bound: float = np.nan  # ratios of V_T, which the verdict is about,
@@ -63,14 +67,4 @@ class InputEstimate:
     @classmethod
     def failed(cls, estimator: str, reasons: Sequence[str]) -> Self:
         """What ``estimator`` returns when it gives no V_T, for these ``reasons``."""
-        return cls(
-            estimator=estimator,
-            verdict="failed",
-            reasons=tuple(reasons),
-            t_star=np.nan,
-            first_frame=0,
-            integral=np.empty(0),
-            low=np.empty(0),
-            high=np.empty(0),
-            draws=np.empty((0, 0)),
-        )
+        return cls(estimator, "failed", tuple(reasons))

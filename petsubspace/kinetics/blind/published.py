@@ -8,6 +8,7 @@ import numpy as np
 
 from petsubspace.arrays import Floats
 from petsubspace.kinetics.timing import FrameTiming
+from petsubspace.kinetics.tissues import Tissues
 
 # The paper gives no threshold. This one is far below what noise moves a unit-length curve by.
 CONVERGED = 1e-4
@@ -16,18 +17,15 @@ MAX_ROUNDS = 200
 MAX_VOXELS = 50_000
 
 
-def published_integral(
-    curves: Floats, timing: FrameTiming, first_frame: int, volumes: Floats, voxels: Floats | None
-) -> Floats:
+def published_integral(tissues: Tissues, first_frame: int, voxels: Floats | None) -> Floats:
     """Estimate the plasma's area (fitted frames,) as in the paper, scaled to unit length.
 
     Args:
-        curves: (n, frames): clusters or regions, in any unit.
-        timing: Their frames.
+        tissues: The brain's clusters or regions.
         first_frame: It and all that follow are fitted.
-        volumes: (n,): the curves' sizes.
-        voxels: (voxels, frames) to refine on, in place of ``curves``.
+        voxels: (voxels, frames) to refine on, in place of ``tissues``.
     """
+    curves, timing, volumes = tissues.curves, tissues.timing, tissues.volumes
     fitted = slice(first_frame, None)
     start = intersect(curves[:, fitted], timing.integrate(curves)[:, fitted], volumes)
     if voxels is not None:

@@ -15,10 +15,10 @@ from scipy.special import exprel, ndtri, softmax
 
 from petsubspace.arrays import Floats
 from petsubspace.errors import NoResultError
-from petsubspace.kinetics import tissues
 from petsubspace.kinetics.plasma import Plasma
 from petsubspace.kinetics.quality import limits
 from petsubspace.kinetics.timing import FrameTiming
+from petsubspace.kinetics.tissues import Tissues
 
 POWERS = (np.arange(80) + 0.5) / 80
 # The power is defined over the frames from this share of the scan on, which are usually fitted.
@@ -50,22 +50,18 @@ SAMPLE_ERROR, SHARED_ERROR = 0.08, 0.07
 DISTINCT_TIMES = 1.2
 
 
-def _power_weights(curves: Floats, timing: FrameTiming, volumes: Floats) -> Floats:
+def _power_weights(tissues: Tissues) -> Floats:
     """The posterior probability of each of ``POWERS``, given the tissue curves.
 
     A power gains weight where MA1 fits all curves better with the input that it implies.
 
-    Args:
-        curves: (n, frames): usable curves, in any unit.
-        timing: Their frames.
-        volumes: (n,): their sizes.
-
     Returns:
         (powers,), summing to 1. They are nearly flat unless tissues differ much in their kinetics.
     """
+    timing, volumes = tissues.timing, tissues.volumes
     # By full volume, the small nuclei that hold most of the contrast would count for nothing.
     shares = np.sqrt(volumes) / np.sqrt(volumes).sum()
-    curves = curves / (curves @ timing.duration)[:, None]
+    curves = tissues.curves / (tissues.curves @ timing.duration)[:, None]
     brain = shares @ curves
     area = timing.integrate(brain)
     # The plasma's area lies in the brain's own subspace, so one number sets each trial.
@@ -77,7 +73,7 @@ def _power_weights(curves: Floats, timing: FrameTiming, volumes: Floats) -> Floa
     misfit = np.interp(-POWERS, -powers, np.minimum(misfit, misfit[-1]))
     weights = (misfit + LEAST_MISFIT**2) ** (-RESIDUALS / 2)
     # Tissue that is still filling rules out a plasma that is gone.
-    slowest = tissues.extremes(curves, timing, volumes)[2]
+    slowest = Tissues(curves, timing, volumes).extremes[2]
     longest = timing.integrate(slowest) + timing.end[-1] * RESIDENCE_TIMES[-1] * slowest
     least = min(_growth(longest, timing) / _growth(area, timing), POWERS[-2])
     weights *= np.clip((POWERS - least) * len(POWERS), 0, 1)
@@ -111,20 +107,12 @@ def _seconds_after(share: float, timing: FrameTiming) -> Floats:
 
 
 def plasma_areas(
-    curves: Floats,
-    timing: FrameTiming,
-    volumes: Floats,
-    moments: Floats,
-    samples: Plasma | None,
-    draws: int,
-    rng: np.random.Generator,
+    tissues: Tissues, moments: Floats, samples: Plasma | None, draws: int, rng: np.random.Generator
 ) -> tuple[Floats, bool]:
     """Compute the plasma's area at the posterior mean of power and bend, and at draws of them.
 
     Args:
-        curves: (n, frames): usable curves, in any unit.
-        timing: Their frames.
-        volumes: (n,): their sizes.
+        tissues: The brain's.
         moments: Seconds since injection.
         samples: Late parent plasma at distinct times. It weighs the shapes and sets the scale.
         draws: The number of draws.
@@ -134,7 +122,7 @@ def plasma_areas(
         The areas (1 + draws, moments), with the estimate first, and whether the scan determined
         their shape. With samples they are in the curves' unit times seconds, and else unscaled.
     """
-    brain = _Brain(np.average(curves, 0, np.sqrt(volumes)), timing)
+    brain = _Brain(np.average(tissues.curves, 0, np.sqrt(tissues.volumes)), tissues.timing)
     bends = BEND[0] + BEND[1] * SCORES
     log_bends = np.tile(-(SCORES**2) / 2, (len(POWERS), 1))
     if samples:
@@ -142,7 +130,7 @@ def plasma_areas(
         misfit -= misfit.mean(-1, keepdims=True)
         # Student's t with four degrees of freedom, so that one bad sample does not decide.
         log_bends -= 2.5 * np.log1p((misfit / SAMPLE_ERROR) ** 2 / 4).sum(-1)
-    weights = _power_weights(curves, timing, volumes) * softmax(log_bends).sum(1)
+    weights = _power_weights(tissues) * softmax(log_bends).sum(1)
     weights /= weights.sum()
     given_power = softmax(log_bends, 1)
     centres = given_power @ bends

@@ -11,7 +11,6 @@ import numpy as np
 
 from petsubspace.arrays import Floats
 from petsubspace.findings import Finding
-from petsubspace.kinetics import tissues
 from petsubspace.kinetics.blind.input_estimate import InputEstimate, Shape
 from petsubspace.kinetics.curves import Curves
 from petsubspace.kinetics.fit import COVERAGE
@@ -21,6 +20,7 @@ from petsubspace.kinetics.quality.broken_frames import find_jump
 from petsubspace.kinetics.quality.screening import change_warning
 from petsubspace.kinetics.solvers import multilinear
 from petsubspace.kinetics.timing import FrameTiming
+from petsubspace.kinetics.tissues import Tissues, log_slope, retention
 
 # All scans of one tracer err in the same direction, so a bound must reach the 95% band's edge.
 BOUND_QUANTILE = (1 + COVERAGE) / 2
@@ -34,13 +34,10 @@ DISPLACEMENT_SECONDS = 600.0
 
 
 def judge(
-    curves: Floats,
-    timing: FrameTiming,
-    volumes: Floats,
+    tissues: Tissues,
     integrals: Floats,
     scales: Floats | None,
     doubts: Sequence[Finding | str],
-    *,
     estimator: str,
     t_star: float,
     shape: Shape,
@@ -48,18 +45,17 @@ def judge(
     """Bound the errors of an input by taking each of its draws in turn as the truth.
 
     Args:
-        curves: (n, frames): the usable curves.
-        timing: Their frames.
-        volumes: (n,): their sizes.
+        tissues: The brain's.
         integrals: (1 + draws, last frames): the estimate and then its draws, of unit length.
         scales: (1 + draws,): their true lengths, if blood tells them.
         doubts: What is amiss. A plain sentence bears on the estimate alone.
         estimator: Passed on to the result, as are ``t_star`` and ``shape``.
     """
-    first, integral, draws = len(timing) - integrals.shape[1], integrals[0], integrals[1:]
+    integral, draws = integrals[0], integrals[1:]
+    first = len(tissues.timing) - len(integral)
     found = [Finding("warning", "estimate", d) if isinstance(d, str) else d for d in doubts]
-    fits = ma1_volumes(curves, timing, integrals, first)
-    fitted = fits[0] > 0
+    fits = ma1_volumes(tissues.curves, tissues.timing, integrals, first)
+    fitted, volumes = fits[0] > 0, tissues.volumes
     if volumes @ fitted < volumes.sum() / 2 or integral.min() < -limits.NEGLIGIBLE_NEGATIVE_AREA:
         reason = "The estimate is not physical: the input's area, or most V_T, comes out negative."
         return InputEstimate.failed(estimator, [reason, *map(str, found)])
@@ -117,25 +113,21 @@ def _bound(ratios: Floats, weights: Floats, most: float, least: float) -> float:
     return float(np.hypot(np.quantile(errors, BOUND_QUANTILE), least))
 
 
-def find_doubts(
-    curves: Floats, timing: FrameTiming, volumes: Floats, integral: Floats, infusion: bool
-) -> Iterator[Finding]:
+def find_doubts(tissues: Tissues, integral: Floats, infusion: bool) -> Iterator[Finding]:
     """Yield a warning for each sign in the curves that V_T may be wrong, whatever the input.
 
     Args:
-        curves: (n, frames): usable curves, in any unit.
-        timing: Their frames.
-        volumes: (n,): their sizes.
+        tissues: The brain's.
         integral: (last frames,): the estimated area of the plasma, on any scale.
         infusion: Whether a constant infusion followed the bolus.
     """
-    extremes = tissues.extremes(curves, timing, volumes)
+    extremes, timing = tissues.extremes, tissues.timing
     brain = extremes[1]
     if (moment := _time_of_change(extremes, timing)) is not None:
         yield change_warning(moment)
-    decay_slope = tissues.log_slope(np.exp(-timing.decay_rate * timing.mid), timing, 0.5)
+    decay_slope = log_slope(np.exp(-timing.decay_rate * timing.mid), timing, 0.5)
     shows_decay = timing.end[-1] >= limits.HALF_LIVES_THAT_SHOW_DECAY * timing.half_life
-    if shows_decay and tissues.log_slope(brain, timing, 0.5) <= 0.9 * decay_slope:
+    if shows_decay and log_slope(brain, timing, 0.5) <= 0.9 * decay_slope:
         yield Finding(
             "warning",
             "estimate",
@@ -146,7 +138,7 @@ def find_doubts(
     if arrival > limits.LATEST_BRAIN_ARRIVAL_SECONDS:
         sentence = f"The tracer reaches the brain only {arrival / 60:.0f} min after the injection."
         yield Finding("warning", "scan", sentence, "Check InjectionStart.")
-    if not infusion and tissues.retention(curves, timing).max() >= 1:
+    if not infusion and retention(tissues.curves, timing).max() >= 1:
         yield Finding(
             "warning",
             "estimate",

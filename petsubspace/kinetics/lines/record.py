@@ -7,11 +7,11 @@ import numpy as np
 
 from petsubspace.arrays import Floats
 from petsubspace.errors import NoResultError
-from petsubspace.kinetics import tissues
 from petsubspace.kinetics.lines.tail import EARLY_SECONDS, tail_times
 from petsubspace.kinetics.plasma import ImageBlood, Plasma
 from petsubspace.kinetics.quality import limits
 from petsubspace.kinetics.timing import FrameTiming
+from petsubspace.kinetics.tissues import Tissues
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,8 +49,7 @@ class ScanSigns:
             dose_per_weight: Injected activity per gram, in the curves' unit times mL.
             image: Whole blood in the image's vessels, in the curves' unit.
         """
-        curves, volumes = tissues.usable(curves, timing, volumes)
-        return cls(np.average(curves, 0, volumes), timing, dose_per_weight, image)
+        return cls(Tissues.among(curves, timing, volumes).mean, timing, dose_per_weight, image)
 
     @property
     def end(self) -> float:

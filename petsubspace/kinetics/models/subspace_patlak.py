@@ -12,7 +12,6 @@ import numpy as np
 
 from petsubspace.arrays import Floats
 from petsubspace.errors import NoResultError
-from petsubspace.kinetics import tissues
 from petsubspace.kinetics.curves import Curves
 from petsubspace.kinetics.evidence import Evidence
 from petsubspace.kinetics.fit import COVERAGE, COVERAGE_Z, Fit, Measure
@@ -57,8 +56,7 @@ def _check(evidence: Evidence) -> TrappedInput:
     evidence.require_sound()
     frames = evidence.late_frames
     window, weights = slice(-len(frames), None), frames.duration
-    curves, sizes = tissues.usable(evidence.used.values, evidence.used.timing, evidence.sizes)
-    curves = curves[:, window]
+    curves, sizes = evidence.tissues.curves[:, window], evidence.tissues.volumes
     brain = evidence.mean_curve.values[0, window]
     if whole := evidence.whole_brain_curve:
         brain = whole.values[0, window]

@@ -14,12 +14,12 @@ import numpy as np
 from petsubspace.arrays import Bools, Floats
 from petsubspace.errors import NoResultError
 from petsubspace.findings import Finding
-from petsubspace.kinetics import tissues
 from petsubspace.kinetics.curves import Curves
 from petsubspace.kinetics.fit import Fit
 from petsubspace.kinetics.quality import limits
 from petsubspace.kinetics.quality.broken_frames import broken_frames, order_faults
 from petsubspace.kinetics.timing import FrameTiming, unseen_error
+from petsubspace.kinetics.tissues import Tissues, log_slope, retention
 
 Kinetics: TypeAlias = Literal["reversible", "irreversible", "unclear"]
 
@@ -34,20 +34,20 @@ def _infer_kinetics(extremes: Floats, timing: FrameTiming, infusion: bool) -> Ki
     """Infer from the brain's late curves whether the tracer is reversible or trapped.
 
     Args:
-        extremes: (3, frames), from `tissues.extremes`.
+        extremes: (3, frames), from `Tissues.extremes`.
         timing: The frames, in seconds since injection.
         infusion: Whether a constant infusion followed the bolus.
     """
     length, brain = timing.end[-1], extremes[1]
     if length < limits.SHORTEST_FOR_VOLUME:
         return "unclear"
-    retained = tissues.retention(extremes[:2], timing)
+    retained = retention(extremes[:2], timing)
     if infusion:
         holds = (retained > limits.MOST_RETAINED_IF_INFUSED).any()
         return "irreversible" if holds else "reversible"
     if length < limits.SHORTEST_FOR_TRAPPING:
         return "reversible" if retained[0] < limits.MOST_RETAINED_IF_SHORT else "unclear"
-    slope = tissues.log_slope(brain, timing, 0.5)
+    slope = log_slope(brain, timing, 0.5)
     stays_high = timing.mid[brain.argmax()] < SETTLED * length and brain[-1] > brain.max() / 2
     rising = limits.RISING_SLOPE if length < limits.ABOUT_AN_HOUR else 0.0
     if slope > (limits.PLATEAU_SLOPE if stays_high else rising):
@@ -125,9 +125,9 @@ class Screening:
 
     @cached_property
     def extremes(self) -> Floats:
-        """As `tissues.extremes` gives them, and empty if no curve is usable."""
-        curves, volumes = tissues.usable(self.curves, self.timing, self.volumes)
-        return tissues.extremes(curves, self.timing, volumes) if len(curves) else curves
+        """As `Tissues.extremes` gives them, and empty if no curve is usable."""
+        tissues = Tissues.among(self.curves, self.timing, self.volumes)
+        return tissues.extremes if len(tissues.curves) else tissues.curves
 
     @cached_property
     def dynamic(self) -> bool:
@@ -248,7 +248,7 @@ def _distance_from_trend(mean: Floats, timing: FrameTiming, first: int, stop: in
 
 def _corrected_twice(mean: Floats, timing: FrameTiming, infusion: bool) -> list[str]:
     """Return a sentence if the late curve rises as a second decay correction would make it."""
-    middle, late = (tissues.log_slope(mean, timing, *part) for part in ((0.15, 0.5), (0.5, 1)))
+    middle, late = (log_slope(mean, timing, *part) for part in ((0.15, 0.5), (0.5, 1)))
     from_decay = timing.decay_rate * timing.end[-1] * 0.75
     steeper = middle + limits.STEEPER_IF_CORRECTED_TWICE
     if not max(steeper, from_decay / 4, 0.5 if infusion else 0.1) < late < 1.25 * from_decay:
