@@ -116,8 +116,7 @@ def _measure(value: Floats, draws: Floats, own_se: Floats) -> Measure:
     """
     distance = np.nan_to_num(np.abs(draws - value), nan=np.inf)
     se = np.hypot(np.quantile(distance, COVERAGE, axis=0, method="higher") / COVERAGE_Z, own_se)
-    fitted = np.isfinite(value) & np.isfinite(se)
-    return Measure(np.where(fitted, value, np.nan), np.where(fitted, se, np.nan))
+    return Measure(value, se).where(np.isfinite(value) & np.isfinite(se))
 
 
 def _area_at(moment: float, times: Floats, integrals: Floats) -> Floats:

@@ -97,7 +97,7 @@ def segment(
             "{} clusters by a mixture of probabilistic principal component analysers (Tipping and "
             "Bishop, 1999), as in the activity-subspace method (Qiu et al., 2009)."
         )
-    elif estimator == "robust":
+    else:
         denoised = denoise(series, mask, voxel_size, timing)
         averaged = _clean_voxels(denoised, voxel_size, timing)
         index = _kmeans_clusters(denoised, averaged, voxel_size)
@@ -105,8 +105,6 @@ def segment(
             "The voxels of the brain mask were grouped into {} clusters by k-means on their "
             "denoised curves."
         )
-    else:
-        raise ValueError(f"The estimator must be 'robust' or 'published', not {estimator!r}.")
 
     _, index = np.unique(index, return_inverse=True)
     sizes = np.bincount(index, averaged)
