@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 from petsubspace.anatomy.parcellation import MERGED
-from petsubspace.arrays import Floats, Ints
+from petsubspace.arrays import Floats
 from petsubspace.dataset.derivatives import as_label
 from petsubspace.dataset.results import Result
 from petsubspace.dataset.text import read_json
@@ -117,9 +117,7 @@ def with_analyses(fits: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
     """The fits with two more columns: the name of their ``analysis``, and its ``window``."""
     own, typical = fits[WINDOW].to_numpy(float), np.empty(len(fits), object)
     for rows in fits.groupby(keys[:-1]).indices.values():
-        classes = _window_classes(own[rows])
-        for number in np.unique(classes):
-            typical[rows[classes == number]] = describe_window(own[rows[classes == number]])
+        typical[rows] = _typical_windows(own[rows])
     fits = fits.assign(window=typical)
     # Of analyses with one name, the largest keeps it.
     kinds = fits.groupby(keys).size().sort_values(ascending=False, kind="stable").reset_index()
@@ -211,17 +209,19 @@ def refit(options: str) -> str:
 _UNKNOWN = -1e6
 
 
-def _window_classes(windows: Floats) -> Ints:
-    """Sort windows (n, 2) into classes (n,), each of those that lie near one typical window."""
+def _typical_windows(windows: Floats) -> np.ndarray:
+    """For each of the windows (n, 2), the typical one that it lies near, in words (n,)."""
     rounded = np.nan_to_num(windows / 10, nan=_UNKNOWN).round() * 10
     distinct, which, counts = np.unique(rounded, axis=0, return_inverse=True, return_counts=True)
     near = np.array([(abs(distinct - own) <= _tolerance(own[1])).all(1) for own in distinct])
-    numbers = np.full(len(distinct), -1)
-    while (waiting := numbers < 0).any():
+    waiting, described = np.ones(len(distinct), bool), np.empty(len(windows), object)
+    while waiting.any():
         reach = near @ (counts * waiting) + counts / (counts.sum() + 1)  # the commonest wins a tie
-        typical = np.argmax(reach * waiting)
-        numbers[near[typical] & waiting] = typical
-    return numbers[which.ravel()]
+        alike = near[np.argmax(reach * waiting)] & waiting
+        members = alike[which.ravel()]
+        described[members] = describe_window(windows[members])
+        waiting &= ~alike
+    return described
 
 
 def windows_differ(first: Floats, second: Floats) -> bool:

@@ -1,6 +1,6 @@
 """The cohort's scans, regional values and maps, as tidy tables."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -16,6 +16,7 @@ from petsubspace.dataset.names import PET_ENTITIES, ScanName
 from petsubspace.dataset.results import Result, current_scans, read_result
 from petsubspace.dataset.sidecar import units
 from petsubspace.dataset.text import read_json
+from petsubspace.dataset.writing.output_folder import linked_datasets
 from petsubspace.errors import BadInputError, MissingInputError
 from petsubspace.group import analyses, measures
 from petsubspace.group.analyses import FIT_KEYS, MAP_KEYS, REGIONAL_KEYS, SCAN_KEYS, WINDOW
@@ -24,7 +25,7 @@ from petsubspace.group.stats.descriptive import outlying
 from petsubspace.group.tables import MOTION_COLUMNS
 from petsubspace.group.verdict import verdicts
 from petsubspace.kinetics.quality import limits
-from petsubspace.settings import TEMPLATE, Selection
+from petsubspace.settings import TEMPLATE, Settings
 
 _IDENTITY = ["scan", "participant_id", "session", "task", "run"]
 _SUBJECT_SPACES = (None, "T1w", "T2w", "anat", "fsnative", "individual", "native", "scanner")
@@ -35,6 +36,7 @@ _FIT_COLUMNS = [
 ]
 _NUMBERS = {"value": "", "se_percent": "-se", "se": "-se-abs"}
 _GOODNESS = {"aic": "AIC", "identifiable": "Identifiable"}
+_Row = dict[str, Any]
 _NO_VALUES = "It has neither regional values nor maps in a template space."
 
 
@@ -61,39 +63,25 @@ class Cohort:
         return [path for result in self.results.values() for path in result.find(ending)]
 
 
-def load_cohort(
-    bids_dir: Path,
-    output: Path,
-    selection: Selection,
-    datasets: Mapping[str, Path],
-    leading: str | None = None,
-) -> Cohort:
+def load_cohort(settings: Settings) -> Cohort:
     """Read the selected scans' results, and sort them into analyses that may be pooled.
 
-    Results are left out as stale if one of their inputs in ``datasets`` has changed. Each
-    scan's main outcome is that of the ``leading`` model, or else its best.
+    Results are left out as stale if one of their inputs has changed.
     """
     rows, results, found = [], {}, []
-    for result in _find_results(bids_dir, output, selection, datasets):
+    for result in _find_results(settings):
         try:
-            row, own = _scan_row(result, leading), list(_fits(result))
+            own = list(_fits(result))
+            rows.append(_scan_row(result, own, settings.execution.outcome))
         except BadInputError as error:
-            result = _without_results(result.name.stem, "failed", error.brief)
-            row, own = _scan_row(result, leading), []
+            rows.append(_scan_row(_without_results(result.name.stem, "failed", error.brief), []))
+            continue
         if result.status == "complete":
-            results[row["scan"]] = result
-            if not own and result.never_had_volume:
-                withheld = [str(each) for each in result.findings if each.kind == "withheld"]
-                row["reason"] = " ".join([_NO_VALUES, *withheld])
-            elif not own and result.verdict != "failed" and not result.faults:
-                row["reason"] = f"{_NO_VALUES} {row['reason']}"
-        judged = (fit["one_tissue"] for fit in own if fit["one_tissue"] is not None)
-        row["one_tissue_holds"] = float(min(judged, default=np.nan))
-        rows.append(row | _main_window(own) | {"included": int(bool(own))})
+            results[result.name.stem] = result
         found += own
     if all(row["status"] == "missing" for row in rows):
         cause = "holds no results for these scans. Run the participant level."
-        raise MissingInputError(output, cause)
+        raise MissingInputError(settings.output_dir, cause)
 
     table = _tell_apart(pd.DataFrame(rows))
     fits = pd.DataFrame(found, columns=_FIT_COLUMNS, dtype=object)
@@ -119,7 +107,6 @@ def load_cohort(
     table["outlier_blood"], of_blood = flag_blood(table, blood)
     remarks += of_blood
     table = _flag_outliers(table, brain_rows(regional[regional["analysis"].isin(relative)]))
-    maps = maps[[*_IDENTITY, "analysis", *MAP_KEYS, *_OWN, "path"]]
     return Cohort(results, table, regional.drop(columns="members"), maps, remarks)
 
 
@@ -148,14 +135,14 @@ def _without_rejected(fits: pd.DataFrame, table: pd.DataFrame) -> tuple[pd.DataF
     return fits[requested | ~doubted], remarks
 
 
-def _fits(result: Result) -> Iterator[dict[str, Any]]:
+def _fits(result: Result) -> Iterator[_Row]:
     """A row for each measure of each of a scan's tables, and for each map in a template space."""
     composites = dict[str, list[str]]()
     for path in result.find("_tacs.json"):
         composites |= read_json(path).get("Members", {})
     joined = {name: "+".join(sorted(labels)) for name, labels in composites.items()}
 
-    def fit(model: str, measure: str, sidecar: dict[str, Any], path: Path) -> dict[str, Any]:
+    def fit(model: str, measure: str, sidecar: dict[str, Any], path: Path) -> _Row:
         keys = analyses.fit_keys(result, model, measure, sidecar)
         named = sidecar["ReferenceRegion"] if keys["reference"] else ()
         labels = {label for name in named for label in composites.get(name, [name])}
@@ -188,12 +175,6 @@ def _fits(result: Result) -> Iterator[dict[str, Any]]:
             yield fit(*kind, sidecar, path) | own
 
 
-def _main_window(fits: list[dict[str, Any]]) -> dict[str, float]:
-    """That of the fits which begin at t*, or else that of SUV."""
-    main = max(fits, key=lambda f: (not measures.is_static(f["model"]), f["t_star"]), default=None)
-    return {name: main[name] for name in WINDOW} if main else {}
-
-
 def _regional(fits: pd.DataFrame) -> pd.DataFrame:
     columns = [*_IDENTITY, "analysis", *REGIONAL_KEYS, *_OWN, "verdict"]
     parts: dict[str, list[Any]] = {
@@ -220,11 +201,11 @@ _UNFINISHED = {"missing": "It has not been processed.", "incomplete": "Its run w
 _OUTLYING = {"motion": "mean_fd", "bound": "error_bound", "profile": "profile_distance"}
 
 
-def _find_results(
-    bids_dir: Path, output: Path, selection: Selection, datasets: Mapping[str, Path]
-) -> list[Result]:
+def _find_results(settings: Settings) -> list[Result]:
     """Every selected scan in the dataset or the output, with its results or why it has none."""
-    found = discover(bids_dir, selection)
+    output, selection = settings.output_dir, settings.selection
+    datasets = linked_datasets(output) | settings.datasets
+    found = discover(settings.bids_dir, selection)
     raw, wanted = set(current_scans(found.scans, output)), {**selection.pet, **selection.labels}
     processed = {
         ScanName.of(path)
@@ -271,14 +252,31 @@ def _main_outcome(result: Result, leading: str | None) -> dict[str, str]:
     elif result.status == "failed":
         word, reasons = "failed", [result.record.get("Reason", "")]
     elif result.status == "complete":
-        withheld = [str(each) for each in result.findings if each.kind == "withheld"]
-        word, reasons = "failed", [*withheld, *result.reasons]
+        word, reasons = "failed", [*_withheld(result), *result.reasons]
     return {"outcome": name, "outcome_verdict": word, "outcome_reasons": " ".join(reasons)}
 
 
-def _scan_row(result: Result, leading: str | None) -> dict[str, Any]:
-    entities, estimate = result.name.entities, result.estimate
+def _reason(result: Result, included: bool) -> str:
+    """Why a scan is left out, or else the reasons for its verdict."""
     reason = result.record.get("Reason") or _UNFINISHED.get(result.status)
+    reason = reason or " ".join(dict.fromkeys([*result.faults, *result.reasons]))
+    if included or result.status != "complete":
+        return reason
+    if result.never_had_volume:
+        return " ".join([_NO_VALUES, *_withheld(result)])
+    return reason if result.verdict == "failed" or result.faults else f"{_NO_VALUES} {reason}"
+
+
+def _withheld(result: Result) -> list[str]:
+    return [str(each) for each in result.findings if each.kind == "withheld"]
+
+
+def _scan_row(result: Result, fits: list[_Row], leading: str | None = None) -> _Row:
+    """A row of scans.tsv. Its window is that of the fits which begin at t*, or else that of SUV."""
+    entities, estimate = result.name.entities, result.estimate
+    main = max(fits, key=lambda f: (not measures.is_static(f["model"]), f["t_star"]), default={})
+    t_star = _number(estimate.get("TStar")) - estimate.get("InjectionStart", 0)
+    one_tissue = [fit["one_tissue"] for fit in fits if fit["one_tissue"] is not None]
     registration = result.sidecar(f"_to-{TEMPLATE}_mode-image_xfm.json")
     trapped = result.sidecar("_model-subspacePatlak_kinpar.json")
     uncorrected = "none" if estimate.get("Source") == "raw" else ""
@@ -292,11 +290,11 @@ def _scan_row(result: Result, leading: str | None) -> dict[str, Any]:
         "source": estimate.get("Source", ""),
         "pvc": pvc_label(estimate.get("PartialVolumeCorrection")),
         "status": result.status,
-        "included": 0,
+        "included": int(bool(fits)),
         **_main_outcome(result, leading),
         "estimator": estimate.get("Estimator", ""),
-        "t_star": _number(estimate.get("TStar")) - estimate.get("InjectionStart", 0),
-        "t_end": np.nan,
+        "t_star": main.get("t_star", t_star),
+        "t_end": main.get("t_end", np.nan),
         "verdict": result.shown_verdict,
         "error_bound": _number(estimate.get("ErrorBound")),
         "relative_error_bound": _number(estimate.get("RelativeErrorBound")),
@@ -308,7 +306,8 @@ def _scan_row(result: Result, leading: str | None) -> dict[str, Any]:
         **result.motion_summary(),
         "registration_quality": _number(registration.get("RegistrationQuality")),
         "brain_coverage": _number(registration.get("BrainCoverage")),
-        "reason": reason or " ".join(dict.fromkeys([*result.faults, *result.reasons])),
+        "one_tissue_holds": float(min(one_tissue, default=np.nan)),
+        "reason": _reason(result, bool(fits)),
     }
 
 

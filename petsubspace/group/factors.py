@@ -16,9 +16,11 @@ from petsubspace.group import analyses
 from petsubspace.group.analyses import named
 from petsubspace.group.participants import Participants, of_scans
 from petsubspace.group.stats.linear import Design, holds_level
+from petsubspace.group.stats.permutation import count_permutations
 from petsubspace.kinetics.quality import limits
 from petsubspace.settings import Group
 
+ALPHA = 0.05
 SESSION, SUBJECT = "session", "participant_id"
 LEVELS, CHANGE = ["level_a", "level_b"], ["session_a", "session_b"]
 ASKED = [*LEVELS, SESSION, *CHANGE, "factor"]  # the columns that tell one test from another
@@ -106,8 +108,8 @@ class Factor:
         values: That column: groups as text, or a quantity as numbers.
         paired: Whether each subject gives its change between two sessions.
         covariates: The columns to adjust for, by name.
-        ordered: Pairs of sessions whose order the user gave.
-        retest: Two sessions of one condition, which are averaged unless ``paired``.
+        options: Those of the group level. The two sessions of a retest are averaged unless
+            ``paired``, and sessions that an option names keep its order.
         results: By scan, for advice on their fit windows.
         notes: Gathers why tests or subjects were left out, each with the models that it concerns.
     """
@@ -116,8 +118,7 @@ class Factor:
     values: pd.Series | None = None
     paired: bool = True
     covariates: Mapping[str, pd.Series] = field(default_factory=dict)
-    ordered: Sequence[tuple[str, str]] = ()
-    retest: Sequence[str] = ()
+    options: Group = field(default_factory=Group)
     results: Mapping[str, Result] = field(default_factory=dict)
     notes: dict[str, set[str]] = field(default_factory=dict)
 
@@ -135,12 +136,10 @@ class Factor:
             quantity, _ = participants.values(options.correlate, "--correlate")
             asked.append((options.correlate, quantity.astype(float), False))
         columns = {name: participants.values(name, "--covariates") for name in options.covariates}
-        ordered = [pair for pair in (options.retest_sessions, options.occupancy_sessions) if pair]
-        retest = options.retest_sessions or ()
         for name, values, paired in asked:
             others = {other: own for other, (own, _) in columns.items() if other != name}
             notes = {note: set[str]() for _, note in columns.values() if note}
-            yield cls(name, values, paired, others, ordered, retest, results, notes)
+            yield cls(name, values, paired, others, options, results, notes)
 
     @property
     def column(self) -> str:
@@ -171,19 +170,19 @@ class Factor:
         A second session may be a drug scan or a follow-up. But where no subject has two, the labels
         may be mere dates, and all are one occasion.
         """
-        own = rows[SESSION].replace(dict.fromkeys(self.retest, "+".join(self.retest)))
+        retest = self.options.retest_sessions or ()
+        own = rows[SESSION].replace(dict.fromkeys(retest, "+".join(retest)))
         counts = own.groupby([rows["tracer"], rows[SUBJECT]]).transform("nunique")
         several = counts.groupby(rows["tracer"]).transform("max") > 1
         return rows.assign(occasion=own.where(several, ""))
 
     def comparisons(self, fits: pd.DataFrame) -> Iterator[Comparison]:
-        """Every test among ``fits``, which are one analysis's scans from `with_occasions`."""
+        """Every test among ``fits``: one analysis's scans, `with_values` and `with_occasions`."""
         for name, values in {self.name: self.values, **self.covariates}.items():
             if values is not None and (lacking := of_scans(values, fits).isna()).any():
                 who = named(sorted(set(fits[SUBJECT][lacking])))
                 self.remark(f"the tests leave out {who}, for want of a value of {name}.", fits)
                 fits = fits[~lacking]
-        fits = self.with_values(fits)
         if self.paired:
             held = fits[fits[SESSION] != ""].groupby(SUBJECT)[SESSION].unique()
             for pair in filter(None, (self.sessions(fits, *both) for both in self._pairs(held))):
@@ -202,7 +201,7 @@ class Factor:
         for session in in_order(fits["occasion"].unique()):
             own = fits[fits["occasion"] == session]
             if self.column == "quantity":
-                yield self._comparison("slope", {SESSION: session}, own)
+                yield self._comparison({SESSION: session, "test": "slope"}, own)
             else:
                 yield from self._of_groups(own, {SESSION: session})
 
@@ -218,13 +217,15 @@ class Factor:
         first, second = (rows[~rows[SUBJECT].isin(lacking)] for rows in (first, second))
         if first.empty or not self._alike(a, b, first, second):
             return None
-        return self._comparison("paired", {"level_a": a, "level_b": b, SESSION: ""}, second, first)
+        names = {"level_a": a, "level_b": b, SESSION: "", "test": "paired"}
+        return self._comparison(names, second, first)
 
     def can_test(self, pair: Comparison, voxels: bool = False) -> bool:
         """Whether the design allows a test that keeps its level, with a remark if not."""
         design, sizes = pair.design, pair.design.groups.sum(1).astype(int)
         tested = design.contrasts.any(0)
         whole, rest = np.linalg.matrix_rank([design.matrix, design.matrix * ~tested], 1e-4)
+        flips = count_permutations(len(pair.subjects), self.options.permutations)
         if len(pair.subjects) <= whole or sizes.min() < 2:
             why = f"There are too few subjects, {' and '.join(map(str, sizes))}"
             why += ", for the covariates." if self.covariates else "."
@@ -234,6 +235,11 @@ class Factor:
             why = f"The covariates determine {self.name}, so its effect cannot be told from theirs."
         elif not holds_level(sizes, voxels):
             why = f"With groups of {sizes.min()} and {sizes.max()}, false findings would exceed 5%."
+        elif voxels and 1 / flips > ALPHA:
+            why = (
+                f"With only {flips} permutations, no voxel can reach a corrected p of {ALPHA}. "
+                f"That takes at least six subjects, and --permutations of {1 / ALPHA:.0f} or more."
+            )
         else:
             return True
         self.remark(f"{'maps' if voxels else 'regions'} have no test of {pair}. {why}", pair.scans)
@@ -252,17 +258,13 @@ class Factor:
         pairs = self._pairs([groups])
         alike = [(a, b) for a, b in pairs if self._alike(a, b, groups[a], groups[b])]
         if number > 2 and alike == pairs:
-            yield self._comparison("omnibus", where, rows, baseline)
+            yield self._comparison(where | {"test": "omnibus"}, rows, baseline)
         for a, b in alike:
-            names = {"level_a": a, "level_b": b, **where}
-            yield self._comparison("Welch", names, pd.concat([groups[a], groups[b]]), baseline)
+            names = {"level_a": a, "level_b": b, **where, "test": "Welch"}
+            yield self._comparison(names, pd.concat([groups[a], groups[b]]), baseline)
 
     def _comparison(
-        self,
-        test: str,
-        names: dict[str, str],
-        scans: pd.DataFrame,
-        baseline: pd.DataFrame | None = None,
+        self, names: dict[str, str], scans: pd.DataFrame, baseline: pd.DataFrame | None = None
     ) -> Comparison:
         """A column that differs between a subject's scans enters as its mean over them."""
         subjects = pd.Index(scans[SUBJECT].unique())
@@ -278,22 +280,23 @@ class Factor:
                 why = "is constant or follows from the others, and so adjusts for nothing"
                 self.remark(f"in some tests of {self.name} a covariate {why}.", scans)
         own = scans.groupby(SUBJECT, sort=False)
-        if test == "paired":
+        if names["test"] == "paired":
             design = Design.paired(terms)
-        elif test == "slope":
+        elif names["test"] == "slope":
             design = Design.slope(own["quantity"].mean().to_numpy(), terms)
         else:
             design = Design.unpaired(pd.factorize(own["level"].first())[0], terms)
         design = replace(design, rescaled=bool(self.covariates))
-        how = {"test": test, "covariates": ", ".join(self.covariates)}
-        return Comparison({"factor": self.name} | names | how, scans, baseline, subjects, design)
+        names = {"factor": self.name, **names, "covariates": ", ".join(self.covariates)}
+        return Comparison(names, scans, baseline, subjects, design)
 
     def _pairs(self, sets: Iterable[Iterable[str]]) -> list[tuple[str, str]]:
         """Every two levels that share one of the sets, each in its direction."""
         distinct = set(map(frozenset, sets))
         pairs = {pair for own in distinct for pair in combinations(in_order(own), 2)}
         ranked = sorted(pairs, key=lambda pair: list(map(_place, pair)))
-        return [(b, a) if (b, a) in self.ordered else (a, b) for a, b in ranked]
+        given = self.options.retest_sessions, self.options.occupancy_sessions
+        return [(b, a) if (b, a) in given else (a, b) for a, b in ranked]
 
     def _alike(self, a: str, b: str, first: pd.DataFrame, second: pd.DataFrame) -> bool:
         """Whether two levels' fits can be compared, with a remark if not.

@@ -15,11 +15,11 @@ from petsubspace.dataset.images import Grid, read_grid, read_volume, write_image
 from petsubspace.dataset.labels.atlas import load_template
 from petsubspace.group import measures
 from petsubspace.group.analyses import MAP_KEYS, unique_name
-from petsubspace.group.factors import CHANGE, LEVELS, Comparison, Factor, level_label
-from petsubspace.group.stats.permutation import count_permutations, permutation_test
+from petsubspace.group.factors import ALPHA, CHANGE, LEVELS, Comparison, Factor, level_label
+from petsubspace.group.stats.permutation import permutation_test
 from petsubspace.imaging.smoothing import smooth
 from petsubspace.kinetics.quality import limits
-from petsubspace.settings import TEMPLATE, Group
+from petsubspace.settings import TEMPLATE
 
 
 def write_mean_maps(maps: pd.DataFrame, output: Path, folder: Path) -> None:
@@ -87,15 +87,15 @@ _MAPS = {
 }
 
 
-def contrast_maps(
-    maps: pd.DataFrame, factor: Factor, options: Group, seed: int, output: Path, folder: Path
-) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Write each contrast's maps. Returns a table of the contrasts, and one of their clusters."""
-    tests, clusters, stems = list[dict[str, Any]](), [], set[str]()
+def tests(
+    maps: pd.DataFrame, factor: Factor, seed: int, output: Path, folder: Path
+) -> dict[str, pd.DataFrame]:
+    """Write the maps of every test of a factor. Returns the tables of those tests, by name."""
+    made, clusters, stems, options = list[dict[str, Any]](), [], set[str](), factor.options
     for analysis, fits in factor.with_occasions(maps).groupby("analysis"):
         first, grid = fits.iloc[0], read_grid(Path(fits["path"].iloc[0]))
         for pair in factor.comparisons(fits):
-            if not (factor.can_test(pair, True) and _reaches_level(pair, factor, options)):
+            if not factor.can_test(pair, voxels=True):
                 continue
             mask, values = _voxels(pair, grid, options.smooth_fwhm)
             found = permutation_test(values, pair.design, options.permutations, seed)
@@ -122,9 +122,9 @@ def contrast_maps(
             for (name, meaning), volume in zip(_MAPS.items(), volumes, strict=True):
                 about = {"Description": meaning} | ({} if name == "effect" else {"Units": "1"})
                 _write_map(folder / f"{row['maps']}_{name}.nii.gz", volume, grid, sidecar | about)
-            tests.append(row)
+            made.append(row)
             clusters += [head | own for own in cluster_table(volumes, grid, first["space"])]
-    return pd.DataFrame(tests), pd.DataFrame(clusters)
+    return {"voxelwise": pd.DataFrame(made), "clusters": pd.DataFrame(clusters)}
 
 
 def _stem(keys: Mapping[str, str]) -> str:
@@ -134,19 +134,6 @@ def _stem(keys: Mapping[str, str]) -> str:
         if a in keys:
             stem += f"_{entity}-{level_label(keys[b])}Minus{level_label(keys[a])}"
     return stem if "level_a" in keys else stem + _entity(keys["test"], keys["factor"])
-
-
-def _reaches_level(pair: Comparison, factor: Factor, options: Group) -> bool:
-    """Whether any voxel could be significant, with a remark if not."""
-    count = count_permutations(len(pair.subjects), options.permutations)
-    if 1 / count > ALPHA:
-        factor.remark(
-            f"maps have no test of {pair}. With only {count} permutations, no voxel "
-            f"can reach a corrected p of {ALPHA}. That takes at least six subjects, and "
-            f"--permutations of {1 / ALPHA:.0f} or more.",
-            pair.scans,
-        )
-    return 1 / count <= ALPHA
 
 
 def _voxels(pair: Comparison, grid: Grid, smoothing: float) -> tuple[Bools, Floats]:
@@ -181,7 +168,6 @@ def _smoothed(volume: Floats, fwhm: float, grid: Grid) -> Floats:
     return total / np.where(seen, weight, np.nan)
 
 
-ALPHA = 0.05
 _MOST_NAMES, _LEAST_SHARE = 5, 0.05
 
 

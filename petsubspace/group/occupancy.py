@@ -17,8 +17,8 @@ from scipy.special import stdtrit
 from petsubspace.arrays import Floats
 from petsubspace.errors import NoResultError, NothingMatchedError
 from petsubspace.group.cohort import brain_rows
-from petsubspace.group.factors import LEVELS, Factor
-from petsubspace.group.regional import HEAD, Analysis
+from petsubspace.group.factors import Factor
+from petsubspace.group.regional import Analysis
 from petsubspace.kinetics.fit import COVERAGE_Z
 from petsubspace.kinetics.quality import limits
 
@@ -37,17 +37,16 @@ class Occupancy(NamedTuple):
     VND_high: float = np.nan
 
 
-def fit_occupancy(
-    values: Floats, errors: Floats, binding: bool = False, scale_error: float | None = None
-) -> Occupancy:
+def fit_occupancy(values: Floats, errors: Floats, binding: bool = False) -> Occupancy:
     """Fit one subject's regions.
+
+    The intervals allow for a typical error that all of a scan's V_T, or all of its 1 + BP_ND,
+    share.
 
     Args:
         values: (2, regions) absolute V_T in mL/cm^3, at baseline and with the drug.
         errors: (2, regions) their standard errors, in the same unit; NaN if unknown.
         binding: The values are BP_ND, so the line passes through the origin.
-        scale_error: The relative SD of the error that all of a scan's V_T, or all of its
-            1 + BP_ND, share. It widens the intervals. By default it is a typical one.
 
     Returns:
         The occupancy as a fraction, and V_ND in the unit of the values.
@@ -61,8 +60,6 @@ def fit_occupancy(
         raise NoResultError(
             f"It needs {count - freedom + 1} regions with values in both scans, and has {count}."
         )
-    if scale_error is None:
-        scale_error = limits.REFERENCE_SCALE_ERROR if binding else limits.BLOOD_SCALE_ERROR
     floor = (_ROUNDING * np.abs(values).max()) ** 2
     stated = np.nan_to_num(errors) ** 2 + floor
     # Noisy regions count less, but precise ones no more than the median: their V_ND differs too.
@@ -91,6 +88,7 @@ def fit_occupancy(
     if not (margin < 1 and spread > total / 4) and not total > weights @ stated[0]:
         raise NoResultError(_TOO_ALIKE)
 
+    scale_error = limits.REFERENCE_SCALE_ERROR if binding else limits.BLOOD_SCALE_ERROR
     occupancy, shared = 1 - slope, COVERAGE_Z * scale_error
     if binding:
         levers = (1 + values) @ (weights * x) / spread
@@ -107,16 +105,15 @@ def fit_occupancy(
     return Occupancy(*found[:3], vnd, vnd - margin, vnd + margin) if vnd > margin else found
 
 
-def pool_occupancy(fits: Floats) -> Occupancy:
+def _pooled(fits: list[Occupancy]) -> dict[str, float]:
     """The mean over subjects, with Student's 95% interval from their spread.
 
     Subjects count alike, since a lower occupancy has a wider interval and would count for less.
-
-    Args:
-        fits: (subjects, 6) the fields of each subject's `Occupancy`.
     """
-    occupancy, vnd = _mean_with_interval(fits[:, :3]), _mean_with_interval(fits[:, 3:])
-    return Occupancy(*occupancy, *(vnd if occupancy[1] > 0 else ()))
+    occupancy, vnd = map(_mean_with_interval, np.hsplit(np.array(fits), 2))
+    mean = Occupancy(*occupancy, *(vnd if occupancy[1] > 0 else ()))
+    each = pd.Series([fit.occupancy for fit in fits])
+    return {"n": each.count(), "sd": each.std()} | mean._asdict()
 
 
 def _mean_with_interval(estimates: Floats) -> Floats:
@@ -135,13 +132,13 @@ _WHITE = re.compile(r"white|\b(wm|cc|pons)\b|callosum|semiovale|brain ?stem")
 
 
 def tables(
-    regional: pd.DataFrame, sessions: tuple[str, str], factor: Factor, regions: Sequence[str] = ()
+    regional: pd.DataFrame, sessions: tuple[str, str], factor: Factor
 ) -> dict[str, pd.DataFrame]:
     """By name, the tables of each subject's occupancy, of their mean, and of the plots' points.
 
-    Without ``regions``, the plots hold all grey matter.
+    Without --occupancy-regions, the plots hold all grey matter.
     """
-    rows, points = [], []
+    rows, means, points, regions = [], [], [], factor.options.occupancy_regions
     regional = _named(brain_rows(regional), regions) if regions else _grey_matter(regional)
     for analysis in Analysis.each(regional[regional["measure"].isin(_METHODS)]):
         if not (pair := factor.sessions(analysis.fits, *sessions)):
@@ -150,17 +147,22 @@ def tables(
         values, errors = (np.array(analysis.samples(pair, name)) for name in ("value", "se"))
         # The reference region's own BP_ND is zero by definition, and says nothing.
         used = np.isfinite(values).all(0) & values.any(0)
+        fits = []
         for column, (subject, kept) in enumerate(zip(pair.subjects, used.T, strict=True)):
+            own = values[:, kept, column]
             try:
-                own = values[:, kept, column], errors[:, kept, column]
-                fit, reason = fit_occupancy(*own, binding=method == BINDING), ""
+                fit, reason = fit_occupancy(own, errors[:, kept, column], method == BINDING), ""
             except NoResultError as error:
                 fit, reason = Occupancy(np.nan, np.nan, np.nan), str(error)
             if method == LASSEN and np.isnan(fit.VND) and not reason:
                 reason = "No V_ND is given unless it and the occupancy are clearly above zero."
+            fits.append(fit)
             row = {"participant_id": subject, "method": method, "regions": kept.sum()}
             rows.append(keys | row | fit._asdict() | {"reason": reason})
-        points.append(analysis.points(pair)[used.T.ravel()])
+            where = {"analysis": keys["analysis"], "participant_id": subject}
+            plotted = {"region": analysis.regions[kept], "value_a": own[0], "value_b": own[1]}
+            points.append(pd.DataFrame(where | plotted))
+        means.append(keys | {"method": method} | _pooled(fits))
     if not rows:
         factor.remark(
             "There is no occupancy. It needs a subject whose --occupancy-sessions were fitted "
@@ -168,19 +170,8 @@ def tables(
             "samples) or BP_ND (with --ref-region). Relative V_T cannot give it."
         )
         return {}
-    table, plotted = pd.DataFrame(rows), pd.concat(points)
-    return {"occupancy": table, "occupancy_pooled": _pooled(table), "occupancy_regions": plotted}
-
-
-def _pooled(occupancy: pd.DataFrame) -> pd.DataFrame:
-    """A row for each analysis, with the mean over its subjects."""
-    rows = [
-        own.iloc[0][[*HEAD, *LEVELS, "method"]].to_dict()
-        | {"n": own["occupancy"].count(), "sd": own["occupancy"].std()}
-        | pool_occupancy(own[list(Occupancy._fields)].to_numpy(float))._asdict()
-        for _, own in occupancy.groupby("analysis")
-    ]
-    return pd.DataFrame(rows)
+    table, pooled = pd.DataFrame(rows), pd.DataFrame(means)
+    return {"occupancy": table, "occupancy_pooled": pooled, "occupancy_regions": pd.concat(points)}
 
 
 def _named(regional: pd.DataFrame, regions: Sequence[str]) -> pd.DataFrame:

@@ -23,12 +23,12 @@ _ID, _VISIT = "participant_id", "session_id"
 class Participants:
     """A participants table, or an empty one for a dataset that has none."""
 
-    def __init__(self, path: Path | None = None) -> None:
-        self._path = path or Path("participants.tsv")
-        path = path if path and path.exists() else None
-        self._table = read_keyed_table(path, _ID, "sub-") if path else pd.DataFrame({_ID: [""]})
+    def __init__(self, bids_dir: Path) -> None:
+        self._path = path = bids_dir / "participants.tsv"
+        listed = path.exists()
+        self._table = read_keyed_table(path, _ID, "sub-") if listed else pd.DataFrame({_ID: [""]})
         self._names = list(self._table.columns.drop(_ID))
-        self._described = read_metadata(names.inherited(path, path.parent) if path else ())
+        self._described = read_metadata(names.inherited(path, bids_dir) if listed else ())
 
     def columns(self) -> pd.DataFrame:
         """Every column as tidy text, under the name that it takes beside our own."""

@@ -1,13 +1,12 @@
-"""Summaries, tests and stability of regional values, one analysis at a time."""
+"""Summaries, tests, test-retest and stability of regional values, one analysis at a time."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 
 import pandas as pd
 
+from petsubspace.anatomy.parcellation import MERGED
 from petsubspace.arrays import Floats
 from petsubspace.dataset import names
 from petsubspace.dataset.names import ScanName
@@ -15,34 +14,31 @@ from petsubspace.dataset.results import read_refits
 from petsubspace.group import measures
 from petsubspace.group.analyses import REGIONAL_KEYS
 from petsubspace.group.cohort import brain_rows, pvc_label
-from petsubspace.group.factors import SUBJECT, Comparison, Factor, in_cell_order
+from petsubspace.group.factors import LEVELS, SUBJECT, Comparison, Factor, in_cell_order
 from petsubspace.group.stats import descriptive
+from petsubspace.group.tables import RETEST_FIGURES
+from petsubspace.kinetics.quality import limits
 
 HEAD = ["analysis", *REGIONAL_KEYS]
 
 
-@dataclass(frozen=True, eq=False)
 class Analysis:
-    """The rows of one analysis in regions.tsv, for regions that are brain."""
+    """The rows of one analysis in regions.tsv, for regions that are brain.
 
-    rows: pd.DataFrame
+    Attributes:
+        keys: Its name, and what its fits have in common.
+        fits: A row for each scan.
+    """
+
+    def __init__(self, rows: pd.DataFrame) -> None:
+        self.rows = rows
+        self.keys = rows.iloc[0][HEAD].to_dict()
+        self.fits = rows.drop_duplicates("scan")
+        self.regions = pd.Index(rows["region"].unique())
 
     @classmethod
     def each(cls, regional: pd.DataFrame) -> Iterator["Analysis"]:
         return (cls(rows) for _, rows in brain_rows(regional).groupby("analysis"))
-
-    @cached_property
-    def keys(self) -> dict[str, str]:
-        return self.rows.iloc[0][HEAD].to_dict()
-
-    @cached_property
-    def fits(self) -> pd.DataFrame:
-        """A row for each scan."""
-        return self.rows.drop_duplicates("scan")
-
-    @cached_property
-    def regions(self) -> pd.Index:
-        return pd.Index(self.rows["region"].unique())
 
     def samples(self, pair: Comparison, column: str = "value") -> list[Floats]:
         """Each subject's mean (regions, subjects): of any baseline, and then of the scans."""
@@ -50,15 +46,6 @@ class Analysis:
         parts = [fits for fits in (pair.baseline, pair.scans) if fits is not None]
         means = [by_scan.loc[own["scan"]].groupby(own[SUBJECT].to_numpy()).mean() for own in parts]
         return [own.loc[pair.subjects].to_numpy(float).T for own in means]
-
-    def points(self, pair: Comparison) -> pd.DataFrame:
-        """A row for each subject and region, with its value in each of two sessions."""
-        first, second = (values.T.ravel() for values in self.samples(pair))
-        index = pd.MultiIndex.from_product([pair.subjects, self.regions])
-        where = index.to_frame(False, ["participant_id", "region"]).to_dict("series")
-        return pd.DataFrame(
-            {"analysis": self.keys["analysis"], **where, "value_a": first, "value_b": second}
-        )
 
 
 def summarise(regional: pd.DataFrame) -> pd.DataFrame:
@@ -103,6 +90,49 @@ def _test(pair: Comparison, *samples: Floats) -> tuple[str, dict[str, Floats]]:
         return "contrasts", found
     # A mean change may be near zero, so a percentage of it says nothing.
     return "interactions", {name: own for name, own in found.items() if "percent" not in name}
+
+
+def retest(
+    regional: pd.DataFrame, sessions: tuple[str, str], factor: Factor
+) -> dict[str, pd.DataFrame]:
+    """Variability and ICC for each analysis and region, and their medians over regions, by name."""
+    parts, outliers = [], {}
+    for analysis in Analysis.each(regional):
+        if pair := factor.sessions(analysis.fits, *sessions):
+            values = analysis.samples(pair)
+            found = analysis.keys | pair.levels | {"region": analysis.regions}
+            parts.append(pd.DataFrame(found | descriptive.retest(*values)).query("n > 0"))
+            outliers[analysis.keys["analysis"]] = " ".join(_outliers(pair, *values))
+    if not any(map(len, parts)):
+        factor.remark("No subject has results for both --retest-sessions that were fitted alike.")
+        return {}
+    table = pd.concat(parts)
+    groups = table.groupby([*HEAD, *LEVELS], sort=False)
+    counts = groups.agg(n=("n", "max"), regions=("absolute_difference", "count"))
+    medians = counts.join(groups[list(RETEST_FIGURES)].median()).reset_index()
+    medians["outlying_scans"] = medians["analysis"].map(outliers)
+    return {"retest": table, "retest_outcomes": medians}
+
+
+def _outliers(pair: Comparison, first: Floats, second: Floats) -> list[str]:
+    """The scans whose values lie far from their own retest's, and farther from the cohort's."""
+    if len(pair.subjects) < limits.FEWEST_PEERS:
+        return []
+    ratio, later = descriptive.retest_distances(first, second)
+    far = ratio > limits.UNLIKE_RETEST_RATIO
+    assert pair.baseline is not None
+    odd = (pair.baseline, far & ~later), (pair.scans, far & later)
+    scans = pd.concat(rows[rows[SUBJECT].isin(pair.subjects[own])] for rows, own in odd)
+    return list(scans["scan"])
+
+
+def retest_outliers(outcomes: pd.DataFrame, leading: str | None) -> list[str]:
+    """The outlying scans of each tracer's best outcome that has enough pairs to tell."""
+    rows = outcomes[outcomes["n"] >= limits.FEWEST_PEERS].to_dict("records")
+    rows.sort(key=lambda row: not row["seg"].endswith(MERGED))
+    rows.sort(key=lambda row: measures.rank(row["model"], row["measure"], leading))
+    best = {row["tracer"]: row["outlying_scans"] for row in reversed(rows)}
+    return " ".join(best.values()).split()
 
 
 def compare_models(regional: pd.DataFrame) -> pd.DataFrame:

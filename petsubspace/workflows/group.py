@@ -10,9 +10,10 @@ import pandas as pd
 
 from petsubspace import __version__
 from petsubspace.dataset import files
-from petsubspace.dataset.writing import output_folder, record
+from petsubspace.dataset.writing import record
 from petsubspace.errors import MissingInputError, NothingMatchedError
-from petsubspace.group import agreement, input_model, maps, occupancy, regional, retest
+from petsubspace.group import input_model, maps, occupancy, regional
+from petsubspace.group.agreement import regional_agreement, scan_agreement
 from petsubspace.group.analyses import named
 from petsubspace.group.blood_flags import compare_free_fractions
 from petsubspace.group.cohort import Cohort, load_cohort
@@ -51,27 +52,23 @@ def run_group(settings: Settings, work_dir: Path) -> Path:
 def _analyse(settings: Settings, folder: Path) -> tuple[Cohort, dict[str, Any]]:
     """Write the tables and maps to ``folder``. Returns the cohort, and the group's record."""
     output, options, seed = settings.output_dir, settings.group, settings.analysis.random_seed
-    participants = Participants(settings.bids_dir / "participants.tsv")
-    datasets = output_folder.linked_datasets(output) | settings.datasets
-    cohort = load_cohort(
-        settings.bids_dir, output, settings.selection, datasets, settings.execution.outcome
-    )
+    participants, cohort = Participants(settings.bids_dir), load_cohort(settings)
     _require_sessions(cohort.scans, options)
+    sessions = Factor(options=options, results=cohort.results)
     factors = list(Factor.from_options(options, participants, cohort.results))
     values, images = cohort.regional, cohort.maps
     for factor in factors:
         values, images = (factor.with_values(own).fillna({"level": ""}) for own in (values, images))
 
-    remarks = list(cohort.remarks)
-    tables = dict(_regional_tables(cohort, values, options, remarks))
+    tables = _regional_tables(cohort, values, sessions)
     if "retest_outcomes" in tables:
-        outliers = retest.main_outliers(tables["retest_outcomes"], settings.execution.outcome)
+        outliers = regional.retest_outliers(tables["retest_outcomes"], settings.execution.outcome)
         cohort.scans["outlier_retest"] = cohort.scans["scan"].isin(outliers).astype(int)
+    remarks = cohort.remarks + sessions.remarks
     maps.write_mean_maps(images, output, folder / "maps")
     for factor in factors:
         tables |= regional.tests(values, factor)
-        found = maps.contrast_maps(images, factor, options, seed, output, folder / "maps")
-        for name, table in zip(("voxelwise", "clusters"), found, strict=True):
+        for name, table in maps.tests(images, factor, seed, output, folder / "maps").items():
             tables[name] = pd.concat([tables.get(name), table])
         remarks += factor.remarks
     for levels in _levels_compared(cohort.scans, options, factors):
@@ -128,26 +125,23 @@ def _require_sessions(scans: pd.DataFrame, options: Group) -> None:
 
 
 def _regional_tables(
-    cohort: Cohort, values: pd.DataFrame, options: Group, remarks: list[str]
-) -> Iterator[tuple[str, pd.DataFrame]]:
-    """Each table of regional statistics but the tests, by name. It adds to ``remarks``."""
-    scans, sessions = cohort.scans, Factor(results=cohort.results)
-    pairs = agreement.regional_agreement(scans, values)
-    yield "agreement", agreement.scan_agreement(scans, pairs)
-    yield "agreement_regions", pairs
+    cohort: Cohort, values: pd.DataFrame, sessions: Factor
+) -> dict[str, pd.DataFrame]:
+    """Each table of regional statistics but the tests, by name. ``sessions`` takes any remarks."""
+    pairs, options = regional_agreement(cohort.scans, values), sessions.options
+    tables = {"agreement": scan_agreement(cohort.scans, pairs), "agreement_regions": pairs}
     if values.empty:
-        remarks.append("No scan has regional values, so there are no regional statistics.")
-        return
-    yield "summary", regional.summarise(values)
-    yield "models", regional.compare_models(values)
-    yield "stability", regional.stability(cohort.find("_stability.tsv"), values, "scan_end")
-    yield "tstar", regional.stability(cohort.find("_tstar.tsv"), values, "t_star")
+        sessions.remark("No scan has regional values, so there are no regional statistics.")
+        return tables
+    tables["summary"] = regional.summarise(values)
+    tables["models"] = regional.compare_models(values)
+    tables["stability"] = regional.stability(cohort.find("_stability.tsv"), values, "scan_end")
+    tables["tstar"] = regional.stability(cohort.find("_tstar.tsv"), values, "t_star")
     if options.retest_sessions:
-        yield from retest.tables(values, options.retest_sessions, sessions).items()
+        tables |= regional.retest(values, options.retest_sessions, sessions)
     if options.occupancy_sessions:
-        chosen = options.occupancy_regions
-        yield from occupancy.tables(values, options.occupancy_sessions, sessions, chosen).items()
-    remarks += sessions.remarks
+        tables |= occupancy.tables(values, options.occupancy_sessions, sessions)
+    return tables
 
 
 def _methods(scan_record: dict[str, Any]) -> list[str]:

@@ -9,6 +9,7 @@ from petsubspace.errors import NoResultError
 from petsubspace.group.occupancy import fit_occupancy
 from petsubspace.group.stats import descriptive
 from petsubspace.group.stats.linear import Design, LinearFit
+from petsubspace.kinetics.quality import limits
 
 
 @pytest.fixture(params=range(5))
@@ -193,11 +194,12 @@ def test_occupancy_without_stated_errors_is_lassens():
     assert (fit.occupancy, fit.VND) == pytest.approx((slope, -intercept / slope))
 
 
-def test_noise_at_baseline_does_not_bias_the_occupancy_and_its_interval_holds():
+def test_noise_at_baseline_does_not_bias_the_occupancy_and_its_interval_holds(monkeypatch):
+    monkeypatch.setattr(limits, "BLOOD_SCALE_ERROR", 0)
     rng = np.random.default_rng(0)
     truth = 2 + np.outer([1, 0.6], np.linspace(1, 4, 40))
     noisy = truth * rng.normal(1, 0.08, (200, *truth.shape))
-    fits = np.array([fit_occupancy(values, 0.08 * truth, scale_error=0) for values in noisy])
+    fits = np.array([fit_occupancy(values, 0.08 * truth) for values in noisy])
     ordinary = np.mean([np.polyfit(base, base - drug, 1)[0] for base, drug in noisy])
     assert fits[:, 0].mean() == pytest.approx(0.4, abs=0.02)
     assert ordinary > 0.46

@@ -18,8 +18,7 @@ from petsubspace.dataset.images import read_grid, read_volume
 from petsubspace.dataset.labels.atlas import TEMPLATE_GRID, load_template
 from petsubspace.dataset.names import ScanName
 from petsubspace.group.agreement import estimated_and_measured
-from petsubspace.group.factors import SESSION
-from petsubspace.group.maps import ALPHA
+from petsubspace.group.factors import ALPHA, SESSION
 from petsubspace.group.occupancy import LASSEN
 from petsubspace.kinetics.fit import COVERAGE_Z
 from petsubspace.reports import plotting, wording

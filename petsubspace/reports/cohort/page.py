@@ -10,8 +10,7 @@ from petsubspace.anatomy.parcellation import MERGED
 from petsubspace.dataset.derivatives import as_label
 from petsubspace.dataset.names import ScanName
 from petsubspace.group.cohort import Cohort
-from petsubspace.group.factors import ASKED
-from petsubspace.group.maps import ALPHA
+from petsubspace.group.factors import ALPHA, ASKED
 from petsubspace.kinetics.quality import limits
 from petsubspace.reports.cohort import figures, sentences
 from petsubspace.reports.cohort.contents import TESTS, Contents, View

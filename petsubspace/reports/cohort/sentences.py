@@ -8,8 +8,7 @@ import pandas as pd
 
 from petsubspace.group import measures
 from petsubspace.group.analyses import named
-from petsubspace.group.factors import describe
-from petsubspace.group.maps import ALPHA
+from petsubspace.group.factors import ALPHA, describe
 from petsubspace.group.occupancy import LASSEN
 from petsubspace.reports import wording
 from petsubspace.reports.cohort.contents import Contents, View
