@@ -35,7 +35,7 @@ def run_group(settings: Settings, work_dir: Path) -> Path:
     output = settings.output_dir
     if settings.execution.reports_only:
         contents = _published(output)
-        files.update_text(output / PAGE, render_group_page(contents, output))
+        files.update_text(output / PAGE, render_group_page(contents))
     else:
         # A folder of its own, since another job may share the work folder.
         with tempfile.TemporaryDirectory(dir=work_dir) as own:
@@ -158,7 +158,7 @@ def _publish(cohort: Cohort, content: dict[str, Any], staging: Path, output: Pat
     for name, svg in draw_figures(contents, cohort):
         contents.files[name] = staging / "group" / name
         files.write_text(contents.files[name], svg)
-    files.write_text(staging / PAGE, render_group_page(contents, output))
+    files.write_text(staging / PAGE, render_group_page(contents))
 
     path, staged = output / record.GROUP_RECORD, files.listing(staging)
     earlier = record.read_record(path)

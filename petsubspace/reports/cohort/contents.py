@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
@@ -14,7 +13,7 @@ from petsubspace.dataset.text import read_json
 from petsubspace.group import factors, input_model, measures
 from petsubspace.group.analyses import REGIONAL_KEYS, unique_name
 from petsubspace.group.factors import ASKED, LEVELS, SESSION
-from petsubspace.group.tables import read_group_table
+from petsubspace.group.tables import COLUMNS, read_group_table
 from petsubspace.kinetics.models.registry import is_main
 from petsubspace.kinetics.quality import limits
 from petsubspace.reports import wording
@@ -22,38 +21,52 @@ from petsubspace.reports import wording
 _MOST_FEATURED, _FEWEST_FEATURED_SCANS = 6, 3
 _IN_TITLE = ("tracer", "seg", "model", "measure", "own_pvc", "window", "reference")
 TESTS = ("omnibus", "interactions", "contrasts", "slopes")  # the tables, in the page's order
+_NO_ROWS = pd.DataFrame(columns=list(COLUMNS))
 
 
-@dataclass(frozen=True, eq=False)
 class View:
     """The rows of one analysis in one table, or of one comparison within that analysis.
 
-    Attributes:
+    Args:
+        contents: What the table is part of.
         table: The table's name.
         rows: Those rows.
         stem: Names its figures.
-        prefix: The tracer, if the cohort has several.
         particulars: What else tells it from other analyses of the same outcome.
+
+    Attributes:
+        keys: The first row, for the columns in which all rows are alike.
+        question: The tracer and the comparison, which views of other outcomes may share.
+        occasion: The session within which it tests, if subjects have several.
+        in_percent: Whether changes are given in percent, which says nothing of a BP_ND near zero.
+        prefix: Names the tracer before a title or a sentence, if the cohort has several.
+        in_sentence: The outcome without its tracer, for the middle of a sentence.
     """
 
-    table: str
-    rows: pd.DataFrame
-    stem: str
-    prefix: str
-    particulars: str
+    def __init__(
+        self, contents: "Contents", table: str, rows: pd.DataFrame, stem: str, particulars: str
+    ) -> None:
+        self.contents, self.table, self.rows, self.stem = contents, table, rows, stem
+        self.keys = keys = rows.iloc[0].to_dict()
+        self.kind = keys["model"], keys["measure"]
+        self.levels = tuple(keys[name] for name in LEVELS if keys.get(name))
+        self.question = keys["tracer"], *(keys[name] for name in _asked(rows))
+        self.occasion = keys.get(SESSION, "") if "test" in keys else ""
+        self.merged = keys.get("seg", "").endswith(MERGED)
+        self.in_percent = keys["measure"] != "BPND" and table not in ("interactions", "slopes")
 
-    @cached_property
-    def keys(self) -> dict[str, Any]:
-        return self.rows.iloc[0].to_dict()
-
-    @property
-    def levels(self) -> tuple[str, ...]:
-        return tuple(self.keys[name] for name in LEVELS if self.keys.get(name))
-
-    @cached_property
-    def question(self) -> tuple[str, ...]:
-        """The tracer and the comparison, which views of other outcomes may share."""
-        return self.keys["tracer"], *(self.keys.get(name, "") for name in _asked(self.rows))
+        self.regions = "merged regions" if self.merged else "regions"
+        self.unit = wording.unit(measures.unit(*self.kind))
+        self.axis = wording.measure(keys["measure"]) + (f" ({self.unit})" if self.unit else "")
+        self.prefix = f"{wording.tracer(keys['tracer'])}: " if len(contents.tracers) > 1 else ""
+        name = wording.outcome(*self.kind)
+        if keys["reference"]:
+            name += f" with reference region {keys['reference']}"
+        if keys["own_pvc"]:
+            name += " after GTM correction"
+        self.outcome = self.prefix + name
+        self.in_sentence = name.replace("Relative ", "relative ", 1)
+        self.title = ", ".join(filter(None, [self.outcome, keys.get("window"), particulars]))
 
     @cached_property
     def size(self) -> int:
@@ -80,52 +93,6 @@ class View:
         return factors.describe(self.keys)
 
     @property
-    def occasion(self) -> str:
-        """The session within which it tests, if subjects have several."""
-        return self.keys.get(SESSION, "") if "test" in self.keys else ""
-
-    @property
-    def kind(self) -> tuple[str, str]:
-        return self.keys["model"], self.keys["measure"]
-
-    @property
-    def outcome(self) -> str:
-        name = self.prefix + wording.outcome(*self.kind)
-        if reference := self.keys["reference"]:
-            name += f" with reference region {reference}"
-        return f"{name} after GTM correction" if self.keys["own_pvc"] else name
-
-    @property
-    def in_sentence(self) -> str:
-        """The outcome without its tracer, for the middle of a sentence."""
-        return self.outcome.removeprefix(self.prefix).replace("Relative ", "relative ", 1)
-
-    @property
-    def title(self) -> str:
-        return ", ".join(filter(None, [self.outcome, self.keys.get("window"), self.particulars]))
-
-    @property
-    def merged(self) -> bool:
-        return self.keys.get("seg", "").endswith(MERGED)
-
-    @property
-    def regions(self) -> str:
-        return "merged regions" if self.merged else "regions"
-
-    @property
-    def unit(self) -> str:
-        return wording.unit(measures.unit(*self.kind))
-
-    @property
-    def axis(self) -> str:
-        return wording.measure(self.keys["measure"]) + (f" ({self.unit})" if self.unit else "")
-
-    @property
-    def in_percent(self) -> bool:
-        """Whether changes are given in percent, which says nothing of a BP_ND near zero."""
-        return self.keys["measure"] != "BPND" and self.table not in ("interactions", "slopes")
-
-    @property
     def change(self) -> tuple[str, str]:
         """The column in which a change is best read, and its format."""
         if self.in_percent:
@@ -136,10 +103,45 @@ class View:
         """The name of its figure in the group folder."""
         return f"figures/{what or self.table}_{self.stem}.svg"
 
+    def rows_in(self, name: str) -> pd.DataFrame:
+        """The rows of another table that belong to its analysis, and to its comparison."""
+        rows = self.contents.table(name)
+        for key in ["analysis", *_asked(rows)]:
+            rows = rows[rows[key] == self.keys.get(key)]
+        return rows
+
+    def scans(self) -> pd.DataFrame:
+        """Its rows in regions.tsv, within any session that it keeps to."""
+        rows, retest = self.rows_in("regions"), self.contents.retest
+        if self.occasion:
+            averaged = self.occasion == "+".join(retest)
+            rows = rows[rows[SESSION].isin(retest if averaged else [self.occasion])]
+        return rows[rows["brain"]]
+
+    def by_level(self) -> pd.DataFrame:
+        """A row for each region and subject, and a column for each level that it compares.
+
+        It holds the subjects' values, or their changes if it compares those.
+        """
+        level = SESSION if self.keys.get("factor", SESSION) == SESSION else "level"
+        rows, keys = self.scans(), ["region", "participant_id", level]
+        rows = rows[rows[level] != ""]
+        if self.keys.get("session_a"):
+            means = rows.groupby([SESSION, *keys])["value"].mean()
+            means = means[self.keys["session_b"]] - means[self.keys["session_a"]]
+        else:
+            means = rows.groupby(keys)["value"].mean()
+        table = means.unstack()
+        return table.reindex(columns=self.levels or factors.in_order(table.columns))
+
+    def flagged(self) -> list[str]:
+        """The scans that are unlike their own retest in this outcome."""
+        return " ".join(self.rows_in("retest_outcomes").get("outlying_scans", ())).split()
+
 
 def _asked(table: pd.DataFrame) -> list[str]:
     """The columns that tell a table's comparisons apart."""
-    return list(table.filter(ASKED if "test" in table else LEVELS))
+    return [name for name in (ASKED if "test" in table else LEVELS) if name in table]
 
 
 class Contents:
@@ -147,17 +149,23 @@ class Contents:
 
     Attributes:
         input_models: The entries of the file of input models that the record names.
-        table: Gives a table by its name; an empty one if the group level did not write it.
+        table: Gives a table by its name. One that the group level did not write has every column,
+            and no rows.
         views: Gives that table's main outcomes, the best first.
+        tracers: How many of the included scans each has.
     """
 
     def __init__(self, files: Mapping[str, Path], record: Mapping[str, Any], output: Path) -> None:
-        self.files, self.record = dict(files), record
+        self.files, self.record, self.output = dict(files), record, output
         self.model_file = f"group/{record.get('InputModel', input_model.FILE)}"
         self.input_models = input_model.stored_entries(output / self.model_file)
         self.outcome: str | None = record["Settings"].get("outcome")
         self.retest = tuple(record["Settings"].get("retest") or ())
         self.table, self.views = cache(self._table), cache(self._views)
+        self.scans = scans = self.table("scans")
+        self.included = scans[scans["included"] == 1]
+        self.tracers = self.included["tracer"].value_counts()
+        self._rejecting_one_tissue = set(scans["tracer"][scans["one_tissue_holds"] == 0])
 
     def featured(self, name: str) -> list[View]:
         """The views of a table that get a headline and a figure.
@@ -190,52 +198,9 @@ class Contents:
         """The featured views of every regional test."""
         return [view for name in TESTS for view in self.featured(name)]
 
-    def rows(self, name: str, view: View) -> pd.DataFrame:
-        """The rows of another table that belong to a view's analysis."""
-        table = self.table(name)
-        return table[table["analysis"] == view.keys["analysis"]] if len(table) else table
-
-    def scans_of(self, view: View) -> pd.DataFrame:
-        """The rows in regions.tsv of a view's analysis, within any session that it keeps to."""
-        rows = self.rows("regions", view)
-        if view.occasion:
-            averaged = view.occasion == "+".join(self.retest)
-            rows = rows[rows[SESSION].isin(self.retest if averaged else [view.occasion])]
-        return rows[rows["brain"]]
-
-    def by_level(self, view: View) -> pd.DataFrame:
-        """A row for each region and subject, and a column for each level that a view compares.
-
-        It holds the subjects' values, or their changes if the view compares those.
-        """
-        level = SESSION if view.keys.get("factor", SESSION) == SESSION else "level"
-        rows, keys = self.scans_of(view), ["region", "participant_id", level]
-        rows = rows[rows[level] != ""]
-        if view.keys.get("session_a"):
-            means = rows.groupby([SESSION, *keys])["value"].mean()
-            means = means[view.keys["session_b"]] - means[view.keys["session_a"]]
-        else:
-            means = rows.groupby(keys)["value"].mean()
-        table = means.unstack()
-        return table.reindex(columns=view.levels or factors.in_order(table.columns))
-
-    def flagged(self, view: View) -> list[str]:
-        """The scans that are unlike their own retest, in a view's outcome."""
-        rows = self.rows("retest_outcomes", view)
-        return " ".join(rows.get("outlying_scans", ())).split()
-
-    def prefix(self, tracer: str) -> str:
-        """What names the tracer before a title or a sentence, if there are several."""
-        return f"{wording.tracer(tracer)}: " if len(self.tracers) > 1 else ""
-
-    @cached_property
-    def tracers(self) -> pd.Series:
-        """How many of the included scans each has."""
-        return self.table("scans").query("included == 1")["tracer"].value_counts()
-
     def _table(self, name: str) -> pd.DataFrame:
         path = self.files.get(f"{name}.tsv")
-        return read_group_table(path) if path else pd.DataFrame()
+        return read_group_table(path) if path else _NO_ROWS
 
     def _views(self, name: str) -> list[View]:
         """By `measures.rank`, with merged regions first, and outcomes that cannot lead last."""
@@ -264,10 +229,6 @@ class Contents:
         rival = max(size for kind, size in sizes.items() if measures.scale(*kind) == scale)
         return sizes[view.kind] < half or sizes[view.kind] < nearly_all <= rival
 
-    @cached_property
-    def _rejecting_one_tissue(self) -> set[str]:
-        return set(self.table("scans").query("one_tissue_holds == 0")["tracer"])
-
     def _split(self, name: str) -> list[View]:
         table = self._mean_maps() if name == "mean" else self.table(name)
         if table.empty:
@@ -284,7 +245,7 @@ class Contents:
                 told = (f"{key.replace('_', ' ')} {keys[key] or 'none'}" for key in own.index[own])
                 labels = map(factors.level_label, filter(None, levels))
                 stem = unique_name("_".join([analysis, *labels]), stems)
-                views.append(View(name, rows, stem, self.prefix(keys["tracer"]), ", ".join(told)))
+                views.append(View(self, name, rows, stem, ", ".join(told)))
         return views
 
     def _mean_maps(self) -> pd.DataFrame:

@@ -22,7 +22,7 @@ from petsubspace.group.factors import ALPHA, SESSION
 from petsubspace.group.occupancy import LASSEN
 from petsubspace.kinetics.fit import COVERAGE_Z
 from petsubspace.reports import plotting, wording
-from petsubspace.reports.cohort.contents import Contents, View
+from petsubspace.reports.cohort.contents import View
 from petsubspace.reports.image_figures import greys
 from petsubspace.reports.montage import Planes, Row, Shades, montage, row
 from petsubspace.reports.plotting import BLACK, BLUE, CYCLE, GREY, ORANGE, RED, RULE, shortened
@@ -51,15 +51,15 @@ def summary(view: View) -> Figure:
 
 
 @plotting.as_svg
-def test(view: View, contents: Contents) -> Figure:
+def test(view: View) -> Figure:
     """The subjects' values beside the effect, for the regions with the lowest p."""
     rows = view.rows.sort_values("p", kind="stable").head(MOST_REGIONS).sort_index()
-    levels = None if view.table == "slopes" else contents.by_level(view)
+    levels = None if view.table == "slopes" else view.by_level()
     height = 24 if levels is None else 12 * max(levels.shape[1], 2)
     figure, (left, right), y = _by_region(rows, 2, height)
     names, label = [view.change[0], "ci_low", "ci_high"], f"Difference in {view.axis}"
     if levels is None:
-        _scatter(left, view, contents.scans_of(view))
+        _scatter(left, view)
         label = f"Slope of {view.axis} per unit of {shortened(view.keys['factor'])}"
     else:
         _dots(left, view, levels[levels.index.isin(y, "region")], y)
@@ -92,9 +92,9 @@ def _dots(axes: Axes, view: View, values: pd.DataFrame, y: dict[str, int]) -> No
     axes.set(xlabel=f"Change in {view.axis}" if view.keys.get("session_a") else view.axis)
 
 
-def _scatter(axes: Axes, view: View, scans: pd.DataFrame) -> None:
+def _scatter(axes: Axes, view: View) -> None:
     """Each subject's value against its quantity, in the region with the lowest p."""
-    fit = view.rows.sort_values("p").iloc[0]
+    fit, scans = view.rows.sort_values("p").iloc[0], view.scans()
     own = scans[scans["region"] == fit["region"]].dropna(subset=["quantity", "value"])
     x, y = own.groupby("participant_id")[["quantity", "value"]].mean().to_numpy().T
     axes.clear()
@@ -135,13 +135,13 @@ def retest(view: View) -> Figure:
 
 
 @plotting.as_svg
-def retest_pairs(view: View, values: pd.DataFrame, flagged: list[str]) -> Figure:
-    """The two sessions against each other, with the subjects of ``flagged`` scans in colour."""
+def retest_pairs(view: View) -> Figure:
+    """The two sessions against each other, with the subjects of flagged scans in colour."""
     figure, axes = plotting.panels(2, height=340)
-    values = values.dropna()
+    values = view.by_level().dropna()
     values = values[(values != 0).any(axis=1)]  # the reference region's own BP_ND
     subjects = values.index.get_level_values("participant_id")
-    marked = subjects.isin([ScanName(scan).subject for scan in flagged])
+    marked = subjects.isin([ScanName(scan).subject for scan in view.flagged()])
     values.index = pd.Index(np.where(marked, subjects, ""))
     _agreement_panels(axes, values, view.axis, view.in_percent)
     return figure
@@ -295,27 +295,27 @@ def input_model(model: Mapping[str, Any]) -> Figure:
 MOST_MEANS, _SCANS_IN_ROW = 6, 4
 
 
-def mean_maps(view: View, contents: Contents) -> str:
+def mean_maps(view: View) -> str:
     """The mean of each session and group on one scale, and the SD if there is only one."""
     paths = {}
     for cell, own in list(view.cells.items())[:MOST_MEANS]:
         title = f"Mean of {counted(own['n'].item(), 'subject')}{f', {cell}' if cell else ''}"
-        paths[title] = contents.files[f"{own['stem'].item()}_mean.nii.gz"]
+        paths[title] = view.contents.files[f"{own['stem'].item()}_mean.nii.gz"]
     means = {title: read_volume(path) for title, path in paths.items()}
     values = np.array(list(means.values()))
     planes = Planes.through_head(np.isfinite(values).any(0), read_grid(next(iter(paths.values()))))
     shades = Shades.of_map(values, view.unit)
     rows = [row(title, planes, mean, shades) for title, mean in means.items()]
     if len(paths) == 1 and view.keys["n"] > 1:
-        sd = read_volume(contents.files[f"{view.keys['stem']}_sd.nii.gz"])
+        sd = read_volume(view.contents.files[f"{view.keys['stem']}_sd.nii.gz"])
         rows.append(row("SD over subjects", planes, sd, Shades.of_map(sd, view.unit)))
     return montage(rows)
 
 
-def voxelwise(view: View, contents: Contents) -> str:
+def voxelwise(view: View) -> str:
     """The effect and t, with the significant voxels outlined, and cut through the peak."""
     stem = f"maps/{view.keys['maps']}"
-    paths = [contents.files[f"{stem}_{name}.nii.gz"] for name in ("effect", "tmod", "pfwe")]
+    paths = [view.contents.files[f"{stem}_{name}.nii.gz"] for name in ("effect", "tmod", "pfwe")]
     (effect, t, p), grid = map(read_volume, paths), read_grid(paths[0])
     planes, significant = Planes.through_head(np.isfinite(t), grid), p <= np.float32(ALPHA)
     if significant.any():

@@ -5,9 +5,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from petsubspace.dataset import files, names
 from petsubspace.dataset.writing.writer import column
 from petsubspace.group.factors import level_name
+from petsubspace.group.tables import write_group_table
 from petsubspace.reports.cohort.contents import TESTS, Contents, View
 
 TABLE = "table.tsv"
@@ -43,8 +43,8 @@ def write_paper_table(path: Path, tables: list[tuple[View, pd.DataFrame]]) -> No
     """Write the tables one below the other, and the JSON dictionary of their columns."""
     keys = [(view.title, view.unit or "1") for view, _ in tables]
     table = pd.concat([own for _, own in tables], keys=keys, names=["outcome", "unit", "region"])
-    files.write_table(path, table := table.reset_index())
-    files.write_json(names.sidecar_of(path), {name: column(name) for name in table})
+    table = table.reset_index()
+    write_group_table(path, table, {name: column(name) for name in table})
 
 
 def _means(view: View) -> dict[str, pd.Series]:

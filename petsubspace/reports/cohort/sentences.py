@@ -1,4 +1,4 @@
-"""The cohort's results, their limits and its methods in sentences, for the page and the console."""
+"""The cohort's results and their limits in sentences, for the page and the console."""
 
 from collections.abc import Iterator
 from textwrap import shorten
@@ -9,7 +9,6 @@ import pandas as pd
 from petsubspace.group import measures
 from petsubspace.group.analyses import named
 from petsubspace.group.factors import ALPHA, describe
-from petsubspace.group.occupancy import LASSEN
 from petsubspace.reports import wording
 from petsubspace.reports.cohort.contents import Contents, View
 from petsubspace.reports.wording import counted
@@ -19,10 +18,9 @@ _MOST_NAMED, _MOST_REASONS, _LONGEST_REASON = 4, 5, 300
 
 def attendance(contents: Contents) -> str:
     """How many scans and subjects the results hold, and of which tracers."""
-    scans = contents.table("scans")
-    included = scans[scans["included"] == 1]
-    subjects, tracers = counted(included["participant_id"].nunique(), "subject"), contents.tracers
-    every = counted(len(scans), "scan")
+    included, tracers = contents.included, contents.tracers
+    subjects = counted(included["participant_id"].nunique(), "subject")
+    every = counted(len(contents.scans), "scan")
     line = f"The group results hold {len(included)} of {every}, of {subjects}."
     if len(tracers) > 1:
         each = (f"{wording.tracer(name)} in {counted(n, 'scan')}" for name, n in tracers.items())
@@ -32,7 +30,7 @@ def attendance(contents: Contents) -> str:
 
 def verdicts(contents: Contents) -> Iterator[str]:
     """For each outcome that leads some scans' pages, their verdicts and the commonest reason."""
-    scans = contents.table("scans").query("included == 1")
+    scans = contents.included
     if "outcome_verdict" not in scans:  # as from release 0.3
         return
     for name, own in scans[scans["outcome"] != ""].groupby("outcome"):
@@ -48,7 +46,7 @@ def verdicts(contents: Contents) -> Iterator[str]:
 
 def absences(contents: Contents) -> list[str]:
     """Who was left out and why, with a sentence for each of the commonest reasons."""
-    groups = contents.table("scans").query("included == 0").groupby(["status", "reason"])["scan"]
+    groups = contents.scans.query("included == 0").groupby(["status", "reason"])["scan"]
     lines = []
     for (status, reason), scans in sorted(groups, key=lambda group: -len(group[1]))[:_MOST_REASONS]:
         who = named(scans.tolist(), _MOST_NAMED)
@@ -71,16 +69,16 @@ def cautions(contents: Contents) -> list[str]:
 def headlines(contents: Contents) -> list[str]:
     """A sentence for each result that was asked for, or else for the regional means."""
     lines = [
-        *(_occupancy(view, contents) for view in contents.featured("occupancy")),
+        *map(_occupancy, contents.featured("occupancy")),
         *map(_test, contents.tests()),
         *map(_voxels, contents.featured("voxelwise")),
-        *(_retest(view, contents) for view in contents.featured("retest")),
+        *map(_retest, contents.featured("retest")),
     ]
     return list(filter(None, lines or map(_summary, contents.featured("summary"))))
 
 
-def _occupancy(view: View, contents: Contents) -> str:
-    pooled = contents.rows("occupancy_pooled", view).iloc[0]
+def _occupancy(view: View) -> str:
+    pooled = view.rows_in("occupancy_pooled").iloc[0]
     lead = f"{view.prefix}Occupancy from {view.in_sentence}"
     if not pooled["n"]:
         return f"{lead} could not be fitted for any subject."
@@ -144,7 +142,7 @@ def _voxels(view: View) -> str:
     )
 
 
-def _retest(view: View, contents: Contents) -> str:
+def _retest(view: View) -> str:
     rows = view.rows.dropna(subset="absolute_difference")
     if rows.empty:
         return ""
@@ -156,7 +154,7 @@ def _retest(view: View, contents: Contents) -> str:
         f"the median region has {layout.format(spread)}"
     )
     line += f" and an ICC of {icc:.2f}." if np.isfinite(icc) else "."
-    if flagged := contents.flagged(view):
+    if flagged := view.flagged():
         line += f" That includes {named(flagged)}, far from the subject's other scan."
     return line
 
@@ -184,14 +182,14 @@ def _asked(view: View) -> str:
 _SHORTER_SECONDS = 20 * 60
 
 
-def judgement(view: View, contents: Contents) -> Iterator[str]:
+def judgement(view: View) -> Iterator[str]:
     """How far to trust one of `Contents.leaders`, in a few sentences."""
-    (model, measure), tracer = view.kind, view.keys["tracer"]
+    (model, measure), tracer, contents = view.kind, view.keys["tracer"], view.contents
     rows = contents.table("regions").query("brain and value.notna() and value != 0")
     rows = rows[(rows[["tracer", "model", "measure"]] == [tracer, model, measure]).all(axis=1)]
-    scans, every = rows.drop_duplicates("scan"), counted(contents.tracers[tracer], "scan")
+    every = counted(contents.tracers[tracer], "scan")
     basis = ", from measured arterial blood" if measures.uses_blood(model) else ""
-    yield f"It is given for {len(scans)} of {every}{basis}."
+    yield f"It is given for {rows['scan'].nunique()} of {every}{basis}."
 
     rows = rows[(rows["analysis"] == view.keys["analysis"]) & (rows["se"] > 0)]
     if len(rows):
@@ -199,88 +197,32 @@ def judgement(view: View, contents: Contents) -> Iterator[str]:
         error = f"{percent:.1f}%" if view.in_percent else f"{absolute:.2g}"
         yield f"The median region's standard error is {error}."
     if measures.uses_estimate(model):
-        yield from _against_blood(view, contents)
-    yield from _dependence_on_window(view, contents)
+        yield from _against_blood(view)
+    rows = view.rows_in("stability")
+    end = rows["scan_end"][rows["scan_end"] <= rows["scan_end"].max() - _SHORTER_SECONDS].max()
+    cause = f"Scans that ended at {end / 60:.0f} min"
+    yield from _size_of_change(cause, view, rows[rows["scan_end"] == end])
+    yield from _size_of_change("Another t*", view, view.rows_in("tstar"))
     yield from filter(None, [measures.caveat(model, measure)])
 
 
-def _against_blood(view: View, contents: Contents) -> Iterator[str]:
+def _against_blood(view: View) -> Iterator[str]:
     name = {"absolute": "absolute_error", "brain": "relative_error"}.get(measures.scale(*view.kind))
-    if name and len(table := contents.table("agreement")):
-        errors = table[name][table["tracer"] == view.keys["tracer"]].dropna()
-        if len(errors):
-            yield (
-                f"In {counted(len(errors), 'scan')} with an arterial line, it differs from the "
-                f"result with measured blood by {errors.mean():.1%} on average."
-            )
-
-
-def _dependence_on_window(view: View, contents: Contents) -> Iterator[str]:
-    if len(rows := contents.rows("stability", view)):
-        end = rows["scan_end"][rows["scan_end"] <= rows["scan_end"].max() - _SHORTER_SECONDS].max()
-        cause = f"Scans that ended at {end / 60:.0f} min"
-        yield from _size_of_change(cause, view, rows[rows["scan_end"] == end])
-    yield from _size_of_change("Another t*", view, contents.rows("tstar", view))
+    table = view.contents.table("agreement")
+    if name and len(errors := table[name][table["tracer"] == view.keys["tracer"]].dropna()):
+        yield (
+            f"In {counted(len(errors), 'scan')} with an arterial line, it differs from the "
+            f"result with measured blood by {errors.mean():.1%} on average."
+        )
 
 
 def _size_of_change(cause: str, view: View, rows: pd.DataFrame) -> Iterator[str]:
     """Regions of a relative measure move both ways, so a median with signs would always be zero."""
     name, layout = view.change
-    if len(rows) and len(rows := rows.dropna(subset=name)):
+    if len(rows := rows.dropna(subset=name)):
         typical = rows[name].abs().groupby(rows["region"]).max().median()
         low, high = map(layout.format, rows[name].agg(["min", "max"]))
         yield (
             f"{cause} would change its mean by up to {layout.format(typical).lstrip('+')} in the "
             f"median region, and by {low} to {high} over all {view.regions}."
-        )
-
-
-_METHODS = {
-    "paired": "Sessions were compared by paired t-tests",
-    "Welch": "{} were compared by Welch's t-test",
-    "omnibus": "{} were tested for any difference by Welch's analysis of variance",
-    "slope": "The slope on {factor} was fitted by least squares, and tested with errors that allow "
-    "for unequal variances (HC2) and the degrees of freedom of Bell and McCaffrey (2002)",
-}
-
-
-def statistical_methods(contents: Contents) -> Iterator[str]:
-    """The sentences of a methods paragraph on the cohort's statistics."""
-    asked = contents.record["Settings"]
-    yield "Only fits that were made alike were pooled, and repeated runs were averaged first."
-    for view in contents.tests():
-        adjusted = f", adjusted for {view.keys['covariates']}" if view.keys["covariates"] else ""
-        changes = view.keys.get("session_a")
-        compared = "The groups' changes between sessions" if changes else "Groups"
-        test = _METHODS[view.keys["test"]].format(compared, factor=view.keys["factor"])
-        yield (
-            f"{test}{adjusted}, with the false discovery rate controlled over regions (Benjamini "
-            "and Hochberg, 1995)."
-        )
-        if view.table == "contrasts" and view.in_percent:
-            yield "Percent changes have the interval of Fieller (1954)."
-        if asked["retest"] and not changes and view.keys["test"] != "paired":
-            yield f"Between subjects, sessions {' and '.join(asked['retest'])} were averaged."
-    for view in contents.featured("voxelwise"):
-        smoothed = f", after smoothing by {asked['smoothing']:g} mm" if asked["smoothing"] else ""
-        yield (
-            f"Maps were tested voxel by voxel{smoothed}, with the family-wise error rate "
-            f"controlled by {view.keys['permutations']:.0f} sign flips (Winkler et al., 2014)."
-        )
-        if view.keys["test"] == "omnibus":
-            yield "In maps, any difference was tested by the largest t between two groups."
-    if len(contents.table("models")):
-        yield "Compartment models were compared by Akaike's information criterion."
-    if contents.views("retest"):
-        yield (
-            "Test-retest variability was the absolute difference over the mean, and reliability "
-            "the intraclass correlation for absolute agreement (McGraw and Wong, 1996)."
-        )
-    for view in contents.featured("occupancy"):
-        plot = "the Lassen plot (Cunningham et al., 2010)"
-        plot = plot if view.keys["method"] == LASSEN else "the fall in BP_ND against its baseline"
-        yield (
-            f"Occupancy was the slope of {plot} "
-            f"over {', '.join(asked['occupancy_regions']) or 'grey matter'}, with errors on both "
-            "axes (Fuller, 1987), and was averaged over subjects."
         )
