@@ -23,16 +23,11 @@ def regional_agreement(scans: pd.DataFrame, regional: pd.DataFrame) -> pd.DataFr
     unseen = scans["scan"][scans["seen_by_input_model"] == 0]
     regional = brain_rows(regional[regional["scan"].isin(unseen)])
     regional = regional[regional["own_pvc"] == ""]
-    rows = {
-        name: regional[(regional["model"] == model) & (regional["measure"] == measure)]
-        for name, (model, measure) in _SOURCES.items()
-    }
-    blood_free = pd.concat([rows["vt_relative"], rows["ki_relative"]]).drop_duplicates(_REGION)
-    pairs = blood_free[["scan", "analysis", "seg", "region"]]
-    for name, own in rows.items():
-        pairs = pairs.merge(
-            own[[*_REGION, "value"]].rename(columns={"value": name}), "left", _REGION
-        )
+    values = regional.pivot_table("value", _REGION, ["model", "measure"])
+    values = values.reindex(columns=list(_SOURCES.values())).set_axis(list(_SOURCES), axis=1)
+    blood_free = pd.concat(regional[regional["measure"] == name] for name in ("VTrel", "Kirel"))
+    pairs = blood_free.drop_duplicates(_REGION)[["scan", "analysis", "seg", "region"]]
+    pairs = pairs.join(values, on=_REGION)
     ours, theirs = estimated_and_measured(pairs, "relative")
     pairs = pairs[(ours + theirs).notna()]
     means = pd.DataFrame({"ours": ours, "theirs": theirs}).loc[pairs.index]
