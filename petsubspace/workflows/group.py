@@ -173,5 +173,8 @@ def _published(output: Path) -> Contents:
     content = record.read_record(output / record.GROUP_RECORD)
     if content.get("Status") != "complete" or "Methods" not in content:
         raise MissingInputError(output, "holds no group results to report on. Run the group level.")
-    kept = content["Files"].keys() - record.lost_files(output, content) - {PAGE}
+    lost = record.lost_files(output, content)
+    if needed := {"group/scans.tsv", "group/occupancy_pooled.tsv"}.intersection(lost):
+        raise MissingInputError(output / min(needed), "is gone or changed. Run the group level.")
+    kept = content["Files"].keys() - lost - {PAGE}
     return Contents({name.removeprefix("group/"): output / name for name in kept}, content, output)

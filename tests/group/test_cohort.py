@@ -6,6 +6,7 @@ import pytest
 from scipy import stats
 
 from petsubspace.dataset import files
+from petsubspace.errors import MissingInputError
 from petsubspace.group.factors import Factor
 from petsubspace.group.regional import summarise
 from petsubspace.group.regional import tests as regional_tests
@@ -339,3 +340,10 @@ def test_files_that_a_later_run_removes_are_listed(cohort, values, capsys):
     cohort.run("--group-by", "session").run()
     assert "contrasts" not in cohort
     assert "did not make them again: group/contrasts.tsv" in capsys.readouterr().err
+
+
+def test_the_page_is_not_rebuilt_without_its_table_of_scans(cohort, study, values, capsys):
+    cohort.run()
+    (study.out / "group/scans.tsv").unlink()
+    assert study.run("--reports-only", level="group") == MissingInputError.exit_code
+    assert "is gone or changed. Run the group level." in capsys.readouterr().err

@@ -152,6 +152,8 @@ class Contents:
         table: Gives a table by its name. One that the group level did not write has every column,
             and no rows.
         views: Gives that table's main outcomes, the best first.
+        scans: The table of scans.
+        included: Its rows for the scans whose values are in the other tables.
         tracers: How many of the included scans each has.
     """
 
