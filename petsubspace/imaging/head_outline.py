@@ -116,8 +116,6 @@ def fill_cavities(body: Bools) -> Bools:
     for axis in range(3):
         for face in np.moveaxis(body, axis, 0)[:: max(body.shape[axis] - 1, 1)]:
             face[:] = ndimage.binary_fill_holes(face)
-    parts, count = ndimage.label(~body)
-    is_cavity = np.ones(count + 1, bool)
-    for axis in range(3):
-        is_cavity[np.take(parts, [0, -1], axis)] = False
-    return body | is_cavity[parts]
+    # The padding joins all the air that reaches a face of the image.
+    parts = ndimage.label(np.pad(~body, 1, constant_values=True))[0]
+    return parts[1:-1, 1:-1, 1:-1] != parts[0, 0, 0]

@@ -4,6 +4,7 @@ Motion is estimated from these copies alone. They hold less noise than the raw f
 little memory. The raw frames are read again only for the final resampling.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import NamedTuple
@@ -14,7 +15,7 @@ from petsubspace.arrays import Bools, Floats, Ints
 from petsubspace.imaging import interpolation, rigid
 from petsubspace.imaging.lattice import Lattice
 from petsubspace.imaging.smoothing import FWHM_PER_SIGMA, transform_axes
-from petsubspace.motion.raw_frames import RawFrames, Run, map_frames
+from petsubspace.motion.raw_frames import Run, map_frames
 from petsubspace.motion.resample import fill_invalid
 from petsubspace.motion.sample_grid import SampleGrid
 
@@ -51,22 +52,34 @@ class _Pair(NamedTuple):
 
 
 class Spectra:
-    """The lowest cosine amplitudes (z, y, x) of some raw frames, from which every band is made."""
+    """The lowest cosine amplitudes (z, y, x) of the raw frames, from which every band is made.
 
-    def __init__(self, source: RawFrames, indices: Ints) -> None:
-        self.source = source
-        found = map_frames(self._analyse, indices, source.threads)
-        self.of_frame = dict(zip(indices, found, strict=True))
+    A frame's ``index`` counts on through all the runs of one injection.
+
+    Attributes:
+        runs: Without their padding.
+        usable: The indices of the frames that take part.
+        threads: How many frames may be worked on at once.
+        run_of: The run that each frame belongs to, by index.
+        of_frame: The amplitudes of each usable frame, by index.
+    """
+
+    def __init__(self, runs: Sequence[Run], usable: Ints, threads: int) -> None:
+        self.runs = [run.without_padding() for run in runs]
+        self.usable, self.threads = usable, threads
+        self.run_of = np.repeat(np.arange(len(runs)), [len(run.timing) for run in runs])
+        self.of_frame = dict(zip(usable, map_frames(self._analyse, usable, threads), strict=True))
 
     def total(self, index: int) -> float:
         """Return a frame's activity, summed over the volume of its field of view."""
-        run = self.source.runs[self.source.run_of[index]]
+        run = self.runs[self.run_of[index]]
         volume = np.prod(run.series.shape[:3] * rigid.voxel_sizes(run.affine))
         return self.of_frame[index].values[0, 0, 0] * volume
 
     def _analyse(self, index: int) -> _Pair:
-        frame = self.source.frame(index)
-        cells = _cells(self.source.runs[self.source.run_of[index]], FINEST_SPACING)
+        run = self.run_of[index]
+        frame = self.runs[run].series[..., index - np.searchsorted(self.run_of, run)]
+        cells = _cells(self.runs[run], FINEST_SPACING)
         matrices = list(map(_analysis, frame.shape, cells.shape))[::-1]
 
         def amplitudes(volume: Floats | Bools) -> Floats:
@@ -186,19 +199,14 @@ class FilteredFrames:
     def __init__(
         self, spectra: Spectra, indices: Ints, band: Band, around: Floats | None = None
     ) -> None:
-        source = spectra.source
-        self._threads = source.threads
-        self.runs = source.run_of[indices]
-        self._filters = {
-            run: _BandFilter(
-                source.runs[run],
-                band,
-                None if around is None else around[self.runs == run].reshape(-1, 3),
-            )
-            for run in np.unique(self.runs)
-        }
+        self._threads = spectra.threads
+        self.runs = spectra.run_of[indices]
+        self._filters = {}
+        for run in np.unique(self.runs):
+            points = None if around is None else around[self.runs == run].reshape(-1, 3)
+            self._filters[run] = _BandFilter(spectra.runs[run], band, points)
         self._stored = [
-            self._filters[source.run_of[i]].reduce(spectra.of_frame[i]) for i in indices
+            self._filters[spectra.run_of[i]].reduce(spectra.of_frame[i]) for i in indices
         ]
 
     def __len__(self) -> int:

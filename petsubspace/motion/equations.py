@@ -18,11 +18,15 @@ from scipy.spatial.distance import cdist
 
 from petsubspace.arrays import Floats
 from petsubspace.errors import NoResultError
+from petsubspace.imaging.lattice import Lattice, extent
 from petsubspace.motion.predictors.prediction import Prediction
 from petsubspace.motion.sample_grid import SampleGrid
 
 # A pose's true variance over the computed one, which takes the other frames as exact.
 _VARIANCE_FACTOR = 2.0
+
+_WINDOW = np.full(3, 1.5)  # grid steps; the SD of the Gaussian over which gradients are averaged
+_NODE_STEP = np.full(3, 2.0)  # grid steps; those averages are smooth, so fewer are computed
 
 _REACH = 15.0  # mm; the SD of the Gaussian over which neighbouring blocks share their evidence
 _USUAL_LAG = 0.2  # the prior SD of a lag, which decides where the head hardly moved
@@ -127,29 +131,63 @@ class Equations:
         inflation = float(np.median(errors**2 / np.einsum("tii->ti", nominal)))
         return Solution(steps.reshape(count, 6), errors, covariance, inflation)
 
-    def response(self, path: Floats) -> Floats:
-        """How the scores change if the frames step along ``path`` (frames, 6)."""
+    def lags(self, solution: Solution, path: Floats, places: Floats) -> Floats:
+        """Find each block's lag (blocks,): the share of the head's path that it did not travel.
+
+        It is estimated from all frames together, so it shows long before any one frame looks wrong.
+
+        Args:
+            solution: The steps that are about to be taken.
+            path: The present poses (frames, 6) in scaled parameters, less their mean.
+            places: The blocks' centres (blocks, 3), in mm.
+        """
         curves = self.model.curves
         moved = self.model.precision() @ (curves[:, :, None] * path[:, None]).reshape(len(path), -1)
         by_term = (moved @ self.grams).reshape(-1, *curves.shape, 6)
-        return np.einsum("btki,tk->bti", by_term, curves)
+        # How the scores change if the frames step along the path.
+        response = np.einsum("btki,tk->bti", by_term, curves).reshape(len(places), -1)
+        gradient = self.scores.reshape(len(places), -1) @ path.ravel()
+        gradient += response @ solution.steps.ravel()
+        near = np.exp(-cdist(places, places, "sqeuclidean") / (2 * _REACH**2))
+        prior = solution.inflation / _USUAL_LAG**2
+        lag = near @ gradient / (near @ response @ path.ravel() + prior)
+        squared_length = (path**2).sum(1).mean()
+        return lag * squared_length / (squared_length + _SHORT_PATH**2)
 
 
-def block_lags(equations: Equations, solution: Solution, path: Floats, places: Floats) -> Floats:
-    """Find each block's lag (blocks,): the share of the head's whole path that it did not travel.
+def edge_filter(model: Prediction, values: Floats, seen: Floats, grid: SampleGrid) -> Floats:
+    """Build a local Wiener filter (3, 3, points) for the gradients of the model's maps.
 
-    It is estimated from all frames together, so it shows long before any one frame looks wrong.
+    The prediction is made from noisy frames, so it has gradients where the head has none, and along
+    edges as well as across them. Such gradients add only noise to a pose. They matter most for
+    turns, which slide the head's strongest edges along themselves.
+
+    Around each point, the gradients' power in each direction is compared with that of the noise.
+    A direction with twice the noise's power is halved, and weaker ones fade quickly.
 
     Args:
-        equations: Of the frames at their present poses.
-        solution: The steps that are about to be taken.
-        path: The present poses (frames, 6) in scaled parameters, less their mean.
-        places: The blocks' centres (blocks, 3), in mm.
+        model: A factor model of the frames.
+        values: The aligned frames (frames, points).
+        seen: How well each saw each point, from 0 to 1.
+        grid: The points.
     """
-    response = equations.response(path).reshape(len(places), -1)
-    gradient = equations.scores.reshape(len(places), -1) @ path.ravel()
-    gradient += response @ solution.steps.ravel()
-    near = np.exp(-cdist(places, places, "sqeuclidean") / (2 * _REACH**2))
-    lag = near @ gradient / (near @ response @ path.ravel() + solution.inflation / _USUAL_LAG**2)
-    squared_length = (path**2).sum(1).mean()
-    return lag * squared_length / (squared_length + _SHORT_PATH**2)
+    nodes = Lattice.over(*extent(grid.mask), _NODE_STEP)
+    inside = grid.interior(np.ones(len(grid), np.float32))
+
+    def local_power(images: Floats) -> Floats:
+        images = images.astype(np.float32)
+        gradients = np.array([grid.gradient(image) * inside for image in images])
+        products = np.einsum("kip,kjp->ijp", gradients, gradients).reshape(9, -1)
+        means = [nodes.gaussian_means(grid.to_volume(each), _WINDOW) for each in products]
+        return np.stack(means, -1, dtype=float).reshape(-1, 3, 3)
+
+    # Both are scaled to a noise variance of 1. Alternating signs cancel the model's slow misfit.
+    signal = model.maps * (1 + model.power[:, None]) / np.sqrt(model.power.sum())
+    noise = np.zeros(len(grid))
+    for position, scale in enumerate(np.sqrt(model.variance * len(values))):
+        noise = seen[position] * (values[position] - model.frame(position)) / scale - noise
+    ratio = local_power(noise[None]) @ np.linalg.inv(local_power(signal) + 1e-6 * np.eye(3))
+    gains = np.linalg.inv(np.eye(3) + 4 * ratio @ ratio).astype(np.float32)
+    volumes = gains.reshape(-1, 9).T.reshape(9, *nodes.shape)
+    at_points = [grid.from_volume(nodes.spread(each, grid.mask.shape)) for each in volumes]
+    return np.reshape(at_points, (3, 3, -1))

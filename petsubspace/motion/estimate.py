@@ -1,4 +1,8 @@
-"""Estimate rigid head motion between the frames of a dynamic series."""
+"""Estimate rigid head motion between the frames of a dynamic series.
+
+The frames that show the head are aligned roughly, and then by the chosen method. The others borrow
+a neighbour's transform.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -7,28 +11,23 @@ from typing import Any, Literal
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from petsubspace.arrays import Bools, Floats
+from petsubspace.arrays import Bools, Floats, Ints
+from petsubspace.errors import NoResultError
 from petsubspace.imaging import rigid
 from petsubspace.kinetics.plasma import Plasma
+from petsubspace.kinetics.quality import limits
 from petsubspace.kinetics.solvers.basis_pursuit import DEFAULT_MU
 from petsubspace.kinetics.timing import FrameTiming
-from petsubspace.motion.band import Band
-from petsubspace.motion.every_frame import MethodResult, no_motion, summarise, whole_runs
-from petsubspace.motion.groupwise import align_to_model, relative_residuals
+from petsubspace.motion.band import Spectra
+from petsubspace.motion.groupwise import Alignment, align_groupwise
 from petsubspace.motion.predictors.kinetic import BasisPursuit, Spectral
 from petsubspace.motion.predictors.low_rank import LowRank
-from petsubspace.motion.predictors.prediction import Predictor
-from petsubspace.motion.raw_frames import RawFrames, Run
-from petsubspace.motion.result import Motion
-from petsubspace.motion.rough import RoughStart, rough_start
+from petsubspace.motion.raw_frames import Run
+from petsubspace.motion.result import Motion, median_pose
+from petsubspace.motion.rough import RoughStart
 from petsubspace.settings import HMC_METHODS
 
-__all__ = ["Motion", "estimate_motion", "estimate_runs"]
-
-# The rough start can miss half of a large move, which is beyond the reach of fine detail. So a few
-# cheap rounds on coarse detail come first. They begin by doubting the rough start's noisy poses.
-_COARSE = Band(spacing=6.0, smoothing=8.0, background=24.0, margin=6.0)
-_DOUBTS = (120.0, 15.0, 0.0, 0.0, 0.0, 0.0)
+_EARLY_SECONDS = 120.0  # an attenuation map is made just before each run
 
 
 def estimate_motion(series: Floats, affine: Floats, timing: FrameTiming, **options: Any) -> Motion:
@@ -78,86 +77,121 @@ def estimate_runs(
     Raises:
         NoResultError: If the frames, or those of one run, do not show a head.
     """
-    _check(runs[0], method, reference, plasma)
-    timing = RawFrames(list(runs)).timing
-    usable = np.flatnonzero((timing.end > 0) & (True if excluded is None else ~excluded))
-    if len(runs) == 1 and (method == "none" or len(usable) == 1):
-        return no_motion(len(timing))
-    report = progress or (lambda line: None)
-    # BLAS sums in an order that depends on its threads, so only whole frames run in parallel.
-    with threadpool_limits(1):
-        rough = rough_start(
-            RawFrames([run.without_padding() for run in runs], threads), usable, start
-        )
-        report(f"{len(rough.indices)} of {len(timing)} frames show the head")
-        shown = timing[rough.indices]
-        if method == "frame":
-            outcome = _frame_by_frame(rough, report)
-        elif method == "basis-pursuit":
-            pursuit = BasisPursuit(shown, reference, runs[0].affine, mu)
-            outcome = _groupwise(rough, pursuit, pool, report)
-        elif method == "spectral" and plasma:
-            outcome = _groupwise(rough, Spectral(shown, plasma), pool, report)
-        else:
-            outcome = _groupwise(rough, LowRank(), pool, report)
-        motion = summarise(outcome, rough, method)
-        return whole_runs(motion, rough) if method == "none" else motion
-
-
-def _check(first: Run, method: str, reference: Bools | None, plasma: Plasma | None) -> None:
     if method not in HMC_METHODS:
         raise ValueError(f"Unknown method {method!r}; choose from {', '.join(HMC_METHODS)}.")
     if method == "spectral" and plasma is None:
         raise ValueError("Motion correction by spectral analysis needs a measured plasma curve.")
-    if reference is not None and reference.shape != first.series.shape[:3]:
+    if reference is not None and reference.shape != runs[0].series.shape[:3]:
         raise ValueError("The reference region is not on the grid of the series.")
+    timing = FrameTiming.join([run.timing for run in runs])
+    usable = np.flatnonzero((timing.end > 0) & (True if excluded is None else ~excluded))
+    if len(runs) == 1 and (method == "none" or len(usable) == 1):
+        return _no_motion(len(timing))
+    report = progress or (lambda line: None)
+    # BLAS sums in an order that depends on its threads, so only whole frames run in parallel.
+    with threadpool_limits(1):
+        rough = RoughStart(Spectra(runs, usable, threads), timing, start)
+        report(f"{len(rough.indices)} of {len(timing)} frames show the head")
+        shown = timing[rough.indices]
+        if method == "frame":
+            from petsubspace.motion import mutual_information  # dipy takes a second to import
+
+            found = mutual_information.align_to_brightest(rough, report)
+        elif method == "basis-pursuit":
+            pursuit = BasisPursuit(shown, reference, runs[0].affine, mu)
+            found = align_groupwise(rough, pursuit, pool, report)
+        elif method == "spectral" and plasma:
+            found = align_groupwise(rough, Spectral(shown, plasma), pool, report)
+        else:
+            found = align_groupwise(rough, LowRank(), pool, report)
+        motion = _summarise(found, rough, method)
+        return _whole_runs(motion, rough) if method == "none" else motion
 
 
-def _frame_by_frame(rough: RoughStart, report: Callable[[str], None]) -> MethodResult:
-    """Register each frame to the brightest, which gives no residuals from a model."""
-    from petsubspace.motion import mutual_information  # dipy takes a second to import
+def _summarise(found: Alignment, rough: RoughStart, method: str) -> Motion:
+    """Build the motion of all frames from what a ``method`` found for those that show the head.
 
-    found = mutual_information.align_to_brightest(rough, report)
-    residuals = np.full((2, len(rough.indices)), np.nan)
-    return MethodResult(
-        found, residuals, mutual_information.DESCRIPTION, mutual_information.SETTINGS
+    A frame that was not registered, or whose pose is too uncertain, takes the transform of the
+    nearest frame in its run.
+    """
+    timing, run_of, grid = rough.timing, rough.spectra.run_of, rough.grid
+    kept = np.flatnonzero(~(found.noise > limits.LARGEST_POSE_ERROR))
+    nearest = kept[_nearest_in_run(rough.indices[kept], timing, run_of)]
+    estimated = rough.indices[nearest] == np.arange(len(timing))
+    transforms = found.transforms[nearest]
+    unknown = np.full((2, len(rough.indices)), np.nan)
+    before, after = unknown if found.residuals is None else found.residuals
+
+    def for_all_frames(values: Floats) -> Floats:
+        return np.where(estimated, values[nearest], np.nan)
+
+    run_start = np.array([timing.start[estimated & (run_of == run)][0] for run in run_of])
+    early = estimated & (timing.start < run_start + _EARLY_SECONDS)
+    origins = _median_of_runs(rough, transforms, early)
+    previous = np.maximum(np.arange(len(timing)) - 1, np.searchsorted(run_of, run_of))
+    return Motion(
+        transforms=transforms,
+        estimated=estimated,
+        parameters=rigid.to_parameters(transforms, grid.centre),
+        displacement=rigid.mean_distance(transforms, origins, grid.points),
+        step=rigid.mean_distance(transforms, transforms[previous], grid.points),
+        standard_error=for_all_frames(found.errors),
+        residual_before=for_all_frames(before),
+        residual_after=for_all_frames(after),
+        converged=estimated & found.converged[nearest],
+        rounds=found.rounds,
+        description=found.description,
+        settings={"Method": method, **found.settings},
     )
 
 
-def _groupwise(
-    rough: RoughStart, predictor: Predictor, pool: bool, report: Callable[[str], None]
-) -> MethodResult:
-    """Register all frames to the predictions of a temporal model."""
-    times = rough.source.timing.mid[rough.indices]
-    grid = rough.grid(_COARSE.spacing)
-    frames = rough.filtered(_COARSE, grid)
-    coarse = align_to_model(frames, grid, rough.transforms, times, LowRank(), report, _DOUBTS)
-    start = coarse.transforms
-
-    grid = rough.grid(predictor.band.spacing)
-    frames = rough.filtered(predictor.band, grid)
-    if isinstance(predictor, LowRank) and predictor.widen_band(frames, start, grid):
-        frames = rough.filtered(predictor.band, grid)
-    found = align_to_model(frames, grid, start, times if pool else None, predictor, report)
-    if not predictor.robust:
-        # A kinetic model takes part of a drift for kinetics, which its residuals cannot show.
-        disagreement = rigid.mean_distance(found.transforms, start, rough.grid().points)
-        found = replace(found, errors=np.hypot(found.errors, disagreement))
-    model, settings = predictor.describe()
-    sentence = (
-        "Head motion was estimated by model-driven rigid groupwise registration "
-        "(Jiao et al., 2013), in which each frame was matched by weighted least squares to its "
-        f"prediction from {model}"
+def _whole_runs(motion: Motion, rough: RoughStart) -> Motion:
+    """Reduce ``motion`` to one transform for each run, which is the identity for the first."""
+    poses = _median_of_runs(rough, motion.transforms, motion.estimated)
+    transforms = poses @ np.linalg.inv(poses[0])
+    return replace(
+        _no_motion(len(poses)),
+        transforms=transforms,
+        parameters=rigid.to_parameters(transforms, rough.grid.centre),
+        description="Each later run was aligned rigidly to the first, and head motion within a "
+        "run was not corrected.",
     )
-    if predictor.robust:
-        sentence += ". Parts of the image that did not follow the head counted less"
-    if pool:
-        sentence += ". Uncertain poses were drawn towards their neighbours in time"
-    settings |= {
-        "SmoothingFWHM": predictor.band.smoothing,
-        "BackgroundFWHM": predictor.band.background,
-        "GridSpacing": predictor.band.spacing,
-    }
-    # On the smooth copies, a residual shows misalignment and not mostly noise.
-    residuals = relative_residuals(rough.frames, rough.grid(), found.transforms, predictor)
-    return MethodResult(found, residuals, f"{sentence}.", settings)
+
+
+def _no_motion(count: int) -> Motion:
+    """Return the identity for each of ``count`` frames."""
+    return Motion(
+        transforms=np.tile(np.eye(4), (count, 1, 1)),
+        estimated=np.zeros(count, bool),
+        parameters=np.zeros((count, 6)),
+        displacement=np.zeros(count),
+        step=np.zeros(count),
+        standard_error=np.full(count, np.nan),
+        residual_before=np.full(count, np.nan),
+        residual_after=np.full(count, np.nan),
+        converged=np.zeros(count, bool),
+        rounds=0,
+        description="Head motion was not corrected.",
+        settings={"Method": "none"},
+    )
+
+
+def _nearest_in_run(indices: Ints, timing: FrameTiming, run_of: Ints) -> Ints:
+    """For every frame, the place in ``indices`` of the nearest frame of its own run."""
+    if not len(indices):
+        raise NoResultError("No frame shows enough detail of a head to estimate its motion.")
+    same_run = run_of[:, None] == run_of[indices]
+    if len(unplaced := run_of[~same_run.any(1)]):
+        raise NoResultError(
+            f"Run {unplaced[0] + 1} of {run_of[-1] + 1} has no usable frame that shows the head "
+            "of the other runs, so it cannot be aligned with them."
+        )
+    return np.where(same_run, np.abs(timing.mid[:, None] - timing.mid[indices]), np.inf).argmin(1)
+
+
+def _median_of_runs(rough: RoughStart, transforms: Floats, chosen: Bools) -> Floats:
+    """For every frame, the median transform of the ``chosen`` frames of its run, by counts."""
+    run_of, poses = rough.spectra.run_of, rough.grid.parameters(transforms[rough.indices])
+    of_runs = [(chosen & (run_of == run))[rough.indices] for run in np.unique(run_of)]
+    typical = np.array([median_pose(poses[own], rough.counts[own]) for own in of_runs])
+    return rough.grid.compose(np.eye(4), typical)[run_of]

@@ -6,19 +6,26 @@ found a place where its noise happens to match, and it looks as certain there as
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from petsubspace.arrays import Bools, Floats, Ints
-from petsubspace.motion.band import FilteredFrames
-from petsubspace.motion.edges import edge_filter
-from petsubspace.motion.equations import Equations, block_lags
+from petsubspace.imaging import rigid
+from petsubspace.motion.band import Band, FilteredFrames
+from petsubspace.motion.equations import Equations, edge_filter
+from petsubspace.motion.predictors.low_rank import LowRank
 from petsubspace.motion.predictors.prediction import Predictor
 from petsubspace.motion.result import smooth_poses
+from petsubspace.motion.rough import RoughStart
 from petsubspace.motion.sample_grid import SampleGrid
 
 MOST_ROUNDS = 20
+
+# The rough start can miss half of a large move, which is beyond the reach of fine detail. So a few
+# cheap rounds on coarse detail come first. They begin by doubting the rough start's noisy poses.
+_COARSE = Band(spacing=6.0, smoothing=8.0, background=24.0, margin=6.0)
+_DOUBTS = (120.0, 15.0, 0.0, 0.0, 0.0, 0.0)
 
 _TOLERATED_LAG = 0.06  # a block with this lag counts by half
 _SETTLED = 0.02  # mm; a shorter step is negligible
@@ -30,9 +37,9 @@ _UNSETTLED = 3.0  # a frame whose step is so many times a negligible one has not
 
 @dataclass(frozen=True, eq=False)
 class Alignment:
-    """The frames' transforms, and their uncertainty.
+    """A method's result for the frames that show the head.
 
-    A method without a model has NaN for ``noise`` and ``errors``.
+    A method without a model has NaN for ``noise`` and ``errors``, and no ``residuals``.
 
     Attributes:
         transforms: From the reference space to each frame, (frames, 4, 4).
@@ -40,6 +47,9 @@ class Alignment:
         errors: The same with the lag of parts of the head, (frames,).
         converged: Whether each pose had stopped changing, (frames,).
         rounds: How often the model was fitted.
+        description: The method, as in `Motion`.
+        settings: Likewise.
+        residuals: Before and after the correction, (2, frames).
     """
 
     transforms: Floats
@@ -47,9 +57,56 @@ class Alignment:
     errors: Floats
     converged: Bools
     rounds: int
+    description: str = ""
+    settings: dict[str, object] = field(default_factory=dict)
+    residuals: Floats | None = None
 
 
-def align_to_model(
+def align_groupwise(
+    rough: RoughStart, predictor: Predictor, pool: bool, progress: Callable[[str], None]
+) -> Alignment:
+    """Register all frames to the predictions of a temporal model.
+
+    Args:
+        rough: The frames, and where the search starts.
+        predictor: The temporal model.
+        pool: Whether the final poses are smoothed in time.
+        progress: Called with a line for each round.
+    """
+    times = rough.timing.mid[rough.indices]
+    frames = rough.filtered(_COARSE, rough.grid)
+    coarse = _iterate(frames, rough.grid, rough.transforms, times, LowRank(), progress, _DOUBTS)
+    start = coarse.transforms
+
+    grid = rough.grid_at(predictor.band.spacing)
+    frames = rough.filtered(predictor.band, grid)
+    if isinstance(predictor, LowRank) and predictor.widen_band(frames, start, grid):
+        frames = rough.filtered(predictor.band, grid)
+    found = _iterate(frames, grid, start, times if pool else None, predictor, progress)
+    if not predictor.robust:
+        # A kinetic model takes part of a drift for kinetics, which its residuals cannot show.
+        disagreement = rigid.mean_distance(found.transforms, start, rough.grid.points)
+        found = replace(found, errors=np.hypot(found.errors, disagreement))
+    model, settings = predictor.describe()
+    sentence = (
+        "Head motion was estimated by model-driven rigid groupwise registration "
+        "(Jiao et al., 2013), in which each frame was matched by weighted least squares to its "
+        f"prediction from {model}"
+    )
+    if predictor.robust:
+        sentence += ". Parts of the image that did not follow the head counted less"
+    if pool:
+        sentence += ". Uncertain poses were drawn towards their neighbours in time"
+    settings |= {
+        "SmoothingFWHM": predictor.band.smoothing,
+        "BackgroundFWHM": predictor.band.background,
+        "GridSpacing": predictor.band.spacing,
+    }
+    residuals = _relative_residuals(rough, found.transforms, predictor)
+    return replace(found, description=f"{sentence}.", settings=settings, residuals=residuals)
+
+
+def _iterate(
     frames: FilteredFrames,
     grid: SampleGrid,
     transforms: Floats,
@@ -83,7 +140,7 @@ def align_to_model(
         del values, seen
         solution = equations.solve(weights)
         path = _path(transforms, solution.errors, frames.runs, grid)
-        lags = block_lags(equations, solution, path, places)
+        lags = equations.lags(solution, path, places)
         if predictor.robust:
             # A change of contrast gives lags of both signs, which must still cancel.
             weights = 1 / (1 + (lags / _TOLERATED_LAG) ** 2)
@@ -111,20 +168,18 @@ def align_to_model(
     return Alignment(transforms, noise, np.sqrt(variance.sum(1)), converged, rounds)
 
 
-def relative_residuals(
-    frames: FilteredFrames, grid: SampleGrid, transforms: Floats, predictor: Predictor
-) -> Floats:
+def _relative_residuals(rough: RoughStart, transforms: Floats, predictor: Predictor) -> Floats:
     """Compute each frame's RMS difference from its prediction, relative to its own RMS.
 
     Args:
-        frames: In any band.
-        grid: The points at which they are compared.
+        rough: On its smooth copies, a residual shows misalignment and not mostly noise.
         transforms: Those that align them, (frames, 4, 4).
         predictor: The temporal model.
 
     Returns:
         (2, frames), for the unmoved frames and the aligned ones.
     """
+    frames, grid = rough.frames, rough.grid
     values, seen = frames.sample_all(transforms, grid)
     model = predictor.predict(values, seen, grid)
     residuals = np.full((2, len(frames)), np.nan)

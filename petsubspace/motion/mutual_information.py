@@ -19,12 +19,12 @@ _MOST_EVALUATIONS = 100
 _LEAST_COUNTS = 0.25  # of the best frame's; a short frame at the bolus peak is a poor target
 _LARGEST_MOVE = 5.0  # mm; a search that ends further from its start has found no nearby optimum
 
-DESCRIPTION = (
+_DESCRIPTION = (
     "Head motion was estimated by rigid registration of each frame to the brightest one, "
     "maximising mutual information (Mattes' form in DIPY, which is not normalised) from a rough "
     "alignment to its neighbours."
 )
-SETTINGS: dict[str, object] = {
+_SETTINGS: dict[str, object] = {
     "Metric": "Mattes mutual information",
     "Bins": _BINS,
     "SmoothingFWHM": _BAND.smoothing,
@@ -35,7 +35,7 @@ SETTINGS: dict[str, object] = {
 def align_to_brightest(rough: RoughStart, progress: Callable[[str], None]) -> Alignment:
     """Refine the ``rough`` alignment of each frame, in a box around the head."""
     target = int(np.argmax(rough.activity * (rough.counts >= _LEAST_COUNTS * rough.counts.max())))
-    head = rough.grid(_BAND.spacing)
+    head = rough.grid_at(_BAND.spacing)
     box = head.box()
     frames = rough.filtered(_BAND, box)
     # With the head as origin and its radius as unit, turns and shifts are of like size.
@@ -53,11 +53,9 @@ def align_to_brightest(rough: RoughStart, progress: Callable[[str], None]) -> Al
         )
         transforms[position] @= np.linalg.inv(to_units) @ found @ to_units
         progress(f"frame {position + 1} of {len(frames)} is aligned")
-    converged = (
-        rigid.mean_distance(transforms, rough.transforms, rough.grid().points) < _LARGEST_MOVE
-    )
+    converged = rigid.mean_distance(transforms, rough.transforms, rough.grid.points) < _LARGEST_MOVE
     unknown = np.full(len(frames), np.nan)
-    return Alignment(transforms, unknown, unknown, converged, rounds=1)
+    return Alignment(transforms, unknown, unknown, converged, 1, _DESCRIPTION, _SETTINGS)
 
 
 def _register(fixed: Floats, moving: Floats, mask: Bools, affine: Floats) -> Floats:

@@ -1,14 +1,13 @@
-"""The uncorrected frames of a scan, in one or more runs."""
+"""The uncorrected frames of a run, and work on several of them at once."""
 
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Self, TypeVar
 
 import numpy as np
 
-from petsubspace.arrays import Floats, Ints
+from petsubspace.arrays import Floats
 from petsubspace.errors import NoResultError
 from petsubspace.imaging import rigid
 from petsubspace.kinetics.quality import limits
@@ -52,31 +51,6 @@ class Run:
                 f"The image is {thickness:.0f} mm thick, too little to estimate motion."
             )
         return replace(self, series=series, affine=self.affine @ shift)
-
-
-@dataclass(frozen=True, eq=False)
-class RawFrames:
-    """The runs of one injection, with their frames numbered consecutively.
-
-    ``threads`` is how many frames may be worked on at once.
-    """
-
-    runs: list[Run]
-    threads: int = 1
-
-    @cached_property
-    def timing(self) -> FrameTiming:
-        return FrameTiming.join([run.timing for run in self.runs])
-
-    @cached_property
-    def run_of(self) -> Ints:
-        """The run that each frame belongs to."""
-        return np.repeat(np.arange(len(self.runs)), [len(run.timing) for run in self.runs])
-
-    def frame(self, index: int) -> Floats:
-        """A view (x, y, z) of the frame with this ``index``."""
-        run = self.run_of[index]
-        return self.runs[run].series[..., index - np.searchsorted(self.run_of, run)]
 
 
 def map_frames(work: Callable[[int], Result], frames: Iterable[int], threads: int) -> list[Result]:

@@ -8,7 +8,7 @@ import numpy as np
 from petsubspace.arrays import Bools, Floats
 from petsubspace.imaging import interpolation
 from petsubspace.kinetics.timing import FrameTiming
-from petsubspace.motion.raw_frames import RawFrames, Run, map_frames
+from petsubspace.motion.raw_frames import Run, map_frames
 
 
 def resample_series(
@@ -36,9 +36,8 @@ def resample_series(
 
 def resample_runs(runs: Sequence[Run], transforms: Floats, *, threads: int = 1) -> Floats:
     """As ``resample_series``, into a new float32 series on the first run's grid."""
-    source = RawFrames(list(runs))
-    affines = np.array([run.affine for run in runs])[source.run_of]
-    frames = [source.frame(index) for index in range(len(affines))]
+    frames = [frame for run in runs for frame in np.moveaxis(run.series, 3, 0)]
+    affines = np.array([run.affine for run in runs for _ in run.timing.start])
     series = np.empty((*frames[0].shape, len(frames)), np.float32, order="F")
     _resample(frames, np.linalg.inv(affines) @ transforms @ affines[0], series, threads)
     return series
@@ -92,7 +91,10 @@ def reference_image(series: Floats, timing: FrameTiming) -> Floats:
 
 
 def fill_invalid(frame: Floats) -> Floats:
-    """Replace each voxel that is not finite by the mean of valid ones nearby, or else by 0."""
+    """Replace each voxel that is not finite by the mean of valid ones nearby, or else by 0.
+
+    The loop is compiled because SciPy's filters take nine times as long.
+    """
     return _filled(np.ascontiguousarray(frame.T, np.float32)).T
 
 
@@ -118,7 +120,10 @@ def _filled(frame: Floats) -> Floats:
 
 @numba.njit(cache=True, nogil=True)
 def _blank_invalid(moved: Floats, invalid: Bools, matrix: Floats) -> None:
-    """Set to NaN each voxel that ``matrix`` takes into an ``invalid`` one. Both are (z, y, x)."""
+    """Set to NaN each voxel that ``matrix`` takes into an ``invalid`` one. Both are (z, y, x).
+
+    SciPy's `affine_transform` takes five times as long.
+    """
     for k, j, i in np.ndindex(moved.shape):
         x = int(matrix[0, 0] * i + matrix[0, 1] * j + matrix[0, 2] * k + matrix[0, 3] + 0.5)
         y = int(matrix[1, 0] * i + matrix[1, 1] * j + matrix[1, 2] * k + matrix[1, 3] + 0.5)

@@ -115,13 +115,18 @@ class SampleGrid:
         return transforms @ rigid.from_parameters(steps / _PARAMETER_SCALE, self.centre)
 
 
-def rigid_head_mask(image: Floats, affine: Floats) -> Bools:
-    """Draw a generous mask of the head, without the neck, in a smooth ``image``."""
-    if not (image > 0).any():
+def rigid_head_mask(values: Floats, view: SampleGrid) -> Bools:
+    """Draw a generous mask (x, y, z) of the head, without the neck.
+
+    Args:
+        values: A smooth image, (points,).
+        view: Its grid, which covers the whole field of view.
+    """
+    if not (values > 0).any():
         raise NoResultError("The frames hold no activity, so motion cannot be estimated.")
-    sizes = rigid.voxel_sizes(affine)
+    image, sizes = view.to_volume(values), rigid.voxel_sizes(view.affine)
     head = find_head([smooth(image, _OUTLINE_FWHM, sizes)], sizes)
-    height = (np.indices(image.shape).T - head.centre) @ affine[2, :3]
+    height = (np.indices(image.shape).T - head.centre) @ view.affine[2, :3]
     near = ndimage.distance_transform_edt(~head.body, sizes) <= _SURROUND + _TIE
     return near & (height.T > -_NECK) & (head.distance < _REACH)
 

@@ -1,7 +1,7 @@
 import numpy as np
 from scipy import ndimage
 
-from petsubspace.motion.edges import edge_filter
+from petsubspace.motion.equations import edge_filter
 from petsubspace.motion.predictors.low_rank import LowRank
 from petsubspace.motion.sample_grid import SampleGrid
 

@@ -68,10 +68,8 @@ class LowRank:
 
     band = Band(spacing=FINEST_SPACING, smoothing=4.5, background=6.0, margin=6.0)
     robust = True
-
-    def __init__(self) -> None:
-        self._last: tuple[SampleGrid, Factors] | None = None
-        self._terms = MOST_TERMS
+    _terms = MOST_TERMS
+    _last: tuple[SampleGrid, Factors] | None = None
 
     def widen_band(self, frames: FilteredFrames, transforms: Floats, grid: SampleGrid) -> bool:
         """Let coarser detail into `band` if the fine detail is too faint, and say whether it was.
@@ -94,14 +92,13 @@ class LowRank:
 
     def predict(self, values: Floats, seen: Floats, grid: SampleGrid) -> Factors:
         """Fit the factor model, starting from the last round's. See `Predictor.predict`."""
-        count = len(values)
-        self._terms = terms = min(MOST_TERMS, max((count - 1) // 2, 1))
+        self._terms = min(MOST_TERMS, max((len(values) - 1) // 2, 1))
         last = self._last[1] if self._last and self._last[0] is grid else None
         covariance = _covariance(values, seen, last)
         total = np.diag(covariance)
         floor = _LEAST_NOISE * np.maximum(total, 1e-8 * total.max())
         start = last.variance if last else unpredictable_variance(covariance + np.diag(floor))
-        curves, variance = factor_analysis(covariance, terms, start, floor)
+        curves, variance = factor_analysis(covariance, self._terms, start, floor)
 
         whitened = (curves / variance[:, None]).astype(np.float32)
         known = seen * values
