@@ -1,6 +1,7 @@
 """The published temporal models: basis pursuit on a reference tissue, and spectral analysis."""
 
 from abc import ABC, abstractmethod
+from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
@@ -23,16 +24,16 @@ _CHUNK = 4096  # curves fitted at a time, which bounds the memory for long serie
 _TERMS = 8  # of the fitted series' singular vectors; the rest are far below the noise
 
 
+@dataclass(eq=False)
 class _KineticModel(ABC):
     """Fits every point's curve on a kinetic basis, with a variance that follows the activity."""
+
+    timing: FrameTiming
 
     band = Band(spacing=4.5, smoothing=6.0)
     robust = False
     # Spectral analysis is basis pursuit without a penalty, and with no negative coefficient.
     _mu, _positive, _cross_validate = 0.0, False, False
-
-    def __init__(self, timing: FrameTiming) -> None:
-        self.timing = timing
 
     @abstractmethod
     def _basis(self, values: Floats, seen: Floats, grid: SampleGrid, activity: Floats) -> Floats:
@@ -68,6 +69,7 @@ class _KineticModel(ABC):
         return Prediction(curves, maps, variance, weights)
 
 
+@dataclass(eq=False)
 class BasisPursuit(_KineticModel):
     """Basis pursuit on a reference tissue's curve: the GIR_BP of Jiao et al.
 
@@ -76,20 +78,16 @@ class BasisPursuit(_KineticModel):
     tissue that clears first.
     """
 
-    def __init__(
-        self,
-        timing: FrameTiming,
-        reference: Bools | None,
-        affine: Floats,
-        mu: float | Literal["loocv"],
-    ) -> None:
-        super().__init__(timing)
-        self._reference, self._affine = reference, affine
-        self._cross_validate = mu == "loocv"
-        self._mu = pursuit.DEFAULT_MU if mu == "loocv" else float(mu)
+    reference: Bools | None
+    affine: Floats
+    mu: float | Literal["loocv"]
+
+    def __post_init__(self) -> None:
+        self._cross_validate = self.mu == "loocv"
+        self._mu = pursuit.DEFAULT_MU if self.mu == "loocv" else float(self.mu)
 
     def describe(self) -> tuple[str, dict[str, object]]:
-        given = self._reference is not None
+        given = self.reference is not None
         source = "the given reference region" if given else "the tissue that clears first"
         phrase = f"basis pursuit denoising (mu = {self._mu:.2g}) with {source} as its input"
         return phrase, {
@@ -100,12 +98,12 @@ class BasisPursuit(_KineticModel):
         }
 
     def _basis(self, values: Floats, seen: Floats, grid: SampleGrid, activity: Floats) -> Floats:
-        if self._reference is None:
+        if self.reference is None:
             share = self._first_to_clear(values, seen, activity)
         else:
-            to_mask = np.linalg.inv(self._affine) @ grid.affine
+            to_mask = np.linalg.inv(self.affine) @ grid.affine
             volume = ndimage.affine_transform(
-                self._reference, to_mask, output_shape=grid.mask.shape, order=1, output=np.float32
+                self.reference, to_mask, output_shape=grid.mask.shape, order=1, output=np.float32
             )
             share = grid.from_volume(volume)
         coverage = seen @ share
