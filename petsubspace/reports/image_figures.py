@@ -2,9 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
 
-import nibabel as nb
 import numpy as np
 from matplotlib.figure import Figure
 from scipy import ndimage
@@ -34,24 +32,33 @@ _EDGE_LEVEL, _LOCAL_MM, _EDGE_MM = 0.7, 50.0, 3.0
 
 def mask(petref: Floats, grid: Grid, brain: Bools) -> str:
     """The outline of the brain mask on the mean PET image."""
-    return _on_pet("Brain mask", petref, grid, brain, outlines=[(brain, ORANGE)])
+    planes = Planes.through_head(brain, grid)
+    return montage([row("Brain mask", planes, petref, greys(petref, brain), [(brain, ORANGE)])])
 
 
 def labels(petref: Floats, grid: Grid, voxels: Ints) -> str:
     """Labels on the mean PET image."""
-    overlay = _cycled(voxels), _LABEL_SHADES, 0.35
-    return _on_pet("Labels on the mean PET image", petref, grid, voxels != 0, overlay=overlay)
+    title = "Labels on the mean PET image"
+    return _tinted(title, petref, grid, _cycled(voxels), _LABEL_SHADES, opacity=0.35)
 
 
 def clusters(petref: Floats, grid: Grid, voxels: Ints) -> str:
     """The kinetic clusters on the mean PET image."""
-    overlay = np.where(voxels > 0, voxels, np.nan), Shades("turbo", 0.5, voxels.max() + 0.5), 0.8
-    return _on_pet("Kinetic clusters", petref, grid, voxels > 0, overlay=overlay)
+    numbers, shades = np.where(voxels > 0, voxels, np.nan), Shades("turbo", 0.5, voxels.max() + 0.5)
+    return _tinted("Kinetic clusters", petref, grid, numbers, shades, opacity=0.8)
 
 
-def _on_pet(title: str, petref: Floats, grid: Grid, brain: Bools, **drawn: Any) -> str:
+def _tinted(
+    title: str, petref: Floats, grid: Grid, numbers: Floats, shades: Shades, opacity: float
+) -> str:
+    """The mean PET image under the colours of ``numbers``, which are NaN outside the brain."""
+    brain = ~np.isnan(numbers)
     planes = Planes.through_head(brain, grid)
-    return montage([row(title, planes, petref, greys(petref, brain), **drawn)])
+    shown = row(title, planes, petref, greys(petref, brain))
+    for picture, pixels in zip(shown.pictures, planes.cut(numbers), strict=True):
+        share = opacity * ~np.isnan(pixels)[..., None]
+        picture.colours += share * (shades(pixels) - picture.colours)
+    return montage([shown])
 
 
 def t1w(
@@ -88,7 +95,6 @@ def _cycled(voxels: Ints) -> Floats:
 def _outline(picture: Picture, regions: Floats) -> None:
     """Paint each region's rim, on halved pixels. A hundred contours would take megabytes."""
     regions, picture.colours = (a.repeat(2, 0).repeat(2, 1) for a in (regions, picture.colours))
-    picture.pixel_size = picture.pixel_size / 2
     rims = np.isfinite(regions) & (ndimage.laplace(np.nan_to_num(regions, nan=-1)) != 0)
     picture.colours[rims] = _LABEL_SHADES(regions[rims])
 
@@ -136,21 +142,15 @@ def overlay(petref: Floats, template: Template, quality: float, sides_known: boo
 
 def projections(found: Vessels, grid: Grid) -> str:
     """The first pass from the side, the back and above, with the voxels that were read."""
-    orientation = nb.orientations.io_orientation(grid.affine)
-    size = grid.voxel_size[np.argsort(orientation[:, 0])]
+    planes = Planes.through_head(found.image, grid)
     read = np.zeros(found.image.shape, bool)
     read[*found.voxels.T] = True
-    image, read = (nb.orientations.apply_orientation(v, orientation) for v in (found.image, read))
+    image, read = planes.upright(found.image), planes.upright(read)
     head = tuple(slice(line.min(), line.max() + 1) for line in np.nonzero(image))
     shades = Shades("gray", 0, image.max(), "Share of blood")
     pictures = [
-        Picture(
-            shades(image[head].max(axis)),
-            np.delete(size, axis),
-            sides if grid.sides_known else "??",
-            outlines=[(read[head].any(axis), ORANGE)],
-        )
-        for axis, sides in enumerate(("PA", "LR", "LR"))
+        planes.picture(axis, shades(image[head].max(axis)), [(read[head].any(axis), ORANGE)])
+        for axis in range(3)
     ]
     return montage([Row("The first pass, as maximum projections", pictures, shades)])
 

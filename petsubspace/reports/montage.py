@@ -1,7 +1,7 @@
 """Planes through the head, in rows with outlines and colour bars, as one SVG figure."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
 import nibabel as nb
@@ -17,12 +17,25 @@ from petsubspace.dataset.images import Grid
 from petsubspace.imaging.smoothing import blur
 from petsubspace.reports import plotting
 
+Outline = tuple[np.ndarray, str]  # an image whose contour at 0.5 is drawn, and the line's colour
+
 SAGITTAL, CORONAL, AXIAL = range(3)
 _HALF_WIDTH = (88.0, 108.0, 88.0)  # mm about the centre: a head, with a margin
 # Each plane's axis, and its place in mm from the brain's centre. The midline itself shows little
 # but the fissure. The axial ones pass through the cerebellum, the nuclei and the ventricles.
 _CUTS = ((SAGITTAL, 12.0), (CORONAL, 10.0), (AXIAL, -32.0), (AXIAL, -4.0), (AXIAL, 14.0))
 _SIDES = ("PA", "LR", "LR")
+
+
+@dataclass
+class Picture:
+    """One plane in colour, with the letters for its two sides."""
+
+    colours: Floats  # (across, up, RGB)
+    size: Floats  # mm
+    sides: str = ""
+    caption: str = ""
+    outlines: Sequence[Outline] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,8 +49,11 @@ class Planes:
     sides_known: bool
 
     @classmethod
-    def through_head(cls, volume: np.ndarray, grid: Grid) -> Self:
-        """Planes about the middle of what is bright in a mask or an image without NaN."""
+    def through_head(cls, volume: np.ndarray, grid: Grid, margin: float = 0.0) -> Self:
+        """Planes about the middle of what is bright in a mask or an image without NaN.
+
+        Their window is wider than usual by ``margin`` mm on every side.
+        """
         orientation = nb.orientations.io_orientation(grid.affine)
         size = grid.voxel_size[np.argsort(orientation[:, 0])]
         step = np.maximum(4 // size, 1).astype(int)
@@ -48,7 +64,7 @@ class Planes:
         middle = np.argwhere(bright).mean(0) * step
         window = tuple(
             slice(max(int(at - half), 0), int(at + half) + 1)
-            for at, half in zip(middle, _HALF_WIDTH / size, strict=True)
+            for at, half in zip(middle, _HALF_WIDTH / size + np.rint(margin / size), strict=True)
         )
         cuts = tuple(
             (axis, int(np.clip(round(middle[axis] + mm / size[axis]), 0, upright.shape[axis] - 1)))
@@ -56,20 +72,31 @@ class Planes:
         )
         return cls(orientation, size, cuts, window, grid.sides_known)
 
-    def cut(self, voxels: np.ndarray) -> list[np.ndarray]:
-        """Each plane of a volume, or of every frame of a series, as (across, up, ...)."""
-        upright = nb.orientations.apply_orientation(voxels, self.orientation)
-        return [
-            upright[(*self.window[:axis], index, *self.window[axis + 1 :])].copy()
-            for axis, index in self.cuts
-        ]
+    def upright(self, voxels: np.ndarray) -> np.ndarray:
+        """A view of a volume or a series, in RAS order."""
+        return nb.orientations.apply_orientation(voxels, self.orientation)
 
-    def pixel_size(self, plane: int) -> Floats:
-        return np.delete(self.voxel_size, self.cuts[plane][0])
+    def slabs(self, voxels: np.ndarray, reach: float) -> Iterator[np.ndarray]:
+        """The slices within ``reach`` mm of each plane, as (slices, across, up, ...)."""
+        for axis, index in self.cuts:
+            half, box = int(reach / self.voxel_size[axis]), list(self.window)
+            box[axis] = slice(max(index - half, 0), index + half + 1)
+            yield np.moveaxis(self.upright(voxels)[*box], axis, 0)
 
-    def sides(self, plane: int) -> str:
-        """The letters for a plane's left and right edges."""
-        return _SIDES[self.cuts[plane][0]] if self.sides_known else "??"
+    def cut(self, volume: np.ndarray) -> list[np.ndarray]:
+        """Each plane of a volume, as (across, up)."""
+        return [slab[0] for slab in self.slabs(volume, 0)]
+
+    def pixel_size(self, axis: int) -> Floats:
+        """In mm, for a plane across this ``axis``."""
+        return np.delete(self.voxel_size, axis)
+
+    def picture(
+        self, axis: int, colours: Floats, outlines: Sequence[Outline], caption: str = ""
+    ) -> Picture:
+        """A plane across this ``axis``, with its true size and the letters for its sides."""
+        sides = _SIDES[axis] if self.sides_known else "??"
+        return Picture(colours, colours.shape[:2] * self.pixel_size(axis), sides, caption, outlines)
 
 
 _WIDTH, _TITLE, _CAPTION, _BAR, _TALLEST = 1000, 26, 16, 78, 230  # pixels
@@ -98,21 +125,6 @@ class Shades(NamedTuple):
         return np.where(np.isnan(values)[..., None], _NO_VALUE, colours)
 
 
-@dataclass
-class Picture:
-    """One plane in colour, with the letters for its two sides."""
-
-    colours: Floats  # (across, up, RGB)
-    pixel_size: Floats  # mm
-    sides: str = ""
-    caption: str = ""
-    outlines: list[tuple[np.ndarray, str]] = field(default_factory=list)  # at 0.5, with a colour
-
-    @property
-    def size(self) -> Floats:
-        return self.colours.shape[:2] * np.asarray(self.pixel_size)
-
-
 class Row(NamedTuple):
     """Pictures side by side, and the colour bar that they share."""
 
@@ -122,12 +134,7 @@ class Row(NamedTuple):
 
 
 def row(
-    title: str,
-    planes: Planes,
-    volume: np.ndarray,
-    shades: Shades,
-    outlines: Sequence[tuple[np.ndarray, str]] = (),
-    overlay: tuple[np.ndarray, Shades, float] | None = None,
+    title: str, planes: Planes, volume: np.ndarray, shades: Shades, outlines: Sequence[Outline] = ()
 ) -> Row:
     """The planes of a volume.
 
@@ -137,20 +144,12 @@ def row(
         volume: NaN shows as grey.
         shades: Its colours.
         outlines: Masks on the same grid, each with its colour.
-        overlay: A second volume that is NaN where it is not to show, its shades and its opacity.
     """
-    pictures = [
-        Picture(shades(pixels), planes.pixel_size(index), planes.sides(index))
-        for index, pixels in enumerate(planes.cut(volume))
-    ]
-    for mask, colour in outlines:
-        for picture, pixels in zip(pictures, planes.cut(mask), strict=True):
-            picture.outlines.append((pixels, colour))
-    if overlay:
-        above, shades, opacity = overlay
-        for picture, pixels in zip(pictures, planes.cut(above), strict=True):
-            share = opacity * ~np.isnan(pixels)[..., None]
-            picture.colours += share * (shades(pixels) - picture.colours)
+    masks = [(planes.cut(mask), colour) for mask, colour in outlines]
+    pictures = []
+    for plane, pixels in enumerate(planes.cut(volume)):
+        lines = [(cuts[plane], colour) for cuts, colour in masks]
+        pictures.append(planes.picture(planes.cuts[plane][0], shades(pixels), lines))
     return Row(title, pictures, shades if shades.unit is not None else None)
 
 

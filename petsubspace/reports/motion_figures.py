@@ -6,7 +6,6 @@ from typing import Self
 
 import numpy as np
 from matplotlib.figure import Figure
-from nibabel.orientations import apply_orientation
 
 from petsubspace.arrays import Floats, Ints
 from petsubspace.dataset.images import Grid
@@ -15,10 +14,9 @@ from petsubspace.kinetics.timing import FrameTiming
 from petsubspace.motion.raw_frames import Run
 from petsubspace.motion.result import Motion
 from petsubspace.reports import plotting
-from petsubspace.reports.montage import Picture, Planes, Row, Shades, montage
+from petsubspace.reports.montage import AXIAL, SAGITTAL, Picture, Planes, Row, Shades, montage
 from petsubspace.reports.plotting import BLACK, BLUE, GREEN, GREY, ORANGE, PINK, RED, SHADE, SKY
 
-_SAGITTAL, _AXIAL = 0, 3  # among `Planes`' cuts
 _SHOWN_FRAMES = 3
 _SLAB = 5.0  # mm on each side of a plane; one slice of a late carbon-11 frame is mostly noise
 _MARGIN = 25.0  # mm around the usual window, for the face and for a head that has moved
@@ -31,7 +29,7 @@ _GREY = Shades("gray", 0, 1)
 
 @dataclass(frozen=True, eq=False)
 class Preview:
-    """Two slabs of every raw frame, kept before the series is corrected in place."""
+    """A sagittal and an axial slab of every raw frame, kept before it is corrected in place."""
 
     planes: Planes
     cuts: list[Floats]
@@ -39,15 +37,10 @@ class Preview:
     @classmethod
     def of(cls, runs: Sequence[Run], grid: Grid) -> Self:
         """A run on another grid than the first has no picture."""
-        first = runs[0].series
         # Half-way through the frames the brain is still brighter than the face.
-        planes = Planes.through_head(np.nan_to_num(first[..., first.shape[3] // 2]), grid)
-        margins = np.rint(_MARGIN / planes.voxel_size).astype(int)
-        wider = (
-            slice(max(side.start - margin, 0), side.stop + margin)
-            for side, margin in zip(planes.window, margins, strict=True)
-        )
-        planes = replace(planes, window=tuple(wider))
+        middle = np.nan_to_num(runs[0].series[..., len(runs[0].timing) // 2])
+        planes = Planes.through_head(middle, grid, _MARGIN)
+        planes = replace(planes, cuts=(planes.cuts[0], planes.cuts[3]))
         cuts = [
             _slabs(planes, run.series)
             if run.series.shape[:3] == grid.shape
@@ -93,41 +86,29 @@ def before_after(motion: Motion, timing: FrameTiming, before: Preview, corrected
     moved = np.linalg.norm(motion.parameters * np.repeat([1, _MM_PER_RADIAN], 3), axis=1)
     counted = motion.estimated & (timing.duration >= np.median(timing.duration))
     shown = np.sort(np.argsort(-moved * counted)[:_SHOWN_FRAMES])
-    sizes = [planes.pixel_size(plane) for plane in (_SAGITTAL, _AXIAL)]
+    side_pixel, axial_pixel = planes.pixel_size(SAGITTAL), planes.pixel_size(AXIAL)
     after = _slabs(planes, corrected)
-    sigma = _display_sigma(after[0], shown, sizes[0])
-    views = {
-        title: [_for_display(cut, sigma, size) for cut, size in zip(cuts, sizes, strict=True)]
-        for title, cuts in (("Before", before.cuts), ("After", after))
-    }
-    typical = np.average(views["After"][0], -1, timing.duration * (motion.estimated + 1e-6))
+    sigma = _display_sigma(after[0], shown, side_pixel)
+    weights = timing.duration * (motion.estimated + 1e-6)
+    typical = np.average(_for_display(after[0], sigma, side_pixel), -1, weights)
+    outlines = [(typical + 0.5 - _OUTLINE, ORANGE)]
+    captions = {frame: f"Frame {frame + 1}, {timing.mid[frame] / 60:.3g} min" for frame in shown}
     rows = []
-    for title, (side, axial) in views.items():
+    for title, (side, axial) in (("Before correction", before.cuts), ("After correction", after)):
+        side, axial = _for_display(side, sigma, side_pixel), _for_display(axial, sigma, axial_pixel)
         pictures = [
-            Picture(
-                _GREY(side[..., frame]),
-                sizes[0],
-                planes.sides(_SAGITTAL),
-                f"Frame {frame + 1}, {timing.mid[frame] / 60:.3g} min",
-                [(typical + 0.5 - _OUTLINE, ORANGE)],
-            )
-            for frame in shown
+            planes.picture(SAGITTAL, _GREY(side[..., frame]), outlines, caption)
+            for frame, caption in captions.items()
         ]
-        line = axial[len(axial) * 2 // 5].T
-        stretched = pictures[0].size / line.shape
-        pictures.append(Picture(_GREY(line), stretched, caption="One line, frame by frame"))
-        rows.append(Row(f"{title} correction", pictures))
+        line = _GREY(axial[len(axial) * 2 // 5].T)
+        pictures.append(Picture(line, pictures[0].size, caption="One line, frame by frame"))
+        rows.append(Row(title, pictures))
     return montage(rows)
 
 
 def _slabs(planes: Planes, series: Floats) -> list[Floats]:
     """The mean of a few slices about the sagittal and the axial plane, in every frame."""
-    slabs, upright = [], apply_orientation(series, planes.orientation)
-    for axis, index in (planes.cuts[_SAGITTAL], planes.cuts[_AXIAL]):
-        half, box = int(_SLAB / planes.voxel_size[axis]), list(planes.window)
-        box[axis] = slice(max(index - half, 0), index + half + 1)
-        slabs.append(np.nan_to_num(upright[*box]).mean(axis))
-    return slabs
+    return [np.nan_to_num(slab).mean(0) for slab in planes.slabs(series, _SLAB)]
 
 
 def _display_sigma(aligned: Floats, shown: Ints, pixel_size: Floats) -> float:

@@ -25,11 +25,11 @@ def write_participant_page(output: Path, subject: str, leading: str | None = Non
     """Write a subject's page. Each scan leads with the ``leading`` model, or else its best."""
     results = [read_result(output, name) for name in record.recorded_scans(output, subject)]
     scans = [_describe(result, leading) for result in results]
-    findings = _grouped(validator.read_findings(output, subject))
-    context = {"subject": subject, "scans": scans, "leading": leading, "findings": findings}
+    issues = validator.read_findings(output, subject)
+    context = {"subject": subject, "scans": scans, "leading": leading, "issues": issues}
     page = output / f"{subject}.html"
     files.remove_partials(page)
-    files.update_text(page, render("participant.html", context))
+    files.update_text(page, render("participant.html", context | {"wording": wording}))
     return page
 
 
@@ -47,63 +47,40 @@ def _describe(result: Result, leading: str | None) -> dict[str, Any]:
         "result": result,
         "findings": findings,
         "has_line": found and measures.uses_blood(found[0]["Model"]),
-        "trapped": result.never_had_volume and result.estimate.get("Dynamic"),
-        "motion": result.motion_summary(),
-        "agreement": result.sidecar("_agreement.json"),
         "left_out": _left_out(result),
         "figures": {names.entities(path)["desc"]: path for path in figures},
         "outcomes": found,
-        "tables": regional_tables(result.parameters(), leading),
+        "tables": _regional_tables(result.parameters(), leading),
         "methods": methods,
         "references": cited_in(methods),
     }
 
 
 def _outcomes(result: Result, leading: str | None) -> list[dict[str, Any]]:
-    """Each outcome's verdict, with what the page says of the outcome."""
+    """Each outcome's verdict, with its name, what its values rest on, and its files' details."""
     found, rows = outcomes_of(result), []
     for verdict in verdicts(result, leading):
-        kind = verdict["Model"], verdict["Measure"]
-        if outcome := found.get(kind):  # its maps may have been removed
-            about = outcome.sidecar.get(outcome.measure, outcome.sidecar)
-            shown = {
-                "name": wording.outcome(*kind),
-                "caveat": wording.caveat(*kind),
-                "meaning": about.get("Description", ""),
-                "unit": wording.unit(about.get("Units")),
-                "window": result.window(outcome.sidecar),
-                "reference": " and ".join(outcome.sidecar.get("ReferenceRegion") or ()),
-                "forms": outcome.forms,
+        model, measure = verdict["Model"], verdict["Measure"]
+        if outcome := found.get((model, measure)):  # its maps may have been removed
+            about = {
+                "name": wording.outcome(model, measure),
+                "basis": "uptake" if measures.is_static(model) else measures.scale(model, measure),
             }
-            rows.append({**verdict, **shown})
+            rows.append({**verdict, **about, "sidecar": outcome.sidecar, "forms": outcome.forms})
     return rows
 
 
-def _left_out(result: Result) -> list[dict[str, Any]]:
+def _left_out(result: Result) -> dict[str, list[int]]:
     """The frames that no fit used, by reason."""
     frames = defaultdict(list)
     for path in result.find("_desc-used_frames.tsv"):
         table = read_table(path)
         for row in np.flatnonzero(table["used"] == "0"):
             frames[table["reason"].iloc[row]].append(row + 1)
-    return [{"reason": reason, "frames": numbers} for reason, numbers in frames.items()]
+    return frames
 
 
-def _grouped(findings: list[validator.Issue] | None) -> list[dict[str, Any]] | None:
-    """One row for each kind of finding, since a single sidecar can bring dozens."""
-    if findings is None:
-        return None
-    kinds = defaultdict(list)
-    for finding in findings:
-        kinds[finding["severity"], finding["code"]].append(finding)
-    return [
-        {"severity": severity, "code": code, "count": len(found)}
-        | {key: sorted({f[key] for f in found} - {""}) for key in ("detail", "location")}
-        for (severity, code), found in sorted(kinds.items())
-    ]
-
-
-def regional_tables(tables: list[Parameters], leading: str | None) -> list[dict[str, Any]]:
+def _regional_tables(tables: list[Parameters], leading: str | None) -> list[dict[str, Any]]:
     """For each parcellation, the models' outcomes side by side, and each one's other parameters."""
     parts = []
     for (pvc, _), group in groupby(in_order(tables), lambda table: (table.pvc, table.seg)):

@@ -2,7 +2,7 @@
 
 import re
 
-from petsubspace.kinetics.models.registry import MODELS, estimates_input
+from petsubspace.kinetics.models.registry import estimates_input
 
 SYMBOL = re.compile(r"\b(V|BP|f)_(T|ND|P)\b")  # a letter, and its subscript
 _MEASURES = {
@@ -22,17 +22,6 @@ _MODELS = {
     "refLogan": "reference Logan",
     "refPatlak": "reference Patlak",
 }
-# What a verdict cannot cover, by what a measure is relative to.
-_CAVEATS = {
-    "absolute": "A bias in the blood's calibration or parent fraction would not show here.",
-    "reference": "Values are relative to the reference region. Specific binding in that region "
-    "lowers them, and would not show here.",
-    "dose": "Values can be compared between scans only if the plasma's area per dose and body "
-    "weight is alike in them.",
-    "brain": "Values are relative to the whole brain, and so cannot show a change that all of "
-    "it shares, nor whether the absolute values have settled.",
-}
-_UPTAKE = "It fits no kinetics, and so depends on blood flow and clearance as well as on binding."
 
 
 def measure(name: str) -> str:
@@ -68,12 +57,6 @@ def outcome(model_name: str, measure_name: str) -> str:
     """
     name = measure(measure_name)
     return name if model_name == measure_name else f"{name} ({model(model_name)})"
-
-
-def caveat(model_name: str, measure_name: str) -> str:
-    """The error in this outcome that no verdict can detect."""
-    own = MODELS[model_name]
-    return _UPTAKE if own.static else _CAVEATS[own.measures[measure_name].scale]
 
 
 def unit(stated: str | None) -> str:
