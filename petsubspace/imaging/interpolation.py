@@ -115,7 +115,8 @@ def prefilter(image: Floats) -> Floats:
 def _solve_spline(padded: Floats) -> None:
     """Undo the filter (1, 4, 1) / 6 along the first axis by the Thomas algorithm, and pad it.
 
-    SciPy's `spline_filter` works on one line at a time, and takes several times as long.
+    SciPy's `spline_filter` works on one line at a time, and takes several times as long. So
+    does a product with the inverse matrix.
     """
     lines = padded[PAD:-PAD]
     last = len(lines) - 1

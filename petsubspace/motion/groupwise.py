@@ -20,10 +20,11 @@ from petsubspace.motion.result import smooth_poses
 from petsubspace.motion.rough import RoughStart
 from petsubspace.motion.sample_grid import SampleGrid
 
-MOST_ROUNDS = 20
+_MOST_ROUNDS = 20
 
 # The rough start can miss half of a large move, which is beyond the reach of fine detail. So a few
-# cheap rounds on coarse detail come first. They begin by doubting the rough start's noisy poses.
+# cheap rounds on coarse detail come first, on the rough start's own grid. They begin by doubting
+# its noisy poses.
 _COARSE = Band(spacing=6.0, smoothing=8.0, background=24.0, margin=6.0)
 _DOUBTS = (120.0, 15.0, 0.0, 0.0, 0.0, 0.0)
 
@@ -113,7 +114,7 @@ def _iterate(
     times: Floats | None,
     predictor: Predictor,
     progress: Callable[[str], None],
-    doubts: Sequence[float] = (0.0,) * MOST_ROUNDS,
+    doubts: Sequence[float] = (0.0,) * _MOST_ROUNDS,
 ) -> Alignment:
     """Alternate between fitting the model and one Gauss-Newton step for all frames together.
 

@@ -44,13 +44,11 @@ def align_to_brightest(rough: RoughStart, progress: Callable[[str], None]) -> Al
     affine = to_units @ box.affine
 
     fixed, fixed_seen = frames.sample(target, rough.transforms[target], box)
-    transforms = rough.transforms.copy()
+    template, transforms = box.to_volume(fixed), rough.transforms.copy()
     for position in np.delete(np.arange(len(frames)), target):
         moving, seen = frames.sample(int(position), transforms[position], box)
         shared = box.interior(np.minimum(seen, fixed_seen)) > 0.5
-        found = _register(
-            box.to_volume(fixed), box.to_volume(moving), box.to_volume(shared), affine
-        )
+        found = _register(template, box.to_volume(moving), box.to_volume(shared), affine)
         transforms[position] @= np.linalg.inv(to_units) @ found @ to_units
         progress(f"frame {position + 1} of {len(frames)} is aligned")
     converged = rigid.mean_distance(transforms, rough.transforms, rough.grid.points) < _LARGEST_MOVE

@@ -143,13 +143,13 @@ def overlay(petref: Floats, template: Template, quality: float, sides_known: boo
 def projections(found: Vessels, grid: Grid) -> str:
     """The first pass from the side, the back and above, with the voxels that were read."""
     planes = Planes.through_head(found.image, grid)
-    read = np.zeros(found.image.shape, bool)
-    read[*found.voxels.T] = True
+    read = np.zeros_like(found.image)
+    read[*found.voxels.T] = 1
     image, read = planes.upright(found.image), planes.upright(read)
     head = tuple(slice(line.min(), line.max() + 1) for line in np.nonzero(image))
     shades = Shades("gray", 0, image.max(), "Share of blood")
     pictures = [
-        planes.picture(axis, shades(image[head].max(axis)), [(read[head].any(axis), ORANGE)])
+        planes.picture(axis, shades(image[head].max(axis)), [(read[head].max(axis), ORANGE)])
         for axis in range(3)
     ]
     return montage([Row("The first pass, as maximum projections", pictures, shades)])

@@ -55,11 +55,6 @@ def _percent(value: Any) -> str:
     return f"{100 * number:.1f}%" if math.isfinite(number) else "n/a"
 
 
-def _minutes(seconds: Any) -> str:
-    number = _number(seconds)
-    return f"{number / 60:.3g} min" if math.isfinite(number) else "n/a"
-
-
 def _window(seconds: tuple[float, float]) -> str:
     start, end = (max(moment, 0) / 60 for moment in seconds)
     return f"{start:.0f} to {end:.0f}" if math.isfinite(start + end) else "n/a"
@@ -88,7 +83,6 @@ _ENVIRONMENT.filters.update(
     symbols=_symbols,
     p_value=_p_value,
     percent=_percent,
-    minutes=_minutes,
     data_uri=_data_uri,
     url=quote,
     counted=counted,

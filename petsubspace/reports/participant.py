@@ -76,7 +76,7 @@ def _left_out(result: Result) -> dict[str, list[int]]:
     for path in result.find("_desc-used_frames.tsv"):
         table = read_table(path)
         for row in np.flatnonzero(table["used"] == "0"):
-            frames[table["reason"].iloc[row]].append(row + 1)
+            frames[table["reason"].iloc[row]].append(int(row) + 1)
     return frames
 
 
