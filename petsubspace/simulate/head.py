@@ -54,8 +54,10 @@ def to_template(points: Axes, subject: int = 0) -> tuple[Floats, Floats, Floats]
     sizes = (_SIZE * np.exp(rng.uniform(-0.04, 0.04, 3))).tolist()
     moved = [p / size + middle for p, size, middle in zip((x, y, z), sizes, _MIDDLE, strict=True)]
     for _ in range(_WAVES):
-        direction, wavelength = rng.standard_normal(3), rng.uniform(70, 160)
-        a, b, c = (direction / np.linalg.norm(direction) * 2 * np.pi / wavelength).tolist()
+        direction = rng.standard_normal(3)
+        a, b, c = (
+            direction / np.linalg.norm(direction) * 2 * np.pi / rng.uniform(70, 160)
+        ).tolist()
         wave = np.cos(a * x + b * y + (c * z + rng.uniform(0, 2 * np.pi)))
         heights = rng.normal(0, _WAVE_HEIGHT, 3).tolist()
         moved = [axis + height * wave for axis, height in zip(moved, heights, strict=True)]

@@ -36,18 +36,13 @@ class SimulatedScan:
     timing: FrameTiming
     poses: Floats
     labels: Ints
+    label_names: tuple[str, ...]
     v_t: Floats
+    region_v_t: dict[str, float]
     plasma: Plasma
     t1w: Floats
     subject: int
     lying: Floats
-    label_names: tuple[str, ...] = head.REGIONS
-
-    @property
-    def region_v_t(self) -> dict[str, float]:
-        """The mean of ``v_t`` in each region that is in view, by name."""
-        masks = {name: self.labels == label for label, name in enumerate(self.label_names, 1)}
-        return {name: float(self.v_t[mask].mean()) for name, mask in masks.items() if mask.any()}
 
     def to_template(self, points: Floats) -> Floats:
         """Where ``points`` (n, 3) of the unmoved head, in mm, truly lie in the template."""
@@ -156,13 +151,20 @@ def simulate_scan(
                 series[..., index], variance_per_activity[index], noise_rng
             )
 
+    v_t_map = scanner.image(v_t, np.eye(4)[None])
     return SimulatedScan(
         series=series,
         affine=affine,
         timing=timing,
         poses=poses,
         labels=labels,
-        v_t=scanner.image(v_t, np.eye(4)[None]),
+        label_names=head.REGIONS,
+        v_t=v_t_map,
+        region_v_t={
+            name: float(v_t_map[labels == label].mean())
+            for label, name in enumerate(head.REGIONS, 1)
+            if (labels == label).any()
+        },
         plasma=Plasma(time, activity),
         t1w=scanner.t1w(),
         subject=scanner.subject,
