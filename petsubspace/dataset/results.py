@@ -30,6 +30,10 @@ _FORMAT_1_FAULTS = (
 # Before format 4 the estimate's doubts were no findings, but the reasons before this one.
 _ON_THE_BOUND = ("The input's uncertainty", "The curves leave the input", "The curves fix")
 _FORMAT_1_ZERO = 1e-12  # it left rounding errors in the reference region's own BP_ND
+MOTION_FIGURES = (  # the keys of `Result.motion_summary`
+    *("mean_fd", "max_displacement", "borrowed_frames", "unconverged_frames"),
+    *("within_frame_risk_frames", "attenuation_risk_frames"),
+)
 
 
 @dataclass(frozen=True)

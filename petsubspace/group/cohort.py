@@ -13,7 +13,7 @@ from petsubspace.dataset import names
 from petsubspace.dataset.discovery import accepts, discover
 from petsubspace.dataset.images import read_grid
 from petsubspace.dataset.names import PET_ENTITIES, ScanName
-from petsubspace.dataset.results import Result, current_scans, read_result
+from petsubspace.dataset.results import MOTION_FIGURES, Result, current_scans, read_result
 from petsubspace.dataset.sidecar import units
 from petsubspace.dataset.text import read_json
 from petsubspace.dataset.writing.output_folder import linked_datasets
@@ -22,7 +22,6 @@ from petsubspace.group import analyses, measures
 from petsubspace.group.analyses import FIT_KEYS, MAP_KEYS, REGIONAL_KEYS, SCAN_KEYS, WINDOW
 from petsubspace.group.blood_flags import flag_blood
 from petsubspace.group.stats.descriptive import outlying
-from petsubspace.group.tables import MOTION_COLUMNS
 from petsubspace.group.verdict import verdicts
 from petsubspace.kinetics.quality import limits
 from petsubspace.settings import TEMPLATE, Settings
@@ -302,7 +301,7 @@ def _scan_row(result: Result, fits: list[_Row], leading: str | None = None) -> _
         "pm": _number(result.sidecar("_agreement.json").get("PM")),
         "seen_by_input_model": int(any(own.get("SeenByInputModel") for own in (estimate, trapped))),
         "hmc_method": result.sidecar("_timeseries.json").get("MotionCorrectionMethod", uncorrected),
-        **dict.fromkeys(MOTION_COLUMNS, np.nan),
+        **dict.fromkeys(MOTION_FIGURES, np.nan),
         **result.motion_summary(),
         "registration_quality": _number(registration.get("RegistrationQuality")),
         "brain_coverage": _number(registration.get("BrainCoverage")),

@@ -16,10 +16,10 @@ from petsubspace.group.analyses import REGIONAL_KEYS
 from petsubspace.group.cohort import brain_rows, pvc_label
 from petsubspace.group.factors import LEVELS, SUBJECT, Comparison, Factor, in_cell_order
 from petsubspace.group.stats import descriptive
-from petsubspace.group.tables import RETEST_FIGURES
 from petsubspace.kinetics.quality import limits
 
 HEAD = ["analysis", *REGIONAL_KEYS]
+_RETEST_FIGURES = ["variability", "bias", "absolute_difference", "between_subjects", "icc"]
 
 
 class Analysis:
@@ -109,7 +109,7 @@ def retest(
     table = pd.concat(parts)
     groups = table.groupby([*HEAD, *LEVELS], sort=False)
     counts = groups.agg(n=("n", "max"), regions=("absolute_difference", "count"))
-    medians = counts.join(groups[list(RETEST_FIGURES)].median()).reset_index()
+    medians = counts.join(groups[_RETEST_FIGURES].median()).reset_index()
     medians["outlying_scans"] = medians["analysis"].map(outliers)
     return {"retest": table, "retest_outcomes": medians}
 

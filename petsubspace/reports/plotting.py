@@ -34,30 +34,8 @@ RULE: dict[str, Any] = {"color": GREY, "linestyle": "--", "linewidth": 1}  # for
 _DPI = 72  # so that a point is a pixel
 _FONT, _LINE, _TICK = 12, 18, 8  # the letters' size, a line of text, and a tick with its gap
 _HEADROOM = 1000  # above a figure, for its legend. What stays empty is cut off.
-_STYLE = {
-    "svg.fonttype": "none",
-    "svg.hashsalt": "petsubspace",  # an id then follows from what it names, on every run
-    "text.parse_math": False,
-    "path.simplify": False,
-    "font.family": "DejaVu Sans",  # Matplotlib's own, so that it looks for no other
-    "font.size": _FONT,
-    "text.color": BLACK,
-    "axes.prop_cycle": f"cycler(color={list(CYCLE)})",
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "axes.titlesize": _FONT,
-    "axes.titleweight": "bold",
-    "axes.titlelocation": "left",
-    "axes.titley": 1.0,
-    "axes.formatter.useoffset": False,
-    "axes.formatter.limits": (-7, 9),
-    "lines.markersize": 4,
-    "legend.frameon": False,
-    "legend.columnspacing": 1.2,
-    "legend.handlelength": 1.5,
-    "legend.handletextpad": 0.4,
-    "legend.borderpad": 0,
-}
+_OWN = {"font.size": _FONT, "text.color": BLACK, "axes.prop_cycle": f"cycler(color={list(CYCLE)})"}
+_STYLE: Any = ["petsubspace.reports.figures", _OWN]  # the first is the file figures.mplstyle
 _P = ParamSpec("_P")
 
 

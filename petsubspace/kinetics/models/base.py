@@ -23,13 +23,6 @@ class Quantity(NamedTuple):
     scale: Literal["absolute", "reference", "brain", "dose"] = "absolute"
 
 
-class Citation(NamedTuple):
-    """A paper, as a text cites it and as a list of references gives it."""
-
-    short: str
-    full: str
-
-
 # Cohort tables know a measure by its name, so that means the same in every model.
 _QUANTITIES = {
     "VT": Quantity("Total distribution volume", "mL/cm^3"),
@@ -77,9 +70,8 @@ class Model(Generic[AnInput]):
         name: As in ``--models`` and in the ``model-`` entity.
         needs: Those of "estimate", "blood", "reference" and "dose" that it cannot do without.
         gives: The names of all its measures, with its main outcome first.
-        citation: Where it was published.
-        methods: A sentence for a methods paragraph, with places for the citation and for the
-            start and end of the fit in minutes.
+        methods: A sentence for a methods paragraph, with places for the start and end of the fit
+            in minutes. The papers that it cites stand in ``reports/references.toml``.
         maps: Whether it fits voxels as well as regions.
         static: Whether it averages over the SUV window, and fits no kinetics.
         by_default: Whether it runs unasked on a scan that has what it needs.
@@ -91,7 +83,6 @@ class Model(Generic[AnInput]):
     name: str
     needs: tuple[str, ...]
     gives: tuple[str, ...]
-    citation: Citation
     methods: str
     maps: bool = True
     static: bool = False
@@ -147,5 +138,5 @@ class Model(Generic[AnInput]):
     def describe(self, source: AnInput) -> str:
         """Sentences for a methods paragraph, on a fit with the input ``source``."""
         start, end = (f"{seconds / 60:.3g}" for seconds in (max(source.start, 0), source.end))
-        sentence = self.methods.format(citation=self.citation.short, start=start, end=end)
+        sentence = self.methods.format(start=start, end=end)
         return f"{sentence} {source.description}".strip()

@@ -3,7 +3,7 @@
 from functools import partial
 
 from petsubspace.arrays import Floats
-from petsubspace.kinetics.models.base import Citation, Model
+from petsubspace.kinetics.models.base import Model
 from petsubspace.kinetics.models.shared import compartments
 
 
@@ -16,13 +16,8 @@ MODEL = Model(
     name="1TCM",
     needs=("blood",),
     gives=("VT", "VTfP", "K1", "k2", "VB", "DVR", "BPND"),
-    citation=Citation(
-        "Gunn et al., 2001",
-        "Gunn RN, Gunn SR, Cunningham VJ. Positron emission tomography compartmental models. J "
-        "Cereb Blood Flow Metab 2001;21:635-652.",
-    ),
-    methods="A one-tissue compartment model with a blood volume ({citation}) was fitted from "
-    "{start} to {end} min, with the arterial input.",
+    methods="A one-tissue compartment model with a blood volume (Gunn et al., 2001) was fitted "
+    "from {start} to {end} min, with the arterial input.",
     maps=False,
     check=partial(compartments.compartment_input, False),
     solve=partial(compartments.fit, tissues=1, constants=_constants),

@@ -4,7 +4,7 @@ from petsubspace.errors import NoResultError
 from petsubspace.kinetics.curves import Curves
 from petsubspace.kinetics.evidence import Evidence
 from petsubspace.kinetics.fit import Fit
-from petsubspace.kinetics.models.base import Citation, Model
+from petsubspace.kinetics.models.base import Model
 from petsubspace.kinetics.models.shared.arterial_input import ArterialInput, arterial_input
 from petsubspace.kinetics.quality import limits
 from petsubspace.kinetics.solvers import net_uptake
@@ -42,13 +42,8 @@ MODEL = Model(
     name="Patlak",
     needs=("blood",),
     gives=("Ki",),
-    citation=Citation(
-        "Patlak et al., 1983",
-        "Patlak CS, Blasberg RG, Fenstermacher JD. Graphical evaluation of blood-to-brain "
-        "transfer constants from multiple-time uptake data. J Cereb Blood Flow Metab 1983;3:1-7.",
-    ),
-    methods="Ki was fitted by Patlak's method ({citation}) from {start} to {end} min, with the "
-    "arterial input.",
+    methods="Ki was fitted by Patlak's method (Patlak et al., 1983) from {start} to {end} min, "
+    "with the arterial input.",
     by_default=lambda evidence: evidence.trapped,
     check=_check,
     solve=_solve,

@@ -2,7 +2,7 @@
 
 from petsubspace.kinetics.curves import Curves
 from petsubspace.kinetics.fit import Fit
-from petsubspace.kinetics.models.base import Citation, Model
+from petsubspace.kinetics.models.base import Model
 from petsubspace.kinetics.models.shared.reference_input import ReferenceInput, late_input
 from petsubspace.kinetics.solvers import multilinear
 
@@ -16,13 +16,8 @@ MODEL = Model(
     name="refLogan",
     needs=("reference",),
     gives=("BPND",),
-    citation=Citation(
-        "Logan et al., 1996",
-        "Logan J, Fowler JS, Volkow ND, Wang GJ, Ding YS, Alexoff DL. Distribution volume ratios "
-        "without blood sampling from graphical analysis of PET data. J Cereb Blood Flow Metab "
-        "1996;16:834-840.",
-    ),
-    methods="BP_ND was fitted by the reference Logan plot ({citation}) from {start} to {end} min.",
+    methods="BP_ND was fitted by the reference Logan plot (Logan et al., 1996) from {start} to "
+    "{end} min.",
     by_default=lambda evidence: evidence.reversible,
     check=late_input,
     solve=_solve,

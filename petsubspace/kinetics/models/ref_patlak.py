@@ -3,7 +3,7 @@
 from petsubspace.kinetics.curves import Curves
 from petsubspace.kinetics.evidence import Evidence
 from petsubspace.kinetics.fit import Fit
-from petsubspace.kinetics.models.base import Citation, Model
+from petsubspace.kinetics.models.base import Model
 from petsubspace.kinetics.models.shared.model_input import Input, exact_for_reference
 from petsubspace.kinetics.solvers import net_uptake
 
@@ -27,13 +27,8 @@ MODEL = Model(
     name="refPatlak",
     needs=("reference",),
     gives=("Kiref",),
-    citation=Citation(
-        "Patlak and Blasberg, 1985",
-        "Patlak CS, Blasberg RG. Graphical evaluation of blood-to-brain transfer constants from "
-        "multiple-time uptake data. Generalizations. J Cereb Blood Flow Metab 1985;5:584-590.",
-    ),
-    methods="Net uptake was fitted by the reference Patlak method ({citation}) from {start} to "
-    "{end} min.",
+    methods="Net uptake was fitted by the reference Patlak method (Patlak and Blasberg, 1985) from "
+    "{start} to {end} min.",
     check=_check,
     solve=_solve,
 )

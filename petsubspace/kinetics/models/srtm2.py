@@ -8,7 +8,7 @@ import numpy as np
 
 from petsubspace.kinetics.curves import Curves
 from petsubspace.kinetics.fit import Fit, Measure
-from petsubspace.kinetics.models.base import Citation, Model
+from petsubspace.kinetics.models.base import Model
 from petsubspace.kinetics.models.shared.model_input import exact_for_reference
 from petsubspace.kinetics.models.shared.reference_input import ReferenceInput, whole_scan_input
 from petsubspace.kinetics.solvers import multilinear
@@ -61,13 +61,8 @@ MODEL = Model(
     name="SRTM2",
     needs=("reference",),
     gives=("BPND", "R1"),
-    citation=Citation(
-        "Wu and Carson, 2002",
-        "Wu Y, Carson RE. Noise reduction in the simplified reference tissue model for "
-        "neuroreceptor functional imaging. J Cereb Blood Flow Metab 2002;22:1440-1452.",
-    ),
-    methods="BP_ND and R1 were fitted by SRTM2 ({citation}) from {start} to {end} min, with equal "
-    "weights.",
+    methods="BP_ND and R1 were fitted by SRTM2 (Wu and Carson, 2002) from {start} to {end} min, "
+    "with equal weights.",
     check=whole_scan_input,
     solve=_solve,
 )

@@ -15,7 +15,7 @@ from petsubspace.kinetics.blind.input_estimate import InputEstimate
 from petsubspace.kinetics.curves import Curves
 from petsubspace.kinetics.evidence import Evidence
 from petsubspace.kinetics.fit import Fit, Measure
-from petsubspace.kinetics.models.base import Citation, Model
+from petsubspace.kinetics.models.base import Model
 from petsubspace.kinetics.models.shared.arterial_input import require_plausible
 from petsubspace.kinetics.models.shared.model_input import TabulatedInput, exact_for_reference
 from petsubspace.kinetics.regional import fit_volumes
@@ -173,14 +173,8 @@ MODEL = Model(
     name="subspace",
     needs=("estimate",),
     gives=("VTrel", "DVR", "BPND", "VT", "VTfP", "VTdose"),
-    citation=Citation(
-        "Qiu et al., 2009",
-        "Qiu P, Wang ZJ, Liu KJR, Szabo Z. An activity-subspace approach for estimating the "
-        "integrated input function and relative distribution volume in PET parametric imaging. "
-        "IEEE Trans Inf Technol Biomed 2009;13:25-36.",
-    ),
     methods="V_T was fitted from {start} to {end} min by MA1 (Ichise et al., 2002), with the "
-    "blood-free estimate of the input ({citation}).",
+    "blood-free estimate of the input (Qiu et al., 2009).",
     by_default=lambda evidence: evidence.sound_estimate is not None,
     check=_check,
     solve=_solve,

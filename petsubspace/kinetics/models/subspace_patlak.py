@@ -17,7 +17,6 @@ from petsubspace.kinetics.evidence import Evidence
 from petsubspace.kinetics.fit import COVERAGE, COVERAGE_Z, Fit, Measure
 from petsubspace.kinetics.lines import tail
 from petsubspace.kinetics.models.base import Model
-from petsubspace.kinetics.models.patlak import MODEL as WITH_BLOOD
 from petsubspace.kinetics.models.shared.model_input import TabulatedInput
 from petsubspace.kinetics.quality.limits import PLAUSIBLE_UPTAKE
 from petsubspace.kinetics.solvers import net_uptake
@@ -151,10 +150,9 @@ MODEL = Model(
     name="subspacePatlak",
     needs=(),
     gives=("Kirel", "Ki"),
-    citation=WITH_BLOOD.citation,
-    methods="Relative Ki was fitted without blood by Patlak's method ({citation}) from {start} to "
-    "{end} min. The late plasma's shape was the mean of plausible shapes, weighted by how well "
-    "each explained the brain's curves.",
+    methods="Relative Ki was fitted without blood by Patlak's method (Patlak et al., 1983) from "
+    "{start} to {end} min. The late plasma's shape was the mean of plausible shapes, weighted by "
+    "how well each explained the brain's curves.",
     by_default=lambda evidence: evidence.trapped,
     check=_check,
     solve=_solve,

@@ -4,7 +4,7 @@ import numpy as np
 
 from petsubspace.errors import NoResultError
 from petsubspace.kinetics.evidence import Evidence
-from petsubspace.kinetics.models.base import Citation, Model
+from petsubspace.kinetics.models.base import Model
 from petsubspace.kinetics.models.shared.uptake_window import WindowInput, mean_ratio, window_input
 
 
@@ -22,12 +22,7 @@ MODEL = Model(
     name="SUV",
     needs=("dose",),
     gives=("SUV",),
-    citation=Citation(
-        "Thie, 2004",
-        "Thie JA. Understanding the standardized uptake value, its methods, and implications for "
-        "usage. J Nucl Med 2004;45:1431-1434.",
-    ),
-    methods="SUV ({citation}) is the activity over the injected dose per body weight.",
+    methods="SUV (Thie, 2004) is the activity over the injected dose per body weight.",
     static=True,
     by_default=lambda _: True,
     check=_check,

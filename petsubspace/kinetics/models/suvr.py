@@ -6,7 +6,6 @@ from petsubspace.errors import NoResultError
 from petsubspace.kinetics.curves import Curves
 from petsubspace.kinetics.evidence import Evidence
 from petsubspace.kinetics.fit import Fit
-from petsubspace.kinetics.models import suv
 from petsubspace.kinetics.models.base import Model
 from petsubspace.kinetics.models.shared.model_input import exact_for_reference
 from petsubspace.kinetics.models.shared.uptake_window import WindowInput, mean_ratio, window_input
@@ -30,8 +29,7 @@ MODEL = Model(
     name="SUVR",
     needs=("reference",),
     gives=("SUVR",),
-    citation=suv.MODEL.citation,
-    methods="SUVR is the SUV ({citation}) over a reference region's.",
+    methods="SUVR is the SUV (Thie, 2004) over a reference region's.",
     static=True,
     by_default=lambda _: True,
     check=_check,

@@ -7,7 +7,6 @@ import numpy as np
 from petsubspace.arrays import Floats
 from petsubspace.kinetics.curves import Curves
 from petsubspace.kinetics.fit import Fit
-from petsubspace.kinetics.models import one_tissue
 from petsubspace.kinetics.models.base import Model
 from petsubspace.kinetics.models.shared import compartments
 from petsubspace.kinetics.models.shared.compartments import CompartmentInput
@@ -39,9 +38,8 @@ MODEL = Model(
     name="2TCM",
     needs=("blood",),
     gives=("VT", "VTfP", "Ki", "K1", "k2", "k3", "k4", "VB", "DVR", "BPND"),
-    citation=one_tissue.MODEL.citation,
-    methods="A two-tissue compartment model with a blood volume ({citation}) was fitted from "
-    "{start} to {end} min, with the arterial input, from several starts.",
+    methods="A two-tissue compartment model with a blood volume (Gunn et al., 2001) was fitted "
+    "from {start} to {end} min, with the arterial input, from several starts.",
     maps=False,
     check=partial(compartments.compartment_input, True),
     solve=_solve,
