@@ -15,9 +15,9 @@ from input_compare import Scan, compare, summary
 from printing import print_table
 
 from petsubspace.dataset.loaded_scan import load_scan
+from petsubspace.kinetics.curves import Plasma
 from petsubspace.kinetics.fit import Measure
 from petsubspace.kinetics.graphical import fit_ma1
-from petsubspace.kinetics.plasma import Plasma
 from petsubspace.kinetics.regional import DOSE_SECONDS, fit_volumes
 from petsubspace.kinetics.timing import first_fitted_frame, first_frame_at, latest_t_star
 

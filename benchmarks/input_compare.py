@@ -10,9 +10,9 @@ from petsubspace.arrays import Bools, Floats
 from petsubspace.errors import NoResultError
 from petsubspace.kinetics.blind.agreement import pm
 from petsubspace.kinetics.blind.input_estimate import InputEstimate
+from petsubspace.kinetics.curves import Plasma
 from petsubspace.kinetics.graphical import fit_logan, fit_ma1, fit_mrtm2, reference_washout
 from petsubspace.kinetics.input import estimate_input
-from petsubspace.kinetics.plasma import Plasma
 from petsubspace.kinetics.regional import fit_volumes
 from petsubspace.kinetics.timing import FrameTiming
 from petsubspace.settings import ESTIMATORS

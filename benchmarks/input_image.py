@@ -18,13 +18,13 @@ from printing import print_table
 
 from petsubspace.dataset.text import read_json
 from petsubspace.dataset.writing.blood_outputs import read_image_blood
+from petsubspace.kinetics.curves import Plasma
 from petsubspace.kinetics.graphical import fit_ma1
 from petsubspace.kinetics.input import estimate_input
 from petsubspace.kinetics.lines import tail
 from petsubspace.kinetics.lines.learning import learn
 from petsubspace.kinetics.lines.model import InputModel
 from petsubspace.kinetics.lines.record import Line
-from petsubspace.kinetics.plasma import Plasma
 from petsubspace.kinetics.regional import DOSE_SECONDS, fit_volumes
 
 LINES = 4

@@ -12,8 +12,8 @@ import numpy as np
 
 from petsubspace.arrays import Floats
 from petsubspace.kinetics.blind.published import intersect
+from petsubspace.kinetics.curves import Plasma
 from petsubspace.kinetics.input import PUBLISHED_T_STAR, estimate_input
-from petsubspace.kinetics.plasma import Plasma
 from petsubspace.simulate.curves import QIU_FRAMES, FengInput, Tissue, add_noise, fine_time
 
 VOXELS = (Tissue(3.6247, 0.0659, 0.0306, 0.0372), Tissue(4.0716, 0.0387, 0.0507, 0.0229))

@@ -25,8 +25,12 @@ from petsubspace.dataset.names import ScanName, inherited
 from petsubspace.dataset.sidecar.acquisition import read_acquisition
 from petsubspace.dataset.text import read_metadata
 from petsubspace.dataset.user_tables import ScanTimes
-from petsubspace.kinetics.blood.parent_curve import from_injection
-from petsubspace.kinetics.blood.parent_fraction import DEFAULT_CURVE, INTERPOLATE, fit_fraction
+from petsubspace.kinetics.blood.parent_curve import (
+    DEFAULT_CURVE,
+    INTERPOLATE,
+    fit_fraction,
+    from_injection,
+)
 from petsubspace.kinetics.blood.samples import Samples
 from petsubspace.kinetics.fit import Fit
 from petsubspace.kinetics.models.shared.compartments import MOST_BLOOD

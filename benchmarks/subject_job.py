@@ -13,7 +13,7 @@ from usage import run_app
 
 from petsubspace.dataset import files
 from petsubspace.dataset.names import ScanName
-from petsubspace.kinetics.plasma import Plasma
+from petsubspace.kinetics.curves import Plasma
 from petsubspace.simulate import study
 from petsubspace.simulate.curves import JIAO_FRAMES, FengInput, Tissue, fine_time
 

@@ -15,7 +15,7 @@ import numpy as np
 from usage import APP, Usage, run_app
 
 from petsubspace.dataset.names import ScanName
-from petsubspace.kinetics.plasma import Plasma
+from petsubspace.kinetics.curves import Plasma
 from petsubspace.kinetics.timing import FrameTiming
 from petsubspace.simulate import curves, study
 

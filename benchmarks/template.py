@@ -21,7 +21,7 @@ from threadpoolctl import threadpool_limits
 
 from petsubspace.anatomy.labelling import place_atlas
 from petsubspace.anatomy.registration import register_to_template
-from petsubspace.anatomy.tissues import tissues_of
+from petsubspace.anatomy.template import tissues_of
 from petsubspace.arrays import Floats
 from petsubspace.dataset.labels.atlas import TEMPLATE_GRID, load_template
 from petsubspace.dataset.writing.warp_outputs import write_warp

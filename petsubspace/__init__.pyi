@@ -7,14 +7,14 @@ from .errors import AppError as AppError
 from .errors import NoResultError as NoResultError
 from .kinetics.blind.input_estimate import InputEstimate as InputEstimate
 from .kinetics.curves import Curves as Curves
+from .kinetics.curves import Plasma as Plasma
 from .kinetics.evidence import Evidence as Evidence
 from .kinetics.fit import Fit as Fit
 from .kinetics.fit import Measure as Measure
 from .kinetics.input import estimate_input as estimate_input
+from .kinetics.models.base import Input as Input
 from .kinetics.models.base import Model as Model
 from .kinetics.models.registry import MODELS as MODELS
-from .kinetics.models.shared.model_input import Input as Input
-from .kinetics.plasma import Plasma as Plasma
 from .kinetics.regional import fit_volumes as fit_volumes
 from .kinetics.series import analyse_series as analyse_series
 from .kinetics.timing import FrameTiming as FrameTiming

@@ -1,11 +1,13 @@
-"""Findings about the data, and errors that are the user's to mend.
+"""What the app tells the user: findings about a scan, and errors that are theirs to mend.
 
 The latter carry the exit codes of the draft BIDS execution spec.
 """
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 
 class NoResultError(ValueError):
@@ -105,3 +107,41 @@ EXIT_CODES = {
     OutputError.exit_code: "The output or work folder cannot be used",
     StorageError.exit_code: "Reading or writing failed",
 }
+
+
+Kind = Literal["assumed", "withheld", "warning"]
+
+
+@dataclass(frozen=True)
+class Finding:
+    """Something that was assumed, a result that is withheld, or a doubt about one that is given.
+
+    Pages and verdicts go by ``kind`` and ``scope``, and never search the text.
+
+    Attributes:
+        kind: Assumptions are listed on the scan's page. The other two reach the console too.
+        scope: The results that it bears on. "scan" is all of them. "blood", "dose", "reference" and
+            "estimate" are those of the models that need this input, and "anatomy", "regions",
+            "maps" and "pvc" are those parts. A model's name stands for that model alone, and
+            "models" for several that were refused for one reason.
+        sentence: What was found.
+        mend: What the user can do about it, if anything.
+    """
+
+    kind: Kind
+    scope: str
+    sentence: str
+    mend: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.sentence} {self.mend}".strip()
+
+    @property
+    def doubts_estimate(self) -> bool:
+        """Whether it is a warning that only the outcomes of the estimated input need show."""
+        return (self.kind, self.scope) == ("warning", "estimate")
+
+    @classmethod
+    def from_error(cls, scope: str, what: str, why: BadInputError | NoResultError) -> "Finding":
+        """The finding that ``what``, such as "No SUV.", is withheld because of an error."""
+        return cls("withheld", scope, f"{what} {why.sentence}", why.mend)

@@ -2,10 +2,9 @@
 
 import numpy as np
 
-from petsubspace.kinetics.curves import Curves
+from petsubspace.kinetics.curves import Curves, Plasma
 from petsubspace.kinetics.evidence import Evidence
 from petsubspace.kinetics.models.registry import MODELS
-from petsubspace.kinetics.plasma import Plasma
 from petsubspace.kinetics.timing import FrameTiming
 from petsubspace.simulate.curves import FengInput, Tissue, fine_time
 

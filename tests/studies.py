@@ -20,7 +20,7 @@ from petsubspace.dataset.discovery import discover
 from petsubspace.dataset.names import ScanName
 from petsubspace.dataset.scan import prepare_scan
 from petsubspace.dataset.user_tables import read_user_tables
-from petsubspace.kinetics.plasma import Plasma
+from petsubspace.kinetics.curves import Plasma
 from petsubspace.simulate import study
 from petsubspace.simulate.curves import JIAO_FRAMES, FengInput, Tissue, add_noise, fine_time
 from petsubspace.simulate.phantom import simulate_scan

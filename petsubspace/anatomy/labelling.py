@@ -9,9 +9,8 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.spatial import KDTree
 
-from petsubspace.anatomy import tissues as grid
-from petsubspace.anatomy.template import Template
-from petsubspace.anatomy.tissues import Tissue, tissue_of, tissues_of
+from petsubspace.anatomy import template as grid
+from petsubspace.anatomy.template import Template, Tissue, tissue_of, tissues_of
 from petsubspace.anatomy.warp import Warp
 from petsubspace.arrays import Bools, Floats, Ints
 from petsubspace.imaging.interpolation import grid_points, move_points, sample

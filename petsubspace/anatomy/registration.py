@@ -10,8 +10,7 @@ from petsubspace.anatomy.fitting.channels import Channels
 from petsubspace.anatomy.fitting.deformation import CosineBasis, warps
 from petsubspace.anatomy.fitting.nonlinear import deform
 from petsubspace.anatomy.fitting.search import SIZE_ADVICE, Placement, find_affine
-from petsubspace.anatomy.template import Template
-from petsubspace.anatomy.tissues import SPACING, Tissue, tissues_of
+from petsubspace.anatomy.template import SPACING, Template, Tissue, tissues_of
 from petsubspace.anatomy.warp import Warp
 from petsubspace.arrays import Floats
 from petsubspace.errors import NoResultError

@@ -13,8 +13,7 @@ from petsubspace.arrays import Bools, Floats, Ints
 from petsubspace.errors import NoResultError
 from petsubspace.imaging.resolution import estimate_fwhm
 from petsubspace.imaging.smoothing import FWHM_PER_SIGMA, blur, deblur
-from petsubspace.kinetics.curves import Curves
-from petsubspace.kinetics.plasma import ImageBlood
+from petsubspace.kinetics.curves import Curves, ImageBlood
 from petsubspace.kinetics.quality import limits
 
 _SMOOTHING = 3.0  # mm, an SD: about a sinus's radius, so that vessels stand out and noise does not

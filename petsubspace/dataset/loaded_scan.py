@@ -17,15 +17,13 @@ from petsubspace.dataset.curves.regional_curves import Regions
 from petsubspace.dataset.scan import find_scan
 from petsubspace.dataset.sidecar.dose import Dose
 from petsubspace.dataset.user_tables import require_regions
-from petsubspace.errors import NoResultError, UsageError
-from petsubspace.findings import Finding
+from petsubspace.errors import Finding, NoResultError, UsageError
 from petsubspace.kinetics.curves import Curves
 from petsubspace.kinetics.evidence import EVIDENCE_OPTIONS, Evidence
 from petsubspace.kinetics.fit import Fit
 from petsubspace.kinetics.input import estimate_from
-from petsubspace.kinetics.models.base import Model
+from petsubspace.kinetics.models.base import K2Prime, Model
 from petsubspace.kinetics.models.registry import MODELS
-from petsubspace.kinetics.models.shared.reference_input import K2Prime
 from petsubspace.options import keywords_of
 from petsubspace.settings import OPTIONS, Analysis
 

@@ -18,7 +18,7 @@ from petsubspace.dataset import names
 from petsubspace.dataset.names import ScanName
 from petsubspace.dataset.text import numbers, read_json, read_sidecar, read_table
 from petsubspace.dataset.writing import input_state, record
-from petsubspace.findings import Finding
+from petsubspace.errors import Finding
 from petsubspace.kinetics.timing import ROUNDING
 
 _COMBINE = "If this run continues the injection of an earlier one, join them with --combine-runs."

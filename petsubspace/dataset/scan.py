@@ -32,12 +32,12 @@ from petsubspace.dataset.user_tables import UserTables, composites_for, read_use
 from petsubspace.dataset.writing.input_state import located_inputs, lost_inputs
 from petsubspace.errors import (
     BadInputError,
+    Finding,
     MissingInputError,
     NoResultError,
     NotApplicableError,
     NothingMatchedError,
 )
-from petsubspace.findings import Finding
 from petsubspace.kinetics.timing import ROUNDING
 from petsubspace.settings import ATLAS, Analysis, Selection, Settings
 

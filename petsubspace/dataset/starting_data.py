@@ -10,8 +10,12 @@ import numpy as np
 
 from petsubspace.arrays import Floats
 from petsubspace.dataset import derivatives, names
-from petsubspace.dataset.curves.curve_files import CurveTable, find_curve_table, has_combined_table
-from petsubspace.dataset.curves.curve_tables import read_columns
+from petsubspace.dataset.curves.curve_tables import (
+    CurveTable,
+    find_curve_table,
+    has_combined_table,
+    read_columns,
+)
 from petsubspace.dataset.derivatives import Found, prefer
 from petsubspace.dataset.images import Grid, read_grid, read_head_grid
 from petsubspace.dataset.names import IMAGE_EXTENSIONS, PET_SPACES, ScanName

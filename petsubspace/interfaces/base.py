@@ -33,8 +33,7 @@ from petsubspace.dataset.writing.blood_outputs import read_plasma
 from petsubspace.dataset.writing.region_outputs import read_frames
 from petsubspace.dataset.writing.writer import Writer
 from petsubspace.interfaces.failure import Failure
-from petsubspace.kinetics.curves import Curves
-from petsubspace.kinetics.plasma import Plasma, TimeActivity
+from petsubspace.kinetics.curves import Curves, Plasma, TimeActivity
 from petsubspace.settings import OPTIONS
 
 # Each kind of file that a stage makes. A later stage takes it as the input of the same name.

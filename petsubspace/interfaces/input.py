@@ -27,11 +27,11 @@ from petsubspace.interfaces.base import ScanInputs, Stage
 from petsubspace.kinetics.blind.agreement import agreement
 from petsubspace.kinetics.blind.input_estimate import InputEstimate
 from petsubspace.kinetics.blind.published import MAX_VOXELS
+from petsubspace.kinetics.curves import ImageBlood
 from petsubspace.kinetics.evidence import EVIDENCE_OPTIONS, Evidence
 from petsubspace.kinetics.input import estimate_from
 from petsubspace.kinetics.lines.model import NO_VENOUS_MODEL, InputModel
 from petsubspace.kinetics.lines.record import Line, ScanSigns
-from petsubspace.kinetics.plasma import ImageBlood
 from petsubspace.kinetics.quality.limits import FEWEST_DYNAMIC_FRAMES
 from petsubspace.reports import curve_figures
 

@@ -14,15 +14,13 @@ from petsubspace.dataset.loaded_scan import LoadedScan
 from petsubspace.dataset.writing.estimate_outputs import estimate_fields, read_estimate
 from petsubspace.dataset.writing.region_outputs import region_fields
 from petsubspace.dataset.writing.writer import Writer, column
-from petsubspace.errors import NoResultError
-from petsubspace.findings import Finding
+from petsubspace.errors import Finding, NoResultError
 from petsubspace.interfaces.input import KineticStage
 from petsubspace.kinetics.blind.input_estimate import InputEstimate
 from petsubspace.kinetics.evidence import EVIDENCE_OPTIONS, Evidence
 from petsubspace.kinetics.input import estimate_from
-from petsubspace.kinetics.models.base import GOODNESS, Model
+from petsubspace.kinetics.models.base import GOODNESS, Input, Model
 from petsubspace.kinetics.models.registry import MODELS, choose_models, objection_to
-from petsubspace.kinetics.models.shared.model_input import Input
 from petsubspace.kinetics.stability import t_star_stability, time_stability
 from petsubspace.kinetics.voxels.brain_voxels import Voxels
 from petsubspace.kinetics.voxels.maps import DENOISING, Maps, fit_voxels

@@ -10,8 +10,7 @@ from petsubspace.arrays import Floats
 from petsubspace.errors import NoResultError
 from petsubspace.kinetics.blind.input_estimate import InputEstimate
 from petsubspace.kinetics.blood.delay import estimate_delay
-from petsubspace.kinetics.curves import Curves
-from petsubspace.kinetics.plasma import Plasma, TimeActivity
+from petsubspace.kinetics.curves import Curves, Plasma, TimeActivity
 from petsubspace.kinetics.quality import limits
 from petsubspace.kinetics.quality.screening import Screening, trapping_rows
 from petsubspace.kinetics.timing import FrameTiming, first_fitted_frame

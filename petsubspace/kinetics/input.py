@@ -15,12 +15,11 @@ from petsubspace.kinetics.blind.input_estimate import InputEstimate, Shape
 from petsubspace.kinetics.blind.published import published_integral
 from petsubspace.kinetics.blind.shape import DRAWS, describe_samples, late_samples, plasma_areas
 from petsubspace.kinetics.blind.verdict import find_doubts, judge
-from petsubspace.kinetics.curves import Curves
+from petsubspace.kinetics.curves import Curves, ImageBlood, Plasma
 from petsubspace.kinetics.evidence import Evidence
 from petsubspace.kinetics.lines import tail
 from petsubspace.kinetics.lines.model import InputModel
 from petsubspace.kinetics.lines.record import ScanSigns
-from petsubspace.kinetics.plasma import ImageBlood, Plasma
 from petsubspace.kinetics.timing import FrameTiming, auto_t_star, first_fitted_frame, latest_t_star
 from petsubspace.settings import ESTIMATORS
 

@@ -9,12 +9,11 @@ from petsubspace.arrays import Bools, Floats
 from petsubspace.imaging.lattice import sample_curves
 from petsubspace.kinetics.blind.input_estimate import InputEstimate
 from petsubspace.kinetics.blind.published import MAX_VOXELS
-from petsubspace.kinetics.curves import Curves
+from petsubspace.kinetics.curves import Curves, Plasma
 from petsubspace.kinetics.evidence import Evidence
 from petsubspace.kinetics.fit import Measure
 from petsubspace.kinetics.input import estimate_from
 from petsubspace.kinetics.models import subspace
-from petsubspace.kinetics.plasma import Plasma
 from petsubspace.kinetics.timing import FrameTiming
 from petsubspace.kinetics.voxels.brain_voxels import Voxels
 from petsubspace.kinetics.voxels.maps import DENOISING, fit_voxels

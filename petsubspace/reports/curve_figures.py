@@ -8,8 +8,7 @@ from petsubspace.dataset.blood.measured import MeasuredBlood
 from petsubspace.kinetics.blind.agreement import Agreement
 from petsubspace.kinetics.blind.input_estimate import InputEstimate
 from petsubspace.kinetics.blood.samples import Samples
-from petsubspace.kinetics.curves import Curves
-from petsubspace.kinetics.plasma import Plasma
+from petsubspace.kinetics.curves import Curves, Plasma
 from petsubspace.kinetics.timing import FrameTiming
 from petsubspace.reports import plotting
 from petsubspace.reports.plotting import BLUE, GREEN, GREY, ORANGE, RED

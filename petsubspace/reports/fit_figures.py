@@ -11,10 +11,9 @@ from petsubspace.anatomy.parcellation import Parcellation
 from petsubspace.group import measures
 from petsubspace.kinetics.evidence import Evidence
 from petsubspace.kinetics.fit import Fit
-from petsubspace.kinetics.models.base import Model
+from petsubspace.kinetics.models.base import Input, Model, TabulatedInput
 from petsubspace.kinetics.models.registry import above_zero
 from petsubspace.kinetics.models.shared.arterial_input import ArterialInput
-from petsubspace.kinetics.models.shared.model_input import Input, TabulatedInput
 from petsubspace.kinetics.stability import Stability
 from petsubspace.reports import curve_figures, plotting, wording
 from petsubspace.reports.plotting import BLACK, CYCLE, GREY, SHADE

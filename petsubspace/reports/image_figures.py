@@ -7,8 +7,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from scipy import ndimage
 
-from petsubspace.anatomy.template import Template
-from petsubspace.anatomy.tissues import Tissue, tissue_of
+from petsubspace.anatomy.template import Template, Tissue, tissue_of
 from petsubspace.anatomy.vessels import Vessels
 from petsubspace.arrays import Bools, Floats, Ints
 from petsubspace.dataset.images import Grid

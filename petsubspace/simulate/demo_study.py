@@ -7,7 +7,7 @@ import numpy as np
 
 from petsubspace.dataset import files
 from petsubspace.dataset.names import ScanName
-from petsubspace.kinetics.plasma import Plasma
+from petsubspace.kinetics.curves import Plasma
 from petsubspace.kinetics.timing import FrameTiming
 from petsubspace.simulate import study
 from petsubspace.simulate.curves import CARBON_11_HALF_LIFE, FengInput

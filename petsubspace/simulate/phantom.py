@@ -7,7 +7,7 @@ import numpy as np
 
 from petsubspace.arrays import Floats, Ints
 from petsubspace.imaging import rigid
-from petsubspace.kinetics.plasma import Plasma
+from petsubspace.kinetics.curves import Plasma
 from petsubspace.kinetics.timing import FrameTiming
 from petsubspace.simulate import head
 from petsubspace.simulate.curves import QIU_FRAMES, FengInput, fine_time

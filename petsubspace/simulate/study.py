@@ -10,7 +10,7 @@ import pandas as pd
 from petsubspace.dataset import files, names
 from petsubspace.dataset.images import Grid, write_image
 from petsubspace.dataset.names import ScanName
-from petsubspace.kinetics.plasma import Plasma
+from petsubspace.kinetics.curves import Plasma
 from petsubspace.kinetics.timing import FrameTiming
 from petsubspace.simulate.phantom import SimulatedScan
 

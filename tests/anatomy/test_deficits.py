@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
-from petsubspace.anatomy import tissues as grid
+from petsubspace.anatomy import template as grid
 from petsubspace.anatomy.fitting.appearance import Appearance, View
 from petsubspace.anatomy.fitting.channels import Channels
 from petsubspace.anatomy.fitting.deformation import CosineBasis
-from petsubspace.anatomy.tissues import Tissue, tissues_of
+from petsubspace.anatomy.template import Tissue, tissues_of
 from petsubspace.dataset.labels.atlas import load_template
 from petsubspace.imaging.interpolation import grid_points
 from petsubspace.imaging.smoothing import blur

@@ -4,8 +4,7 @@ import pytest
 
 from petsubspace.anatomy.parcellation import Parcellation
 from petsubspace.dataset import files
-from petsubspace.dataset.curves.curve_files import find_curve_table
-from petsubspace.dataset.curves.curve_tables import read_curve_table
+from petsubspace.dataset.curves.curve_tables import find_curve_table, read_curve_table
 from petsubspace.dataset.curves.regional_curves import Regions
 from petsubspace.dataset.derivatives import unused_datasets
 from petsubspace.dataset.names import ScanName

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from petsubspace.dataset import files
-from petsubspace.dataset.curves.curve_files import find_curve_table, has_combined_table
+from petsubspace.dataset.curves.curve_tables import find_curve_table, has_combined_table
 from petsubspace.dataset.names import ScanName
 from petsubspace.dataset.sidecar.joined_runs import join_acquisitions, joined_table_factors
 from petsubspace.errors import NoResultError

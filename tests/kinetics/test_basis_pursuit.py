@@ -3,7 +3,7 @@ import pytest
 from scipy.optimize import nnls
 from sklearn.linear_model import Lasso, LassoLars
 
-from petsubspace.kinetics.plasma import Plasma
+from petsubspace.kinetics.curves import Plasma
 from petsubspace.kinetics.solvers import basis_pursuit as pursuit
 from petsubspace.kinetics.solvers.basis import RATES, reference_basis, spectral_basis
 from petsubspace.kinetics.timing import FrameTiming

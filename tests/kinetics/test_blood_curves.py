@@ -5,10 +5,14 @@ import pytest
 
 from petsubspace.kinetics.blood.activity import fit_activity
 from petsubspace.kinetics.blood.autosampler import undispersed
-from petsubspace.kinetics.blood.parent_curve import parent_plasma, require_cover
-from petsubspace.kinetics.blood.parent_fraction import DEFAULT_CURVE, fit_fraction
+from petsubspace.kinetics.blood.parent_curve import (
+    DEFAULT_CURVE,
+    fit_fraction,
+    parent_plasma,
+    require_cover,
+)
 from petsubspace.kinetics.blood.samples import Samples
-from petsubspace.kinetics.plasma import TimeActivity
+from petsubspace.kinetics.curves import TimeActivity
 from petsubspace.kinetics.solvers.basis import convolve
 from petsubspace.simulate.curves import JIAO_FRAMES, FengInput, fine_time
 

@@ -18,9 +18,8 @@ from kinetic_truth import (
     fit,
     values_of,
 )
-from petsubspace.kinetics.curves import Curves
+from petsubspace.kinetics.curves import Curves, Plasma, TimeActivity
 from petsubspace.kinetics.models.registry import MODELS
-from petsubspace.kinetics.plasma import Plasma, TimeActivity
 from petsubspace.kinetics.solvers.basis import convolve
 from petsubspace.settings import OPTIONS
 from petsubspace.simulate.curves import Tissue, add_noise

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from petsubspace.kinetics.blood.delay import estimate_delay
-from petsubspace.kinetics.plasma import Plasma
+from petsubspace.kinetics.curves import Plasma
 from petsubspace.kinetics.timing import FrameTiming
 from petsubspace.simulate.curves import JIAO_FRAMES, FengInput, Tissue, add_noise, fine_time
 

@@ -4,9 +4,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from petsubspace.kinetics.blind.agreement import pm
+from petsubspace.kinetics.curves import Plasma
 from petsubspace.kinetics.graphical import fit_ma1
 from petsubspace.kinetics.input import estimate_input
-from petsubspace.kinetics.plasma import Plasma
 from petsubspace.kinetics.regional import fit_volumes
 from petsubspace.kinetics.timing import FrameTiming
 from petsubspace.settings import ESTIMATORS

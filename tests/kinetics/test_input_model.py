@@ -13,12 +13,12 @@ from petsubspace.dataset import files
 from petsubspace.dataset.stored_input_model import Protocol, choose_input_model
 from petsubspace.errors import BadInputError
 from petsubspace.group.input_model import learn_input_models
+from petsubspace.kinetics.curves import ImageBlood, Plasma
 from petsubspace.kinetics.input import estimate_from, estimate_input
 from petsubspace.kinetics.lines import learning, tail
 from petsubspace.kinetics.lines.learning import learn, leave_one_subject_out
 from petsubspace.kinetics.lines.model import InputModel
 from petsubspace.kinetics.lines.record import Line, ScanSigns
-from petsubspace.kinetics.plasma import ImageBlood, Plasma
 from petsubspace.kinetics.regional import fit_volumes
 from petsubspace.kinetics.solvers.basis import convolve
 from petsubspace.kinetics.timing import FrameTiming

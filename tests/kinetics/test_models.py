@@ -22,11 +22,11 @@ from kinetic_truth import (
 )
 from petsubspace.errors import NoResultError
 from petsubspace.kinetics.blind.input_estimate import InputEstimate
+from petsubspace.kinetics.curves import Plasma
 from petsubspace.kinetics.fit import EMPTY, GAPPY
 from petsubspace.kinetics.input import estimate_from, estimate_input
 from petsubspace.kinetics.models.base import GOODNESS
 from petsubspace.kinetics.models.registry import MODELS, choose_models
-from petsubspace.kinetics.plasma import Plasma
 from petsubspace.kinetics.stability import t_star_stability, time_stability
 from petsubspace.kinetics.timing import FrameTiming
 from petsubspace.kinetics.voxels.brain_voxels import Voxels

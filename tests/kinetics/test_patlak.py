@@ -6,8 +6,8 @@ from scipy.optimize import curve_fit
 
 from kinetic_truth import ONE_TISSUE, PLASMA, TIME, TIMING, TRAPPED, curves_of, evidence_of, fit
 from petsubspace.errors import NoResultError
+from petsubspace.kinetics.curves import Plasma
 from petsubspace.kinetics.models.registry import choose_models
-from petsubspace.kinetics.plasma import Plasma
 from petsubspace.kinetics.solvers.net_uptake import WASHES_OUT
 from petsubspace.simulate.curves import FengInput, Tissue, add_noise
 

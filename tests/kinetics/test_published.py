@@ -3,9 +3,9 @@ import pytest
 
 from petsubspace.kinetics.blind.agreement import pm
 from petsubspace.kinetics.blind.published import intersect, published_integral, refine
+from petsubspace.kinetics.curves import Plasma
 from petsubspace.kinetics.graphical import fit_ma1
 from petsubspace.kinetics.input import estimate_input
-from petsubspace.kinetics.plasma import Plasma
 from petsubspace.kinetics.timing import FrameTiming
 from petsubspace.kinetics.tissues import Tissues
 from petsubspace.simulate.curves import QIU_FRAMES, FengInput, Tissue, add_noise, fine_time

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 import kinetic_truth as truth
+from petsubspace.kinetics.curves import Plasma
 from petsubspace.kinetics.input import estimate_input
-from petsubspace.kinetics.plasma import Plasma
 from petsubspace.kinetics.regional import DOSE_SPREAD, MODEL_ERROR, fit_volumes
 from petsubspace.simulate.curves import JIAO_FRAMES, FengInput, Tissue, add_noise, fine_time
 

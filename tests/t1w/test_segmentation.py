@@ -3,12 +3,12 @@ import pytest
 from nibabel.affines import apply_affine, from_matvec
 from scipy import ndimage
 
-from petsubspace.anatomy import tissues as grid
+from petsubspace.anatomy import template as grid
 from petsubspace.anatomy.composites import drawable, freesurfer_composites
 from petsubspace.anatomy.labelling import eroded, pons
 from petsubspace.anatomy.t1w.classification import WHITES, classify
 from petsubspace.anatomy.t1w.segmentation import Segmentation, nucleus_faults, segment_t1w
-from petsubspace.anatomy.tissues import Tissue, tissue_of, tissues_of
+from petsubspace.anatomy.template import Tissue, tissue_of, tissues_of
 from petsubspace.anatomy.warp import IDENTITY
 from petsubspace.dataset.labels.atlas import atlas_names, load_template
 from petsubspace.errors import NoResultError

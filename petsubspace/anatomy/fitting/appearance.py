@@ -17,7 +17,7 @@ import numpy as np
 
 from petsubspace.anatomy.fitting.channels import Channels
 from petsubspace.anatomy.fitting.deformation import CosineBasis
-from petsubspace.anatomy.tissues import BRAIN, SURROUNDINGS, Tissue, Tissues
+from petsubspace.anatomy.template import BRAIN, SURROUNDINGS, Tissue, Tissues
 from petsubspace.anatomy.warp import Resampler
 from petsubspace.arrays import Floats
 from petsubspace.imaging.interpolation import grid_points, interleave, sample

@@ -9,11 +9,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy.optimize import minimize
 
-from petsubspace.anatomy import tissues as grid
+from petsubspace.anatomy import template as grid
 from petsubspace.anatomy.fitting.appearance import DEGREES_OF_FREEDOM, Appearance, View
 from petsubspace.anatomy.fitting.channels import Channels
 from petsubspace.anatomy.fitting.deformation import CosineBasis, strain_energy
-from petsubspace.anatomy.tissues import BRAIN, DEEP, Tissue, Tissues
+from petsubspace.anatomy.template import BRAIN, DEEP, Tissue, Tissues
 from petsubspace.arrays import Floats
 from petsubspace.imaging.interpolation import grid_points, interleave, sample_with_slopes
 from petsubspace.imaging.smoothing import blur, gaussian_matrix, transform_axes

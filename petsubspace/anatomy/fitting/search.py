@@ -21,9 +21,9 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 from sklearn.cluster import KMeans
 
-from petsubspace.anatomy import tissues as grid
+from petsubspace.anatomy import template as grid
 from petsubspace.anatomy.fitting.channels import Channels
-from petsubspace.anatomy.tissues import Tissue, Tissues
+from petsubspace.anatomy.template import Tissue, Tissues
 from petsubspace.arrays import Floats, Ints
 from petsubspace.errors import NoResultError
 from petsubspace.imaging import rigid

@@ -10,9 +10,8 @@ the nuclei of an old brain are nearly as bright as white matter.
 import numpy as np
 from scipy import ndimage
 
-from petsubspace.anatomy import tissues as grid
-from petsubspace.anatomy.template import Template
-from petsubspace.anatomy.tissues import T1W_FLUID, T1W_WHITE, Tissue, tissues_of
+from petsubspace.anatomy import template as grid
+from petsubspace.anatomy.template import T1W_FLUID, T1W_WHITE, Template, Tissue, tissues_of
 from petsubspace.anatomy.warp import IDENTITY, Warp
 from petsubspace.arrays import Bools, Floats, Ints
 from petsubspace.errors import NoResultError

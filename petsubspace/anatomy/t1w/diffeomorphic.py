@@ -4,8 +4,7 @@ import numpy as np
 from dipy.align.imwarp import SymmetricDiffeomorphicRegistration
 from dipy.align.metrics import CCMetric
 
-from petsubspace.anatomy.template import Template
-from petsubspace.anatomy.tissues import T1W_FLUID
+from petsubspace.anatomy.template import T1W_FLUID, Template
 from petsubspace.anatomy.warp import IDENTITY, Warp
 from petsubspace.arrays import Floats
 from petsubspace.imaging.interpolation import grid_points, interleave, move_points

@@ -9,12 +9,19 @@ from nibabel.affines import from_matvec
 from scipy.interpolate import CubicSpline
 from scipy.ndimage import affine_transform
 
-from petsubspace.anatomy import tissues as grid
+from petsubspace.anatomy import template as grid
 from petsubspace.anatomy.labelling import locate_in_image, nearest_regions
 from petsubspace.anatomy.registration import Registration, register_to_template
 from petsubspace.anatomy.t1w.classification import NUCLEI, REACH_MM, brain_alone, classify
-from petsubspace.anatomy.template import OUTPUT_AFFINE, OUTPUT_SHAPE, Template
-from petsubspace.anatomy.tissues import Tissue, Tissues, tissue_of, tissues_of
+from petsubspace.anatomy.template import (
+    OUTPUT_AFFINE,
+    OUTPUT_SHAPE,
+    Template,
+    Tissue,
+    Tissues,
+    tissue_of,
+    tissues_of,
+)
 from petsubspace.anatomy.warp import Warp
 from petsubspace.arrays import Bools, Floats, Ints
 from petsubspace.errors import NoResultError

@@ -14,14 +14,11 @@ from petsubspace.dataset.blood.recordings import ProcessedInput, Recordings
 from petsubspace.dataset.blood.sample_table import BloodTable, Findings, exclude
 from petsubspace.dataset.sidecar.acquisition import Acquisition
 from petsubspace.dataset.text import quantity, unwrap
-from petsubspace.errors import BadInputError, NoResultError
-from petsubspace.findings import Finding
+from petsubspace.errors import BadInputError, Finding, NoResultError
 from petsubspace.kinetics.blood import plausibility
-from petsubspace.kinetics.blood.parent_curve import from_injection
-from petsubspace.kinetics.blood.parent_fraction import DEFAULT_CURVE
+from petsubspace.kinetics.blood.parent_curve import DEFAULT_CURVE, from_injection
 from petsubspace.kinetics.blood.samples import Samples
-from petsubspace.kinetics.curves import Curves
-from petsubspace.kinetics.plasma import Plasma, TimeActivity
+from petsubspace.kinetics.curves import Curves, Plasma, TimeActivity
 from petsubspace.kinetics.quality import limits
 from petsubspace.settings import choices
 

@@ -13,11 +13,11 @@ import numpy as np
 from petsubspace.arrays import Bools, Floats
 from petsubspace.dataset.blood.sample_table import BLOOD, FRACTION, PARENT, PLASMA, BloodTable
 from petsubspace.errors import BadInputError, NoResultError, blaming
-from petsubspace.kinetics.blood import autosampler, parent_curve, parent_fraction
+from petsubspace.kinetics.blood import autosampler, parent_curve
 from petsubspace.kinetics.blood.activity import ActivityFit, fit_activity
-from petsubspace.kinetics.blood.parent_fraction import INTERPOLATE, FractionFit
+from petsubspace.kinetics.blood.parent_curve import INTERPOLATE, FractionFit
 from petsubspace.kinetics.blood.samples import Samples
-from petsubspace.kinetics.plasma import Plasma
+from petsubspace.kinetics.curves import Plasma
 from petsubspace.kinetics.quality import limits
 
 _PROCESSED_SPACING = 900.0  # a fitted curve's points are not independent samples
@@ -185,14 +185,14 @@ class Recordings:
         """The measured parent fractions, without their outliers."""
         values = self._column(FRACTION)
         parent_curve.measured_fractions(self.time, values)  # faults of the whole column come first
-        outliers = parent_fraction.outlying_fractions(self.time, values, self.decay_rate)
+        outliers = parent_curve.outlying_fractions(self.time, values, self.decay_rate)
         return parent_curve.measured_fractions(self.time, self._without(FRACTION, values, outliers))
 
     @cached_property
     def _fraction(self) -> FractionFit:
         if self.all_parent:
-            return parent_fraction.fit_fraction(Samples(np.zeros(1), np.ones(1)), INTERPOLATE, 0)
-        return parent_fraction.fit_fraction(self._fractions, self.curve, self.decay_rate)
+            return parent_curve.fit_fraction(Samples(np.zeros(1), np.ones(1)), INTERPOLATE, 0)
+        return parent_curve.fit_fraction(self._fractions, self.curve, self.decay_rate)
 
     @cached_property
     def _borne_out(self) -> Floats:

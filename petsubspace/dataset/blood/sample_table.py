@@ -13,8 +13,7 @@ from petsubspace.dataset.blood.blood_files import CLOCK_OFFSET
 from petsubspace.dataset.sidecar import units
 from petsubspace.dataset.sidecar.acquisition import Acquisition
 from petsubspace.dataset.text import MISSING, column_unit, numbers, read_table, unwrap, word_in
-from petsubspace.errors import BadInputError, blaming
-from petsubspace.findings import Finding, Kind
+from petsubspace.errors import BadInputError, Finding, Kind, blaming
 from petsubspace.kinetics.blood.autosampler import undispersed
 from petsubspace.kinetics.quality import limits
 from petsubspace.kinetics.timing import ROUNDING

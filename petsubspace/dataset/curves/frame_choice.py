@@ -7,8 +7,7 @@ import numpy as np
 
 from petsubspace.arrays import Floats
 from petsubspace.dataset.sidecar.acquisition import Acquisition
-from petsubspace.errors import NoResultError
-from petsubspace.findings import Finding
+from petsubspace.errors import Finding, NoResultError
 from petsubspace.kinetics.curves import Curves
 from petsubspace.kinetics.quality.broken_frames import broken_frames, describe_broken, find_jump
 from petsubspace.kinetics.quality.screening import change_warning

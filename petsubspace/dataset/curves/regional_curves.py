@@ -11,8 +11,7 @@ from petsubspace.anatomy.composites import Composites, freesurfer_composites, st
 from petsubspace.anatomy.parcellation import Parcellation
 from petsubspace.arrays import Floats
 from petsubspace.dataset.labels.atlas import typical_volumes
-from petsubspace.errors import NoResultError
-from petsubspace.findings import Finding
+from petsubspace.errors import Finding, NoResultError
 from petsubspace.kinetics.quality.broken_frames import mean_where_seen
 
 _WHOLE_BRAIN = re.compile(r"whole.?brain|wb", re.IGNORECASE)

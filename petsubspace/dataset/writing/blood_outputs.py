@@ -11,7 +11,7 @@ from petsubspace.dataset.text import read_sidecar
 from petsubspace.dataset.writing.region_outputs import read_numbers
 from petsubspace.dataset.writing.writer import FRAME_COLUMNS, Writer, column
 from petsubspace.kinetics.blood.parent_curve import ERROR_MODES
-from petsubspace.kinetics.plasma import ImageBlood, Plasma, TimeActivity
+from petsubspace.kinetics.curves import ImageBlood, Plasma, TimeActivity
 
 ERROR_COLUMNS = [f"parent_error_{mode + 1}" for mode in range(ERROR_MODES)]
 _MEANINGS = {

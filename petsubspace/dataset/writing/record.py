@@ -15,8 +15,7 @@ from petsubspace.dataset import files
 from petsubspace.dataset.names import ScanName
 from petsubspace.dataset.text import read_json
 from petsubspace.dataset.writing.input_state import changed_inputs
-from petsubspace.errors import BadInputError
-from petsubspace.findings import Finding, Kind
+from petsubspace.errors import BadInputError, Finding, Kind
 
 FORMAT_VERSION = 4
 GROUP_RECORD = Path("group", "record.json")

@@ -11,8 +11,7 @@ from petsubspace import __version__
 from petsubspace.dataset import files, names
 from petsubspace.dataset.images import Grid, write_image
 from petsubspace.dataset.names import ScanName
-from petsubspace.errors import BadInputError, NoResultError
-from petsubspace.findings import Finding
+from petsubspace.errors import BadInputError, Finding, NoResultError
 from petsubspace.settings import OPTIONS
 
 

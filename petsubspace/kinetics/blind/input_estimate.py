@@ -8,7 +8,7 @@ from typing import Literal, Self, TypeAlias
 import numpy as np
 
 from petsubspace.arrays import Floats
-from petsubspace.findings import Finding
+from petsubspace.errors import Finding
 
 Verdict: TypeAlias = Literal["reliable", "uncertain", "failed"]
 # Whether the input's shape comes from the prior, from this scan's data, or from an input model.

@@ -15,7 +15,7 @@ from scipy.special import exprel, ndtri, softmax
 
 from petsubspace.arrays import Floats
 from petsubspace.errors import NoResultError
-from petsubspace.kinetics.plasma import Plasma
+from petsubspace.kinetics.curves import Plasma
 from petsubspace.kinetics.quality import limits
 from petsubspace.kinetics.timing import FrameTiming
 from petsubspace.kinetics.tissues import Tissues

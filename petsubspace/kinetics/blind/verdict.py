@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from petsubspace.arrays import Floats
-from petsubspace.findings import Finding
+from petsubspace.errors import Finding
 from petsubspace.kinetics.blind.input_estimate import InputEstimate, Shape
 from petsubspace.kinetics.curves import Curves
 from petsubspace.kinetics.fit import COVERAGE

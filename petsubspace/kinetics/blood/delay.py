@@ -3,7 +3,7 @@
 import numpy as np
 
 from petsubspace.arrays import Floats
-from petsubspace.kinetics.plasma import TimeActivity
+from petsubspace.kinetics.curves import TimeActivity
 from petsubspace.kinetics.quality import limits
 from petsubspace.kinetics.solvers.basis import convolve
 from petsubspace.kinetics.solvers.least_squares import regress

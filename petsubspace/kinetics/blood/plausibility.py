@@ -14,7 +14,7 @@ from scipy.optimize import nnls
 from petsubspace.arrays import Floats
 from petsubspace.errors import NoResultError
 from petsubspace.kinetics.blood.samples import Samples
-from petsubspace.kinetics.plasma import TimeActivity
+from petsubspace.kinetics.curves import TimeActivity
 from petsubspace.kinetics.quality import limits
 from petsubspace.kinetics.solvers.basis import convolve
 from petsubspace.kinetics.timing import FrameTiming

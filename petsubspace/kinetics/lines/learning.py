@@ -12,6 +12,7 @@ from itertools import compress
 import numpy as np
 
 from petsubspace.arrays import Floats
+from petsubspace.kinetics.curves import Plasma
 from petsubspace.kinetics.graphical import ma1_volumes
 from petsubspace.kinetics.lines import tail
 from petsubspace.kinetics.lines.model import (
@@ -24,7 +25,6 @@ from petsubspace.kinetics.lines.model import (
     of_scan,
 )
 from petsubspace.kinetics.lines.record import Line, ScanSigns
-from petsubspace.kinetics.plasma import Plasma
 from petsubspace.kinetics.solvers import net_uptake
 from petsubspace.kinetics.timing import first_fitted_frame
 

@@ -18,9 +18,9 @@ import numpy as np
 
 from petsubspace.arrays import Floats
 from petsubspace.errors import NoResultError
+from petsubspace.kinetics.curves import ImageBlood, Plasma
 from petsubspace.kinetics.lines import tail
 from petsubspace.kinetics.lines.record import ScanSigns
-from petsubspace.kinetics.plasma import ImageBlood, Plasma
 from petsubspace.kinetics.quality import limits
 from petsubspace.kinetics.timing import FrameTiming
 

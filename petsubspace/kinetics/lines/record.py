@@ -7,8 +7,8 @@ import numpy as np
 
 from petsubspace.arrays import Floats
 from petsubspace.errors import NoResultError
+from petsubspace.kinetics.curves import ImageBlood, Plasma
 from petsubspace.kinetics.lines.tail import EARLY_SECONDS, tail_times
-from petsubspace.kinetics.plasma import ImageBlood, Plasma
 from petsubspace.kinetics.quality import limits
 from petsubspace.kinetics.timing import FrameTiming
 from petsubspace.kinetics.tissues import Tissues

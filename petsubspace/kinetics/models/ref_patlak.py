@@ -3,8 +3,7 @@
 from petsubspace.kinetics.curves import Curves
 from petsubspace.kinetics.evidence import Evidence
 from petsubspace.kinetics.fit import Fit
-from petsubspace.kinetics.models.base import Model
-from petsubspace.kinetics.models.shared.model_input import Input, exact_for_reference
+from petsubspace.kinetics.models.base import Input, Model, exact_for_reference
 from petsubspace.kinetics.solvers import net_uptake
 
 

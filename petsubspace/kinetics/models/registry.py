@@ -22,8 +22,7 @@ from petsubspace.kinetics.models import (
     suvr,
     two_tissue,
 )
-from petsubspace.kinetics.models.base import Model
-from petsubspace.kinetics.models.shared.model_input import Input
+from petsubspace.kinetics.models.base import Input, Model
 from petsubspace.kinetics.quality.broken_frames import find_jump
 
 _ALL: tuple[Model, ...] = (

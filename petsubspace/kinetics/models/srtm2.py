@@ -8,8 +8,7 @@ import numpy as np
 
 from petsubspace.kinetics.curves import Curves
 from petsubspace.kinetics.fit import Fit, Measure
-from petsubspace.kinetics.models.base import Model
-from petsubspace.kinetics.models.shared.model_input import exact_for_reference
+from petsubspace.kinetics.models.base import Model, exact_for_reference
 from petsubspace.kinetics.models.shared.reference_input import ReferenceInput, whole_scan_input
 from petsubspace.kinetics.solvers import multilinear
 from petsubspace.kinetics.solvers.basis import RateTable, fed_by_tissue

@@ -15,9 +15,8 @@ from petsubspace.kinetics.blind.input_estimate import InputEstimate
 from petsubspace.kinetics.curves import Curves
 from petsubspace.kinetics.evidence import Evidence
 from petsubspace.kinetics.fit import Fit, Measure
-from petsubspace.kinetics.models.base import Model
+from petsubspace.kinetics.models.base import Model, TabulatedInput, exact_for_reference
 from petsubspace.kinetics.models.shared.arterial_input import require_plausible
-from petsubspace.kinetics.models.shared.model_input import TabulatedInput, exact_for_reference
 from petsubspace.kinetics.regional import fit_volumes
 from petsubspace.kinetics.solvers import multilinear
 

@@ -16,8 +16,7 @@ from petsubspace.kinetics.curves import Curves
 from petsubspace.kinetics.evidence import Evidence
 from petsubspace.kinetics.fit import COVERAGE, COVERAGE_Z, Fit, Measure
 from petsubspace.kinetics.lines import tail
-from petsubspace.kinetics.models.base import Model
-from petsubspace.kinetics.models.shared.model_input import TabulatedInput
+from petsubspace.kinetics.models.base import Model, TabulatedInput
 from petsubspace.kinetics.quality.limits import PLAUSIBLE_UPTAKE
 from petsubspace.kinetics.solvers import net_uptake
 from petsubspace.kinetics.solvers.basis import convolve

@@ -6,8 +6,7 @@ from petsubspace.errors import NoResultError
 from petsubspace.kinetics.curves import Curves
 from petsubspace.kinetics.evidence import Evidence
 from petsubspace.kinetics.fit import Fit
-from petsubspace.kinetics.models.base import Model
-from petsubspace.kinetics.models.shared.model_input import exact_for_reference
+from petsubspace.kinetics.models.base import Model, exact_for_reference
 from petsubspace.kinetics.models.shared.uptake_window import WindowInput, mean_ratio, window_input
 
 

@@ -12,8 +12,7 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from petsubspace.arrays import Bools, Floats
-from petsubspace.errors import NoResultError
-from petsubspace.findings import Finding
+from petsubspace.errors import Finding, NoResultError
 from petsubspace.kinetics.curves import Curves
 from petsubspace.kinetics.fit import Fit
 from petsubspace.kinetics.quality import limits

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from petsubspace.arrays import Floats
-from petsubspace.kinetics.plasma import TimeActivity
+from petsubspace.kinetics.curves import TimeActivity
 from petsubspace.kinetics.timing import FrameTiming
 
 # Under this much decay in one step, a series replaces a difference that would lose its digits.

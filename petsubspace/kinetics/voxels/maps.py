@@ -9,8 +9,7 @@ import numpy as np
 from petsubspace.arrays import Floats
 from petsubspace.imaging.lattice import to_image
 from petsubspace.kinetics.fit import Measure
-from petsubspace.kinetics.models.base import Model
-from petsubspace.kinetics.models.shared.model_input import AnInput
+from petsubspace.kinetics.models.base import AnInput, Model
 from petsubspace.kinetics.voxels.brain_voxels import Voxels
 
 DENOISING = "Voxels were fitted after local low-rank denoising of their curves."

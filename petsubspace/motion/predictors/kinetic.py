@@ -9,7 +9,7 @@ from scipy import ndimage
 
 from petsubspace.arrays import Bools, Floats, Ints
 from petsubspace.errors import NoResultError
-from petsubspace.kinetics.plasma import Plasma
+from petsubspace.kinetics.curves import Plasma
 from petsubspace.kinetics.solvers import basis_pursuit as pursuit
 from petsubspace.kinetics.solvers.basis import RATES, reference_basis, spectral_basis
 from petsubspace.kinetics.timing import FrameTiming

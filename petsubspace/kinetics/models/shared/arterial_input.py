@@ -17,11 +17,10 @@ import numpy as np
 from petsubspace.arrays import Floats
 from petsubspace.errors import NoResultError
 from petsubspace.kinetics.blood.delay import SPECTRUM
-from petsubspace.kinetics.curves import Curves
+from petsubspace.kinetics.curves import Curves, Plasma, TimeActivity
 from petsubspace.kinetics.evidence import Evidence
 from petsubspace.kinetics.fit import Fit
-from petsubspace.kinetics.models.shared.model_input import Input, exact_for_reference
-from petsubspace.kinetics.plasma import Plasma, TimeActivity
+from petsubspace.kinetics.models.base import Input, exact_for_reference
 from petsubspace.kinetics.quality import limits
 from petsubspace.kinetics.solvers import multilinear
 from petsubspace.kinetics.solvers.basis import convolve, frame_means

@@ -13,7 +13,7 @@ import numpy as np
 
 from petsubspace.arrays import Floats
 from petsubspace.kinetics.blood.delay import align
-from petsubspace.kinetics.curves import Curves
+from petsubspace.kinetics.curves import Curves, TimeActivity
 from petsubspace.kinetics.evidence import Evidence
 from petsubspace.kinetics.fit import Fit, Measure
 from petsubspace.kinetics.models.shared.arterial_input import (
@@ -21,7 +21,6 @@ from petsubspace.kinetics.models.shared.arterial_input import (
     arterial_input,
     volume_input,
 )
-from petsubspace.kinetics.plasma import TimeActivity
 from petsubspace.kinetics.quality import limits
 from petsubspace.kinetics.solvers.basis import RateTable, fed_by, frame_means
 from petsubspace.kinetics.solvers.least_squares import Minimum, minimise

@@ -19,7 +19,11 @@ from petsubspace.errors import NoResultError
 from petsubspace.kinetics.curves import Curves
 from petsubspace.kinetics.evidence import Evidence
 from petsubspace.kinetics.fit import UNPHYSICAL, Fit, Measure
-from petsubspace.kinetics.models.shared.model_input import TabulatedInput, exact_for_reference
+from petsubspace.kinetics.models.base import (
+    K2Prime,
+    TabulatedInput,
+    exact_for_reference,
+)
 from petsubspace.kinetics.quality import limits
 from petsubspace.kinetics.solvers import multilinear
 from petsubspace.kinetics.timing import FrameTiming, auto_t_star
@@ -97,13 +101,6 @@ class Washout(NamedTuple):
     error: float  # relative
     source: str  # the end of a sentence on where it came from
     rule: str = "estimated"  # equal for scans whose k2' was found alike
-
-
-class K2Prime(NamedTuple):
-    """Regions to take the reference's k2' from: their labels, and their mean curve (frames,)."""
-
-    names: tuple[str, ...]
-    curve: Floats | None
 
 
 K2PrimeOption: TypeAlias = float | K2Prime | None

@@ -9,7 +9,7 @@ from petsubspace.errors import NoResultError
 from petsubspace.kinetics.curves import Curves
 from petsubspace.kinetics.evidence import Evidence
 from petsubspace.kinetics.fit import UNPHYSICAL, Fit, Measure
-from petsubspace.kinetics.models.shared.model_input import Input
+from petsubspace.kinetics.models.base import Input
 from petsubspace.kinetics.quality import limits
 from petsubspace.kinetics.quality.screening import Screening
 from petsubspace.kinetics.solvers.least_squares import regress
