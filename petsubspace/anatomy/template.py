@@ -1,4 +1,4 @@
-"""The template brain with its atlas, and as a map of tissues with a head drawn around it.
+"""The template brain: its atlas, and its map of tissues with a head drawn around it.
 
 The registration gives each tissue an activity that it estimates from the scan, so that one template
 serves any tracer.

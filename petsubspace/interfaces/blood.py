@@ -8,23 +8,10 @@ from petsubspace.dataset.blood.measured import read_blood
 from petsubspace.dataset.stored_input_model import protocol_of
 from petsubspace.dataset.writing.blood_outputs import write_blood
 from petsubspace.dataset.writing.writer import Writer
-from petsubspace.interfaces.base import Stage, StageOutputs, TimedInputs
+from petsubspace.interfaces.base import Stage, TimedInputs
 from petsubspace.kinetics.lines.record import venous_ratios
 from petsubspace.options import keywords_of
 from petsubspace.reports import curve_figures
-
-
-class _Inputs(TimedInputs):
-    tables = InputMultiObject(File(exists=True), mandatory=True, desc="recordings, or an input")
-    table_metadata = traits.List(traits.Dict, mandatory=True, desc="each table's sidecar")
-    frames = File(exists=True, desc="from ChooseFrames; the blood is checked against its curve")
-    excluded = traits.List(usedefault=True, desc="pairs of seconds from TimeZero and a column")
-
-
-class _Outputs(StageOutputs):
-    blood = File(exists=True, desc="parent plasma and whole blood through the scan")
-    samples = File(exists=True, desc="parent plasma as it was drawn")
-    venous = File(exists=True, desc="the same from a vein")
 
 
 class ReadBlood(Stage):
@@ -33,7 +20,12 @@ class ReadBlood(Stage):
     activity = "reading the blood"
     scope, roles = "blood", ("blood",)
     options = (*keywords_of(read_blood), "calibrate")
-    input_spec, output_spec = _Inputs, _Outputs
+    takes, makes = ("frames",), ("blood", "samples", "venous")
+
+    class input_spec(TimedInputs):
+        tables = InputMultiObject(File(exists=True), mandatory=True, desc="recordings, or an input")
+        table_metadata = traits.List(traits.Dict, mandatory=True, desc="each table's sidecar")
+        excluded = traits.List(usedefault=True, desc="pairs of seconds from TimeZero and a column")
 
     def compute(self, writer: Writer) -> dict[str, Any]:
         acquisition, options = self.acquisition(), self.chosen

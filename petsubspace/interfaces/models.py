@@ -16,9 +16,7 @@ from petsubspace.dataset.writing.region_outputs import region_fields
 from petsubspace.dataset.writing.writer import Writer, column
 from petsubspace.errors import Finding, NoResultError
 from petsubspace.interfaces.input import KineticStage
-from petsubspace.kinetics.blind.input_estimate import InputEstimate
 from petsubspace.kinetics.evidence import EVIDENCE_OPTIONS, Evidence
-from petsubspace.kinetics.input import estimate_from
 from petsubspace.kinetics.models.base import GOODNESS, Input, Model
 from petsubspace.kinetics.models.registry import MODELS, choose_models, objection_to
 from petsubspace.kinetics.stability import t_star_stability, time_stability
@@ -228,13 +226,9 @@ def _write_maps(
 def _stability(writer: Writer, fitted: Sequence[Fitted], evidence: Evidence) -> dict[str, Path]:
     """Refit the last parcellation with other ends of the scan, and from other t*."""
 
-    def estimate(scan: Evidence) -> InputEstimate:
-        assert scan.estimate is not None
-        return estimate_from(scan, estimator=scan.estimate.estimator, draws=1)
-
     fits, regions = {each.model: each.fit for each in fitted}, fitted[-1].regions
-    by_end = time_stability(fits, evidence, estimate)
-    by_t_star = t_star_stability(fits, evidence, estimate)
+    by_end = time_stability(fits, evidence)
+    by_t_star = t_star_stability(fits, evidence)
     if by_end or by_t_star:
         writer.figure("stability", stability_figure(by_end, by_t_star, regions))
     paths, uses = {}, ["labels", *(role for each in fitted for role in _roles(each.source))]

@@ -3,13 +3,12 @@
 from typing import Any
 
 import numpy as np
-from nipype.interfaces.base import File
 
 from petsubspace.anatomy.vessels import blood_from_image
 from petsubspace.dataset.writing.blood_outputs import write_image_blood
 from petsubspace.dataset.writing.writer import Writer
 from petsubspace.errors import NoResultError
-from petsubspace.interfaces.base import SeriesInputs, Stage, StageOutputs
+from petsubspace.interfaces.base import SeriesInputs, Stage
 from petsubspace.kinetics.quality import limits
 from petsubspace.kinetics.solvers.basis import frame_means
 from petsubspace.reports import image_figures
@@ -17,24 +16,18 @@ from petsubspace.reports import image_figures
 _EARLY = 300.0  # seconds; the first pass, whose area spill-in hardly touches
 
 
-class _Inputs(SeriesInputs):
-    frames = File(exists=True, mandatory=True, desc="from ChooseFrames")
-    mask = File(exists=True, desc="the brain")
-    blood = File(exists=True, desc="from ReadBlood; the curve is only compared with it")
-
-
-class _Outputs(StageOutputs):
-    image_blood = File(exists=True, desc="whole blood in every frame, with its errors")
-
-
 class FindVessels(Stage):
-    """Find the sinuses and carotids, and correct their curve for spill-out and spill-in."""
+    """Find the sinuses and carotids, and correct their curve for spill-out and spill-in.
+
+    The curve is only compared with any measured ``blood``.
+    """
 
     activity = "finding the vessels"
     fewest_frames = limits.FEWEST_FIRST_PASS_FRAMES
     scope, roles = "estimate", ("mask",)
     options = ("psf", "blood_delay")
-    input_spec, output_spec = _Inputs, _Outputs
+    needs, takes, makes = ("frames",), ("mask", "blood"), ("image_blood",)
+    input_spec = SeriesInputs
 
     def compute(self, writer: Writer) -> dict[str, Any]:
         acquisition, grid, mask = self.acquisition(), self.grid(), self.mask()

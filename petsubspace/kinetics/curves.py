@@ -1,6 +1,6 @@
 """Time-activity curves: of regions or voxels with their frames, and of blood.
 
-Sampled curves have their own times and are linear between samples. The image-derived curve has one
+Sampled blood has its own times and is linear between samples. Blood from the image has one
 value for each PET frame.
 """
 

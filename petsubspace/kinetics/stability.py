@@ -1,6 +1,6 @@
 """How a model's outcomes depend on the frames that are fitted: the scan's length, and t*."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from typing import TypeAlias
@@ -12,6 +12,7 @@ from petsubspace.errors import NoResultError
 from petsubspace.kinetics.blind.input_estimate import InputEstimate
 from petsubspace.kinetics.evidence import Evidence
 from petsubspace.kinetics.fit import Fit
+from petsubspace.kinetics.input import estimate_from
 from petsubspace.kinetics.lines import tail
 from petsubspace.kinetics.models.base import Model
 from petsubspace.kinetics.quality import limits
@@ -24,10 +25,9 @@ SLACK_SECONDS = 60.0
 # For each model's name and measure, the regions' values (n,) at each time in seconds.
 Stability: TypeAlias = dict[tuple[str, str], dict[float, Floats]]
 # Gives the blood-free input from the usable frames and the t* of a scan.
-Estimator: TypeAlias = Callable[[Evidence], InputEstimate]
 
 
-def time_stability(fits: Mapping[Model, Fit], evidence: Evidence, estimate: Estimator) -> Stability:
+def time_stability(fits: Mapping[Model, Fit], evidence: Evidence) -> Stability:
     """Refit regions as if the scan had ended at 30, 40, 50 min and so on.
 
     All that a shorter scan would choose or estimate anew is chosen or estimated anew: t* and the
@@ -36,19 +36,16 @@ def time_stability(fits: Mapping[Model, Fit], evidence: Evidence, estimate: Esti
     Args:
         fits: Each model's fit to the n regions of the whole scan.
         evidence: Of the whole scan, with a t* only if the user gave one.
-        estimate: Gives the blood-free input.
 
     Returns:
         Values (n,) by rising length in seconds, and last the whole scan's. A length that gives no
         result is left out, and so is a measure that no shorter scan gives.
     """
     end = evidence.used.timing.end[-1]
-    return _refits(fits, evidence, dict(_shorter(evidence)), dict.fromkeys(fits, end), estimate)
+    return _refits(fits, evidence, dict(_shorter(evidence)), dict.fromkeys(fits, end))
 
 
-def t_star_stability(
-    fits: Mapping[Model, Fit], evidence: Evidence, estimate: Estimator
-) -> Stability:
+def t_star_stability(fits: Mapping[Model, Fit], evidence: Evidence) -> Stability:
     """Refit regions from 10, 20, 30 min and so on, by the models that begin at t*.
 
     The arguments are those of `time_stability`.
@@ -69,7 +66,7 @@ def t_star_stability(
         for first, time in times.items()
         if first <= len(timing) - MIN_FITTED_FRAMES and set(starts.values()) - {timing.start[first]}
     }
-    return _refits({model: fits[model] for model in starts}, evidence, later, starts, estimate)
+    return _refits({model: fits[model] for model in starts}, evidence, later, starts)
 
 
 def _steps(first: float, end: float) -> list[float]:
@@ -87,15 +84,13 @@ def _shorter(evidence: Evidence) -> Iterator[tuple[float, Evidence]]:
             yield length, replace(evidence, brain=brain.without(brain.timing.end > last))
 
 
-def _as_calibrated(
-    anew: InputEstimate, known: InputEstimate | None, timing: FrameTiming
-) -> InputEstimate:
+def _as_calibrated(anew: InputEstimate, known: InputEstimate, timing: FrameTiming) -> InputEstimate:
     """Keep the plasma that an input model and blood gave the whole scan, as a line's is kept.
 
     The frames that are fitted are those of ``anew``. An absolute V_T then changes only because of
     those frames, and is checked just as it would be with the line.
     """
-    if anew.verdict == "failed" or not (known and known.scale) or known.plasma_logs is None:
+    if anew.verdict == "failed" or not known.scale or known.plasma_logs is None:
         return anew
     areas = tail.area(known.plasma_logs[:3], timing.mid[anew.first_frame :])
     scales = np.linalg.norm(areas, axis=1)
@@ -110,7 +105,6 @@ def _refits(
     evidence: Evidence,
     variants: Mapping[float, Evidence],
     own: Mapping[Model, float],
-    estimate: Estimator,
 ) -> Stability:
     """Refit the models to each variant of the scan, which is keyed by its time in seconds.
 
@@ -123,8 +117,9 @@ def _refits(
 
     def values(variant: Evidence) -> Iterator[tuple[Model, str, Floats]]:
         variant = replace(variant, voxels=None, whole=evidence)
-        if any("estimate" in model.needs for model in fits):
-            anew = _as_calibrated(estimate(variant), evidence.estimate, variant.used.timing)
+        if (known := evidence.estimate) and any("estimate" in model.needs for model in fits):
+            anew = estimate_from(variant, estimator=known.estimator, draws=1)
+            anew = _as_calibrated(anew, known, variant.used.timing)
             # Its draws serve only the errors, which are not kept.
             variant = replace(variant, estimate=replace(anew, draws=anew.draws[:2]))
         for model, fit in fits.items():

@@ -3,7 +3,7 @@
 import subprocess
 import sys
 from dataclasses import replace
-from functools import cache, partial
+from functools import cache
 
 import numpy as np
 import pytest
@@ -159,7 +159,7 @@ def test_each_shorter_length_equals_a_scan_that_ended_there():
     curves = curves_of(TWO_TISSUES)
     whole = evidence_of(curves, plasma=PLASMA, reference=curves[0])
     whole, chosen = replace(whole, estimate=estimate(whole)), ("subspace", "MA1", "MRTM2")
-    found = time_stability({MODELS[name]: fit(name, whole) for name in chosen}, whole, estimate)
+    found = time_stability({MODELS[name]: fit(name, whole) for name in chosen}, whole)
     assert list(found["MA1", "VT"]) == [1800, 2400, 3000, 3600, 4200, 4800, 5400]
     kept = TIMING.end <= 3600
     short = evidence_of(curves[:, kept], TIMING[kept], plasma=PLASMA, reference=curves[0, kept])
@@ -174,7 +174,7 @@ def test_each_shorter_length_equals_a_scan_that_ended_there():
 def test_frames_that_end_between_the_lengths_give_shorter_scans_too():
     timing = FrameTiming.from_durations([30] * 10 + [120] * 5 + [600] * 7)  # to 25, 35 ... 85 min
     whole = evidence_of(curves_of(TWO_TISSUES, timing=timing), timing, plasma=PLASMA)
-    found = time_stability({MODELS["MA1"]: fit("MA1", whole)}, whole, estimate)["MA1", "VT"]
+    found = time_stability({MODELS["MA1"]: fit("MA1", whole)}, whole)["MA1", "VT"]
     assert {3600, 4200, 4800, 5100} <= found.keys()
     assert found[4800] == pytest.approx(found[5100], rel=0.02)
 
@@ -182,7 +182,7 @@ def test_frames_that_end_between_the_lengths_give_shorter_scans_too():
 def test_each_t_star_equals_a_fit_from_there():
     whole = evidence_of(curves_of(TWO_TISSUES), plasma=PLASMA, dose_per_weight=5.0)
     whole, chosen = replace(whole, estimate=estimate(whole)), ("subspace", "MA1", "1TCM", "SUV")
-    found = t_star_stability({MODELS[name]: fit(name, whole) for name in chosen}, whole, estimate)
+    found = t_star_stability({MODELS[name]: fit(name, whole) for name in chosen}, whole)
     assert found.keys() == {("subspace", "VTrel"), ("MA1", "VT")}
     assert list(found["MA1", "VT"]) == [600, 1200, 1800, 2400, 3000, 3600, 4200, 2100]
     later = replace(whole, t_star=3000)
@@ -193,10 +193,9 @@ def test_each_t_star_equals_a_fit_from_there():
 
 def test_the_reported_value_stands_at_each_models_own_t_star():
     whole = evidence_of(curves_of(TWO_TISSUES), plasma=PLASMA)
-    published = partial(estimate_from, estimator="published")
-    whole = replace(whole, estimate=published(whole))
+    whole = replace(whole, estimate=estimate_from(whole, estimator="published"))
     fits = {MODELS[name]: fit(name, whole) for name in ("subspace", "MA1")}
-    found = t_star_stability(fits, whole, published)
+    found = t_star_stability(fits, whole)
     assert list(found["MA1", "VT"])[-1] == 2100
     assert list(found["subspace", "VTrel"]) == [600, 1800, 2400, 3000, 3600, 4200, 1200]
 
@@ -235,7 +234,7 @@ def test_samples_put_no_step_at_the_end_of_the_stability_curve():
     samples = Plasma(times, np.interp(times, PLASMA.time, PLASMA.activity))
     sampled = replace(blind, estimate=estimate_input(blind.used.values, TIMING, samples=samples))
     one, other = (
-        time_stability({MODELS["subspace"]: fit("subspace", scan)}, scan, estimate)
+        time_stability({MODELS["subspace"]: fit("subspace", scan)}, scan)
         for scan in (blind, sampled)
     )
     assert one.keys() == other.keys()

@@ -6,8 +6,9 @@ from scipy.stats import linregress
 
 from kinetic_truth import ONE_TISSUE, PLASMA, TIME, TIMING, curves_of, evidence_of, fit, values_of
 from petsubspace.errors import NoResultError
+from petsubspace.kinetics.models.base import K2Prime
 from petsubspace.kinetics.models.registry import MODELS
-from petsubspace.kinetics.models.shared.reference_input import K2Prime, find_washout
+from petsubspace.kinetics.models.shared.reference_input import find_washout
 from petsubspace.kinetics.timing import FrameTiming
 from petsubspace.simulate.curves import Tissue, add_noise
 

@@ -1,4 +1,4 @@
-"""Parent plasma: the fraction of unchanged tracer, and the input that it makes of the plasma.
+"""Parent plasma: the fraction of unchanged tracer, and its product with the plasma.
 
 Times are seconds since injection. Samples that cannot give a curve raise NoResultError, whose
 message follows a file's name.
