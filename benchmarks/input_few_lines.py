@@ -1,6 +1,6 @@
 """The input model on real cohorts, as if only a few subjects had had an arterial line.
 
-    python benchmarks/input_few_lines.py DATA/mc1 DATA/pbr28 DATA/sf51 DATA/ps13
+    python benchmarks/input_few_lines.py DATA/mc1 DATA/pbr28 DATA/sf51 DATA/ps13 [--frames SECONDS]
 
 The other subjects keep three plasma samples, one, or none. Each is scored against MA1 with its
 full blood. The usual method is the lines' mean curve, scaled by the same samples.
@@ -8,6 +8,7 @@ full blood. The usual method is the lines' mean curve, scaled by the same sample
 
 import argparse
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -21,6 +22,7 @@ from petsubspace.kinetics.graphical import fit_ma1
 from petsubspace.kinetics.lines.learning import learn
 from petsubspace.kinetics.lines.record import Line, ScanSigns
 from petsubspace.kinetics.regional import fit_volumes
+from petsubspace.kinetics.timing import FrameTiming
 
 MANY_SUBJECTS = 12  # a cohort of this size gets four lines, and a smaller one three
 
@@ -53,6 +55,15 @@ def trials(scans: dict[str, Scan], draws: int) -> Iterator[dict[str, object]]:
                 yield row | _errors(scans[name], estimate, usual)
 
 
+def in_long_frames(scan: Scan, seconds: float) -> Scan:
+    """The scan with the frames whose middles lie in one span of so many seconds joined."""
+    spans = np.maximum(scan.timing.mid // seconds, 0)
+    shares = (np.unique(spans)[:, None] == spans) * scan.timing.duration
+    start, duration = scan.timing.start[(shares > 0).argmax(1)], shares.sum(1)
+    timing = FrameTiming(start, duration, scan.timing.half_life)
+    return replace(scan, curves=scan.curves @ shares.T / duration, timing=timing)
+
+
 def _usual(scan: Scan, known: list[Scan], shares: tuple[float, ...], seconds: float) -> np.ndarray:
     def level(one: Scan) -> float:
         return np.exp(np.log(samples_of(one, shares, seconds).activity).mean())
@@ -81,9 +92,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("cohorts", type=Path, nargs="+")
     parser.add_argument("--draws", type=int, default=10)
+    parser.add_argument("--frames", type=float, help="join frames to this many seconds")
     arguments, table = parser.parse_args(), []
     for cohort in arguments.cohorts:
-        found = pd.DataFrame(trials(read_cohort(cohort), arguments.draws))
+        scans = read_cohort(cohort)
+        if arguments.frames:
+            scans = {name: in_long_frames(scan, arguments.frames) for name, scan in scans.items()}
+        found = pd.DataFrame(trials(scans, arguments.draws))
         for kept, rows in found.groupby("kept", sort=False):
             each = (part for _, part in rows.groupby("draw"))
             slope = 1 + np.mean([np.polyfit(p["true"], np.log1p(p["model"]), 1)[0] for p in each])

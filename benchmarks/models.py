@@ -2,6 +2,7 @@
 
     python benchmarks/models.py blood BIDS_DIR DERIVATIVE_DIR ... [--reference NAME]
     python benchmarks/models.py trapped BIDS_DIR DERIVATIVE_DIR ...
+    python benchmarks/models.py lines BIDS_DIR DERIVATIVE_DIR ...
     python benchmarks/models.py providers BIDS_DIR DERIVATIVE_DIR
 
 The derivatives hold each scan's ``_tacs.tsv``, and any processed blood. ``providers`` needs the
@@ -12,19 +13,24 @@ import argparse
 import time
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from printing import print_table
+from scipy.stats import gmean
 
 from petsubspace.arrays import Floats
 from petsubspace.dataset.curves.regional_curves import Regions
 from petsubspace.dataset.loaded_scan import LoadedScan, load_scan
 from petsubspace.errors import NoResultError
-from petsubspace.kinetics.curves import Curves
+from petsubspace.kinetics.curves import Curves, Plasma
 from petsubspace.kinetics.evidence import Evidence
 from petsubspace.kinetics.fit import Fit
+from petsubspace.kinetics.input import estimate_from
+from petsubspace.kinetics.lines.learning import learn
+from petsubspace.kinetics.lines.record import Line, ScanSigns
 from petsubspace.kinetics.models.registry import MODELS
 
 Row = dict[str, str]
@@ -120,6 +126,37 @@ def trapped(given: argparse.Namespace) -> Iterator[Row]:
         }
 
 
+def lines(given: argparse.Namespace) -> Iterator[Row]:
+    """The brain's Ki from three samples and the other subjects' lines, against its own line's."""
+    found = {name: scan.evidence() for name, scan in scans(given, no_metabolites=True)}
+    times = min(scan.used.timing.end[-1] for scan in found.values()) * np.array([1, 2, 3]) / 3
+    samples, learnt = {}, {}
+    for name, scan in found.items():
+        samples[name] = Plasma(times, np.interp(times, scan.plasma.time, scan.plasma.activity))
+        signs = ScanSigns(scan.tissues.mean, scan.used.timing, scan.dose_per_weight)
+        learnt[name] = Line.of(signs, scan.plasma, trapped=True)
+    level = {name: gmean(own.activity) for name, own in samples.items()}
+    errors: dict[str, list[float]] = {"Input model": [], "The lines' mean curve": []}
+    for name, scan in found.items():
+        others = [other for other in found if other.split("_")[0] != name.split("_")[0]]
+        model = learn([learnt[n] for n in others], [n.split("_")[0] for n in others])
+        estimate = estimate_from(scan, samples=samples[name], model=model)
+        moments, curves = scan.plasma.time, [(found[n].plasma, level[n]) for n in others]
+        mean = np.mean([np.interp(moments, own.time, own.activity) / at for own, at in curves], 0)
+        standard, *values = (
+            fit(kind, evidence, scan.mean_curve).measures["Ki"].value[0]
+            for kind, evidence in (
+                ("Patlak", scan),
+                ("subspacePatlak", replace(scan, estimate=estimate)),
+                ("Patlak", replace(scan, plasma=Plasma(moments, level[name] * mean))),
+            )
+        )
+        for rows, value in zip(errors.values(), values, strict=True):
+            rows.append(abs(value / standard - 1))
+    for name, rows in errors.items():
+        yield {"Input": name, "Scans": str(len(rows)), "Mean error": _percent(np.mean(rows))}
+
+
 def providers(given: argparse.Namespace) -> Iterator[Row]:
     """BP_ND against the tables that came with the data, where theirs is over 0.2."""
     for name in ("SRTM2", "MRTM2"):
@@ -145,7 +182,7 @@ def _percent(share: float) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    commands = {command.__name__: command for command in (blood, trapped, providers)}
+    commands = {command.__name__: command for command in (blood, trapped, lines, providers)}
     parser.add_argument("command", choices=commands)
     parser.add_argument("bids", type=Path)
     parser.add_argument("derivatives", type=Path, nargs="+")
