@@ -162,11 +162,10 @@ def prepare_scan(
 
 def _excluded_frames(scan: Scan, tables: UserTables, settings: Settings) -> tuple[float, ...]:
     """A row for one run is on that run's own clock, and one for the scan on the scan's."""
-    starts = scan.acquisition.frame_columns(scan.acquisition.timing)["frame_start"]
+    starts = scan.acquisition.starts
     clocks, first = [(tables.frames.of(scan.name), starts, 0)], 0
     for name, run in scan.data.runs.items():
-        own = tables.frames.of(name, besides=scan.name)
-        clocks.append((own, run.frame_columns(run.timing)["frame_start"], first))
+        clocks.append((tables.frames.of(name, besides=scan.name), run.starts, first))
         first += len(run.timing)
     excluded = set()
     for moments, clock, first in clocks:

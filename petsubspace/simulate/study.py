@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from petsubspace.dataset import files, names
 from petsubspace.dataset.images import Grid, write_image
@@ -107,7 +106,7 @@ def write_blood(root: Path, name: ScanName, plasma: Plasma, time: np.ndarray | N
         "metabolite_parent_fraction": fraction,
     }
     path = root / name.folder / f"{name}_recording-manual_blood.tsv"
-    files.write_table(path, pd.DataFrame(table))
+    files.write_table(path, table)
     sidecar = {
         "PlasmaAvail": True,
         "WholeBloodAvail": False,
@@ -137,7 +136,7 @@ def write_anatomy(
     _write_image(root / subject / f"anat/{subject}_T1w.nii.gz", scan.t1w, pose @ scan.affine)
     stem = f"{subject}/anat/{subject}_seg-regions_dseg"
     _write_image(labels_root / f"{stem}.nii.gz", scan.labels, pose @ scan.affine)
-    regions = pd.DataFrame(enumerate(scan.label_names, 1), columns=["index", "name"])
+    regions = {"index": range(1, len(scan.label_names) + 1), "name": scan.label_names}
     files.write_table(labels_root / f"{stem}.tsv", regions)
 
 

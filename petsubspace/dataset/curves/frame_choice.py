@@ -41,7 +41,7 @@ def choose_frames(
         t_end: Seconds after the injection. No frame that ends later is used.
     """
     timing = acquisition.timing
-    brain, starts = Curves.of(mean, timing), acquisition.frame_columns(timing)["frame_start"]
+    brain, starts = Curves.of(mean, timing), acquisition.starts
     named = np.isclose(starts, np.c_[list(excluded)], atol=1e-3).sum(0) > 0
     late = ~brain.window(end=t_end or np.inf)
     # Frames after --t-end still show whether those before it are broken.

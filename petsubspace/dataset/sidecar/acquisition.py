@@ -50,6 +50,11 @@ class Acquisition:
         return all(field in self.metadata for field in FRAME_FIELDS)
 
     @property
+    def starts(self) -> Floats:
+        """Each frame's start as the sidecar counts it, in seconds from TimeZero."""
+        return self.timing.start + self.injection
+
+    @property
     def unit(self) -> str | None:
         stated = unwrap(self.metadata.get("Units"))
         return None if stated is None else units.standard_spelling(str(stated))
@@ -111,7 +116,7 @@ class Acquisition:
         }
         fields |= weight_fields(unwrap(self.metadata.get(WEIGHT)))
         if self.timed:
-            fields["FrameTimesStart"] = (self.timing.start + self.injection).tolist()
+            fields["FrameTimesStart"] = self.starts.tolist()
             fields["FrameDuration"] = self.timing.duration.tolist()
         if corrected and self.decay_reference is not None:
             fields |= decay.reference_fields(self.decay_reference, self.timing, self.injection)

@@ -36,7 +36,7 @@ def join_acquisitions(runs: Sequence[Acquisition]) -> tuple[Acquisition, Floats]
     injection = next(stated, first.injection)
     parts, factors = [], []
     for number, (run, offset) in enumerate(zip(runs, offsets, strict=True), 1):
-        parts.append(replace(run.timing, start=_own_starts(run) + offset - injection))
+        parts.append(replace(run.timing, start=run.starts + offset - injection))
         factors.append(run.decay_factors * _scale(first, run, offset, number))
     gaps = (max(after.start[0] - before.end[-1], 0) for before, after in pairwise(parts))
     breaks = ", ".join(f"{gap:g} s" for gap in gaps)
@@ -96,7 +96,7 @@ def clock_offsets(runs: Sequence[Acquisition]) -> list[float]:
     for number, (before, run) in enumerate(pairwise(runs), 2):
         _require_one_tracer(runs[0], run, number)
         offset = _offset(runs[0], run, number)
-        start = np.array([_own_starts(before)[-1] + offsets[-1], _own_starts(run)[0] + offset])
+        start = np.array([before.starts[-1] + offsets[-1], run.starts[0] + offset])
         duration = np.array([before.timing.duration[-1], run.timing.duration[0]])
         if overlapping(start, duration).any():
             raise NoResultError(
@@ -118,9 +118,9 @@ def _offset(first: Acquisition, run: Acquisition, number: int) -> float:
     by_clock = (apart + DAY / 2) % DAY - DAY / 2
     if by_injection is None or abs(by_clock - by_injection) <= limits.SAME_INJECTION_SECONDS:
         return by_clock
-    if by_clock == 0 and _own_starts(run)[0] < _own_starts(first)[-1]:
+    if by_clock == 0 and run.starts[0] < first.starts[-1]:
         return by_injection  # the clock time was copied, or blanked to hide it
-    if not _is_timed(first) and run.injection + by_clock < _own_starts(first)[-1]:
+    if not _is_timed(first) and run.injection + by_clock < first.starts[-1]:
         return by_clock
     raise NoResultError(
         f"by their TimeZero and InjectionStart, run {number} was injected "
@@ -131,11 +131,6 @@ def _offset(first: Acquisition, run: Acquisition, number: int) -> float:
 
 def _is_timed(run: Acquisition) -> bool:
     return "InjectionStart" in run.metadata
-
-
-def _own_starts(run: Acquisition) -> Floats:
-    """A run's frame starts, in seconds from its own TimeZero."""
-    return run.timing.start + run.injection
 
 
 def _require_one_tracer(first: Acquisition, run: Acquisition, number: int) -> None:
