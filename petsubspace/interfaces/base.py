@@ -83,7 +83,7 @@ class StageInputs(BaseInterfaceInputSpec):
 
     scan = traits.Str("sub-01", usedefault=True, desc="the entities that begin each output's name")
     variant = traits.Dict(usedefault=True, desc="the source's space, res and pvc labels")
-    sources = traits.Dict(usedefault=True, desc="BIDS URIs, under pet, labels, mask and blood")
+    sources = traits.Dict(usedefault=True, desc="BIDS URIs that sidecars list, by their role")
 
 
 class TimedInputs(StageInputs):

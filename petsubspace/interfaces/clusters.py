@@ -60,13 +60,11 @@ class FindClusters(Stage):
             "Estimator": estimator,
             "RandomSeed": seed,
         }
-        labels = writer.image("seg-clusters_dseg", found.labels, grid, fields, ["mask"])
+        labels = writer.image("seg-clusters_dseg", found.labels, grid, fields)
         writer.label_table(labels, {"index": indices, "name": titles})
         curves = np.full((len(clusters), len(used)), np.nan)
         curves[:, used] = found.curves
         if self.given("petref"):
             writer.figure("clusters", image_figures.clusters(*self.petref(), found.labels))
-        table = write_curves(
-            writer, "desc-clusters_curves", Regions(clusters, curves), acquisition, ["mask"]
-        )
+        table = write_curves(writer, "desc-clusters_curves", Regions(clusters, curves), acquisition)
         return {"cluster_labels": labels, "clusters": table, "denoised": denoised}

@@ -124,7 +124,7 @@ class ExtractCurves(Stage):
             about = f"{name}, inside the labels of seg-{regions.seg}"
             file = f"label-{as_label(ASKED_AS[name])}_desc-ref_mask"
             fields = {"Type": "ROI", "Description": about}
-            masks[writer.image(file, mask, grid, fields, ["labels"])] = mask
+            masks[writer.image(file, mask, grid, fields)] = mask
         return regions, masks
 
 

@@ -5,7 +5,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, ClassVar
 
-from petsubspace.arrays import Bools
 from petsubspace.dataset.blood.measured import FREE_FRACTION, MeasuredBlood
 from petsubspace.dataset.loaded_scan import LoadedScan
 from petsubspace.dataset.stored_input_model import (
@@ -62,7 +61,7 @@ class EstimateInput(KineticStage):
 
     activity = "estimating the input"
     fewest_frames = FEWEST_DYNAMIC_FRAMES
-    scope, roles = "estimate", ("mask", "blood")
+    scope, roles = "estimate", ("blood",)
     options = (
         *EVIDENCE_OPTIONS,
         *("estimator", "random_seed", "source"),
@@ -73,7 +72,8 @@ class EstimateInput(KineticStage):
 
     def compute(self, writer: Writer) -> dict[str, Any]:
         acquisition, scan = self.acquisition(), self.load("samples", "venous")
-        evidence, image = scan.evidence(), self._image_blood(scan.mean.usable)
+        evidence, vessels = scan.evidence(), self.path("image_blood")
+        image = read_image_blood(vessels, scan.mean.usable) if vessels else None
         curves = "kinetic clusters" if scan.clusters else "brain regions"
         pvc = writer.variant.get("pvc", "nopvc")
         protocol = protocol_of(acquisition, curves if pvc == "nopvc" else f"{curves}, pvc-{pvc}")
@@ -122,14 +122,6 @@ class EstimateInput(KineticStage):
             return None
         mark = scan_mark(self.inputs.scan, self.acquisition())
         return {**protocol.to_fields(), "ScanChecksum": mark, **line.to_fields()}
-
-    def _image_blood(self, used: Bools) -> ImageBlood | None:
-        """The curve of the image's vessels, over the ``used`` frames."""
-        if (path := self.path("image_blood")) is None:
-            return None
-        blood = read_image_blood(path)
-        own, shared = blood.standard_error[used], blood.spill_in[used]
-        return ImageBlood(blood.activity[used], own, blood.scale_error, shared)
 
     def _estimate(
         self, evidence: Evidence, image: ImageBlood | None, protocol: Protocol, writer: Writer

@@ -203,23 +203,23 @@ def _write_parameters(writer: Writer, fitted: Fitted, fields: dict[str, Any]) ->
     sidecar |= {name: column(*GOODNESS[name][:2]) for name in fit.goodness}
     sidecar["Unfitted"] = {n: why for n, why in zip(regions.names, fit.reasons, strict=True) if why}
     stem = f"seg-{regions.seg}_model-{model.name}_kinpar"
-    uses = ["labels", *_roles(source)]
-    return writer.table(stem, columns, sidecar | region_fields(regions), uses)
+    writer = writer.using("labels", *_roles(source))
+    return writer.table(stem, columns, sidecar | region_fields(regions))
 
 
 def _write_maps(
     writer: Writer, fitted: _Prepared, maps: Maps, grid: Grid, space: str | None = None
 ) -> list[Path]:
     """An image of each measure, and one of its error if it has any."""
-    paths, uses = [], ["mask", *_roles(fitted.source)]
+    paths, writer = [], writer.using("mask", *_roles(fitted.source))
     for name, measure in maps.measures.items():
         own = fitted.fields | {"UnfittedVoxels": maps.unfitted, "SkullStripped": True}
         own |= column(*fitted.model.measures[name][:2])
         stem = f"model-{fitted.model.name}_meas-{name}"
-        paths.append(writer.image(f"{stem}_mimap", measure.value, grid, own, uses, space))
+        paths.append(writer.image(f"{stem}_mimap", measure.value, grid, own, space))
         if np.isfinite(measure.se).any():
             own |= {"Description": f"Standard error of {name}, in its unit"}
-            paths.append(writer.image(f"{stem}SE_mimap", measure.se, grid, own, uses, space))
+            paths.append(writer.image(f"{stem}SE_mimap", measure.se, grid, own, space))
     return paths
 
 
@@ -231,7 +231,8 @@ def _stability(writer: Writer, fitted: Sequence[Fitted], evidence: Evidence) -> 
     by_t_star = t_star_stability(fits, evidence)
     if by_end or by_t_star:
         writer.figure("stability", stability_figure(by_end, by_t_star, regions))
-    paths, uses = {}, ["labels", *(role for each in fitted for role in _roles(each.source))]
+    roles = [role for each in fitted for role in _roles(each.source)]
+    paths, writer = {}, writer.using("labels", *roles)
     for name, time, fate, found in (
         ("stability", "scan_end", "left out", by_end),
         ("tstar", "t_star", "fitted", by_t_star),
@@ -251,5 +252,5 @@ def _stability(writer: Writer, fitted: Sequence[Fitted], evidence: Evidence) -> 
         ]
         if rows:
             columns = dict(zip(meanings, zip(*rows, strict=True), strict=True))
-            paths[name] = writer.table(f"seg-{regions.seg}_{name}", columns, meanings, uses)
+            paths[name] = writer.table(f"seg-{regions.seg}_{name}", columns, meanings)
     return paths

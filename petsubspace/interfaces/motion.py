@@ -15,7 +15,7 @@ from petsubspace.arrays import Floats
 from petsubspace.dataset.images import Grid, read_grid, read_volume
 from petsubspace.dataset.sidecar.acquisition import Acquisition
 from petsubspace.dataset.voxel_data import read_source
-from petsubspace.dataset.writing.writer import FRAME_COLUMNS, Writer, column
+from petsubspace.dataset.writing.writer import Writer, column
 from petsubspace.interfaces.base import SeriesInputs, Stage, TimedInputs
 from petsubspace.motion.resample import reference_image
 from petsubspace.motion.result import Motion
@@ -37,7 +37,6 @@ _CONFOUNDS = {
     "residual_after": column("Relative difference from the model's prediction, corrected"),
     "within_frame_risk": column("1 if the head probably moved enough within the frame to blur it"),
     "attenuation_risk": column("1 if the head was far enough off to misalign the attenuation map"),
-    **FRAME_COLUMNS,
 }
 logger = logging.getLogger(__name__)
 
@@ -81,7 +80,7 @@ class CorrectMotion(Stage):
             writer.figure("motion", motion_figures.traces(motion, timing))
             writer.figure("correction", motion_figures.before_after(motion, timing, before, series))
         outputs = _write_correction(writer, motion, series, grid, acquisition)
-        return outputs | _hand_over(writer, "hmc", series, grid, acquisition)
+        return outputs | _hand_over(writer.using(), "hmc", series, grid, acquisition)
 
     def _runs(self, acquisition: Acquisition, writer: Writer) -> list[Run]:
         runs, first, paths = [], 0, self.paths("runs")
@@ -132,14 +131,13 @@ def _write_correction(
         motion.residual_after,
         motion.within_frame_risk.astype(int),
         motion.attenuation_risk.astype(int),
-        *acquisition.frame_columns(acquisition.timing).values(),
     ]
     columns = dict(zip(_CONFOUNDS, values, strict=True))
-    uses = ("blood", "labels")  # the stage is told of these only if its method needs them
-    confounds = writer.table("desc-confounds_timeseries", columns, fields | _CONFOUNDS, uses)
+    columns |= acquisition.frame_columns(acquisition.timing)
+    confounds = writer.table("desc-confounds_timeseries", columns, fields | _CONFOUNDS)
 
     meaning = {"Description": "Each transform takes a point of petref to that in the raw frame"}
-    transforms = writer.data_file("from-orig_to-petref_mode-image_xfm.txt", meaning | fields, uses)
+    transforms = writer.data_file("from-orig_to-petref_mode-image_xfm.txt", meaning | fields)
     ITKLinearTransformArray.from_ras(motion.transforms).to_filename(transforms)
 
     writer.methods.append(motion.description)
@@ -147,7 +145,7 @@ def _write_correction(
         writer.methods.append("Each frame was resampled once, by cubic interpolation.")
     about = {"Description": "Motion-corrected series; NaN where a frame did not see the voxel"}
     fields = about | acquisition.sidecar_fields() | fields | {"SkullStripped": False}
-    corrected = writer.image("desc-hmc_pet", series, grid, fields, uses)
+    corrected = writer.image("desc-hmc_pet", series, grid, fields)
     return {"series": corrected, "transforms": transforms, "confounds": confounds}
 
 

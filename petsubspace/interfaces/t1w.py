@@ -73,7 +73,7 @@ class RegisterThroughT1w(RegisterToTemplate):
                 writer.assume('To use another T1w, select it under "t1w" in --bids-filter-file.')
             outputs["t1w_labels"] = _write_labels(own, found, read_grid(path))
             return self.write(own, anatomy) | outputs
-        return super().compute(writer) | outputs
+        return super().compute(writer.using()) | outputs
 
     def _on_pet(self, writer: Writer, path: Path, found: Segmentation, to_pet: Floats) -> Anatomy:
         """Bring the anatomy of a T1w, whose world ``to_pet`` moves, to the PET's grid."""

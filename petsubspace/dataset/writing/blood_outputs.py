@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from petsubspace.arrays import Bools
 from petsubspace.dataset.sidecar.acquisition import Acquisition
 from petsubspace.dataset.text import read_sidecar
 from petsubspace.dataset.writing.region_outputs import read_numbers
-from petsubspace.dataset.writing.writer import FRAME_COLUMNS, Writer, column
+from petsubspace.dataset.writing.writer import Writer, column
 from petsubspace.kinetics.blood.parent_curve import ERROR_MODES
 from petsubspace.kinetics.curves import ImageBlood, Plasma, TimeActivity
 
@@ -35,7 +36,7 @@ def write_blood(
     fields = {"time": column("From TimeZero", "s"), "InjectionStart": acquisition.injection}
     fields |= {name: column(_MEANINGS[name], acquisition.unit) for name in curves}
     time = {"time": parent.time + acquisition.injection}
-    return writer.table(f"desc-{desc}_blood", time | curves, {**fields, **settings}, ["blood"])
+    return writer.table(f"desc-{desc}_blood", time | curves, {**fields, **settings})
 
 
 _IMAGE_MEANINGS = {
@@ -56,16 +57,15 @@ def write_image_blood(
         "relative SD of a factor that all frames share.",
         "ScaleError": blood.scale_error,
         **fields,
-        **FRAME_COLUMNS,
         **{name: column(meaning, acquisition.unit) for name, meaning in _IMAGE_MEANINGS.items()},
     }
-    return writer.table("desc-image_blood", table, sidecar, ["mask"])
+    return writer.table("desc-image_blood", table, sidecar)
 
 
-def read_image_blood(path: Path) -> ImageBlood:
-    """Read a table that `write_image_blood` wrote. It has a row for every frame."""
+def read_image_blood(path: Path, used: Bools) -> ImageBlood:
+    """The ``used`` frames of a table that `write_image_blood` wrote."""
     activity, error, spill_in = read_numbers(path, *_IMAGE_MEANINGS).values()
-    return ImageBlood(activity, error, read_sidecar(path)["ScaleError"], spill_in)
+    return ImageBlood(activity[used], error[used], read_sidecar(path)["ScaleError"], spill_in[used])
 
 
 def read_plasma(

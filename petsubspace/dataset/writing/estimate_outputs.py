@@ -9,13 +9,13 @@ import numpy as np
 
 from petsubspace.arrays import Floats
 from petsubspace.dataset.sidecar.acquisition import Acquisition
-from petsubspace.dataset.writing.writer import FRAME_COLUMNS, Writer, column
+from petsubspace.dataset.writing.writer import Writer, column
 from petsubspace.kinetics.blind.agreement import Agreement
 from petsubspace.kinetics.blind.input_estimate import InputEstimate
 from petsubspace.kinetics.curves import Curves
 
 _NAME = "model-subspace_inputintegral"
-_COLUMNS = FRAME_COLUMNS | {
+_COLUMNS = {
     "integral": column("Area of the input up to mid-frame, of unit length over the fitted frames"),
     "integral_low": column("Lower edge of its 95% band"),
     "integral_high": column("Upper edge of its 95% band"),
@@ -45,18 +45,17 @@ def write_estimate(
         **settings,
     }
     writer.findings.extend(estimate.doubts)
-    uses, outputs = ["blood"] if "samples" in estimate.scaled_by else [], {}
+    writer = writer.using("blood") if "samples" in estimate.scaled_by else writer.using()
+    outputs = {}
     if estimate.verdict != "failed" or estimate.plasma_logs is not None:
         about = "The estimate with its draws, as NumPy arrays, from which fits are made"
-        path = writer.data_file(
-            "model-subspace_inputdraws.npz", {"Description": about, **settings}, uses
-        )
+        path = writer.data_file("model-subspace_inputdraws.npz", {"Description": about, **settings})
         stated = {field.name: getattr(estimate, field.name) for field in fields(estimate)}
         del stated["doubts"]
         np.savez(path, **{name: value for name, value in stated.items() if value is not None})
         outputs["estimate"] = path
     if estimate.verdict == "failed":
-        writer.data_file(f"{_NAME}.tsv", sidecar, uses)
+        writer.data_file(f"{_NAME}.tsv", sidecar)
         return outputs
 
     fitted = frames.used().timing[estimate.first_frame :]
@@ -66,7 +65,7 @@ def write_estimate(
     columns = acquisition.frame_columns(rows)
     columns |= {name: _at(rows.mid, fitted.mid, value) for name, value in values.items()}
     columns["fitted"] = np.isin(rows.start, fitted.start).astype(int)
-    return outputs | {"integral": writer.table(_NAME, columns, sidecar | _COLUMNS, uses)}
+    return outputs | {"integral": writer.table(_NAME, columns, sidecar | _COLUMNS)}
 
 
 def estimate_fields(estimate: InputEstimate, acquisition: Acquisition) -> dict[str, Any]:
@@ -95,7 +94,7 @@ def write_agreement(
         "integral": column("The same, of unit length over the rows"),
     }
     columns = acquisition.frame_columns(blood.timing) | columns
-    return writer.table("desc-blood_agreement", columns, sidecar | FRAME_COLUMNS, ["blood"])
+    return writer.table("desc-blood_agreement", columns, sidecar)
 
 
 def _at(moments: Floats, time: Floats, values: Floats) -> Floats:

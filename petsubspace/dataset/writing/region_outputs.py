@@ -3,7 +3,7 @@
 They hold plain numbers, so they are spared the slower checks that users' tables get.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from itertools import compress
 from pathlib import Path
 from typing import Any
@@ -16,7 +16,7 @@ from petsubspace.arrays import Bools, Floats, Ints
 from petsubspace.dataset.curves.regional_curves import Regions
 from petsubspace.dataset.images import Grid
 from petsubspace.dataset.sidecar.acquisition import Acquisition, weight_fields
-from petsubspace.dataset.writing.writer import FRAME_COLUMNS, Writer, column
+from petsubspace.dataset.writing.writer import Writer, column
 from petsubspace.kinetics.curves import Curves
 
 _VOLUME = "volume-mm3"
@@ -25,7 +25,7 @@ _VOLUME_FIELD = {_VOLUME: column("Volume of the whole region, in view or not", "
 
 def write_mask(writer: Writer, mask: Bools, grid: Grid, description: str) -> Path:
     fields = {"Type": "Brain", "Description": description}
-    return writer.image("desc-brain_mask", mask, grid, fields, ["mask"])
+    return writer.image("desc-brain_mask", mask, grid, fields)
 
 
 def write_labels(
@@ -44,9 +44,7 @@ def write_labels(
             "The share of the fitted template's activity that is lacking. From a T1w, 1 marks a "
             "nucleus that lies in fluid or has an impossible volume."
         )
-    labels = writer.image(
-        f"seg-{regions.seg}_desc-resampled_dseg", voxels, grid, fields, ["labels"]
-    )
+    labels = writer.image(f"seg-{regions.seg}_desc-resampled_dseg", voxels, grid, fields)
     return {"labels": labels, "morph": writer.label_table(labels, table)}
 
 
@@ -60,7 +58,6 @@ def write_curves(
     name: str,
     table: Regions,
     acquisition: Acquisition,
-    uses: Iterable[str] = ("labels",),
     kilograms: float | None = None,
 ) -> Path:
     """A table of curves. Its readers look for the volumes beside it, so those are written too."""
@@ -69,20 +66,14 @@ def write_curves(
     if regions.coverage is not None:
         morph["coverage"] = regions.coverage.round(3)
         fields = fields | {"coverage": column("The share of the region that the scan saw")}
-    writer.table(f"{name.rpartition('_')[0]}_morph", morph, fields, uses)
+    writer.table(f"{name.rpartition('_')[0]}_morph", morph, fields)
     about = column("Mean decay-corrected activity of each region", acquisition.unit)
-    return writer.table(
-        name,
-        acquisition.frame_columns(acquisition.timing)
-        | dict(zip(regions.names, table.curves, strict=True)),
-        acquisition.sidecar_fields()
-        | weight_fields(kilograms)
-        | FRAME_COLUMNS
-        | {"radioactivity": about}
-        | region_fields(regions)
-        | ({"CutComposites": table.cut_composites} if table.cut_composites else {}),
-        uses,
-    )
+    sidecar = acquisition.sidecar_fields() | weight_fields(kilograms)
+    sidecar |= {"radioactivity": about} | region_fields(regions)
+    if table.cut_composites:
+        sidecar["CutComposites"] = table.cut_composites
+    curves = dict(zip(regions.names, table.curves, strict=True))
+    return writer.table(name, acquisition.frame_columns(acquisition.timing) | curves, sidecar)
 
 
 def region_fields(regions: Parcellation) -> dict[str, Any]:
@@ -106,7 +97,7 @@ def write_frames(
         "brain": column("Mean decay-corrected activity of the brain", acquisition.unit),
     }
     times = acquisition.frame_columns(brain.timing)
-    return writer.table("desc-used_frames", times | columns, FRAME_COLUMNS | meanings)
+    return writer.table("desc-used_frames", times | columns, meanings)
 
 
 def read_frames(path: Path, acquisition: Acquisition) -> Curves:

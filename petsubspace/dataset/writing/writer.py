@@ -1,7 +1,7 @@
 """Writing one stage's files under their final names, each with its sidecar."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +19,7 @@ from petsubspace.settings import OPTIONS
 class Writer:
     """Each ``name`` is what follows the scan's entities, such as ``desc-hmc_pet``.
 
-    ``uses`` names a file's ``sources`` besides the PET: "labels", "mask" or "blood".
+    Each sidecar lists the ``sources``, which are BIDS URIs by their role, such as "pet" or "blood".
     """
 
     folder: Path  # mirrors the output folder
@@ -37,20 +37,23 @@ class Writer:
         """Whether another tool has warped the source to a template."""
         return self.variant.get("space") not in (None, *names.T1W_SPACES)
 
+    def using(self, *roles: str) -> "Writer":
+        """The same writer, for files that rest only on the PET and the sources in these roles."""
+        return replace(self, sources={role: self.sources.get(role, ()) for role in ("pet", *roles)})
+
     def image(
         self,
         name: str,
         voxels: np.ndarray,
         grid: Grid,
         fields: Mapping[str, Any],
-        uses: Iterable[str] = (),
         space: str | None = None,
     ) -> Path:
         """An image in the source's space, or in the standard ``space`` that it was brought to."""
         # BIDS asks which image defines a space that is no template.
         if space is None and self.variant.get("space") in names.T1W_SPACES:
             fields = {**fields, "SpatialReference": next(iter(self.sources.get("pet", ())), None)}
-        path = self._described(f"{self._entities(space)}{name}.nii.gz", fields, uses)
+        path = self._described(f"{self._entities(space)}{name}.nii.gz", fields)
         write_image(path, voxels, grid)
         return path
 
@@ -60,21 +63,17 @@ class Writer:
         _write_text(path, files.table_text(columns))
         return path
 
-    def table(
-        self,
-        name: str,
-        columns: Mapping[str, Any],
-        fields: Mapping[str, Any],
-        uses: Iterable[str] = (),
-    ) -> Path:
-        path = self.data_file(f"{name}.tsv", fields, uses)
+    def table(self, name: str, columns: Mapping[str, Any], fields: Mapping[str, Any]) -> Path:
+        """A table. Its ``fields`` need not describe the columns of the frames' times."""
+        times = _FRAME_COLUMNS if "frame_start" in columns else {}
+        path = self.data_file(f"{name}.tsv", {**fields, **times})
         _write_text(path, files.table_text(columns))
         return path
 
-    def data_file(self, name: str, fields: Mapping[str, Any], uses: Iterable[str] = ()) -> Path:
+    def data_file(self, name: str, fields: Mapping[str, Any]) -> Path:
         """Write the sidecar of a file that is no image, and return where the file belongs."""
         pvc = self.variant.get("pvc", "nopvc")
-        return self._described(name if pvc == "nopvc" else f"pvc-{pvc}_{name}", fields, uses)
+        return self._described(name if pvc == "nopvc" else f"pvc-{pvc}_{name}", fields)
 
     def working_file(self, name: str) -> Path:
         """Where to leave a file that only spares later stages some work, and is not published."""
@@ -116,9 +115,9 @@ class Writer:
             "Methods": [sentence for sentence in self.methods if sentence],
         }
 
-    def _described(self, name: str, fields: Mapping[str, Any], uses: Iterable[str]) -> Path:
+    def _described(self, name: str, fields: Mapping[str, Any]) -> Path:
         path = self.folder / self.scan.folder / f"{self.scan}_{name}"
-        sources = [uri for role in ("pet", *uses) for uri in self.sources.get(role, ())]
+        sources = [uri for role in ("pet", *self.sources) for uri in self.sources.get(role, ())]
         if choices := self.choices | fields.get("Choices", {}):
             fields = {**fields, "Choices": choices}
         if (pvc := self.variant.get("pvc", "nopvc")) != "nopvc":
@@ -150,7 +149,7 @@ def column(description: str, unit: str | None = None) -> dict[str, str]:
     return {"Description": description} | ({"Units": unit} if unit else {})
 
 
-FRAME_COLUMNS = {
+_FRAME_COLUMNS = {
     "frame_start": column("Start of the frame, from TimeZero", "s"),
     "frame_end": column("End of the frame, from TimeZero", "s"),
 }
