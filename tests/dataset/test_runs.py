@@ -76,6 +76,11 @@ def test_runs_that_are_not_plainly_one_injection_are_refused(study, second, caus
         join_acquisitions(two_runs(study, second))
 
 
+def test_a_first_run_in_an_unknown_unit_is_the_one_that_is_named(study):
+    with pytest.raises(NoResultError, match=r"^run 1 cannot be converted.*'counts'"):
+        join_acquisitions(two_runs(study, {}, first={"Units": "counts"}))
+
+
 @pytest.mark.parametrize("layout", ["sub-01", "sub-01_run-1", "split"])
 def test_the_blood_of_combined_runs(study, layout):
     runs = {ScanName(f"sub-01_run-{n}"): run for n, run in enumerate(two_runs(study, LATER), 1)}

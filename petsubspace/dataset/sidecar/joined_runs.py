@@ -37,7 +37,7 @@ def join_acquisitions(runs: Sequence[Acquisition]) -> tuple[Acquisition, Floats]
     parts, factors = [], []
     for number, (run, offset) in enumerate(zip(runs, offsets, strict=True), 1):
         parts.append(replace(run.timing, start=run.starts + offset - injection))
-        factors.append(run.decay_factors * _scale(first, run, offset, number))
+        factors.append(run.decay_factors * _scale(runs, run, offset, number))
     gaps = (max(after.start[0] - before.end[-1], 0) for before, after in pairwise(parts))
     breaks = ", ".join(f"{gap:g} s" for gap in gaps)
     notes = [*first.notes, f"{len(runs)} runs were combined, across breaks of {breaks}."]
@@ -143,10 +143,11 @@ def _require_one_tracer(first: Acquisition, run: Acquisition, number: int) -> No
             )
 
 
-def _scale(first: Acquisition, run: Acquisition, offset: float, number: int) -> float:
+def _scale(runs: Sequence[Acquisition], run: Acquisition, offset: float, number: int) -> float:
     """The factor that takes a run to the first run's unit and decay reference."""
+    first, one_unit = runs[0], len({each.unit for each in runs}) == 1
     try:
-        size = 1.0 if run.unit == first.unit else run.unit_size() / first.unit_size()
+        size = 1.0 if one_unit else run.unit_size() / first.unit_size()
         return size * first.decay_from(run.corrected_to() + offset)
     except NoResultError as error:
         sentence = f"run {number} cannot be converted to a scale that all runs share: {error}"
