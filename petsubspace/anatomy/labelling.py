@@ -9,8 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.spatial import KDTree
 
-from petsubspace.anatomy import template as grid
-from petsubspace.anatomy.template import Template, Tissue, tissue_of, tissues_of
+from petsubspace.anatomy.template import Template, Tissue, Tissues, tissue_of, tissues_of
 from petsubspace.anatomy.warp import Warp
 from petsubspace.arrays import Bools, Floats, Ints
 from petsubspace.imaging.interpolation import grid_points, move_points, sample
@@ -55,7 +54,7 @@ def place_atlas(
         of ``template.names``, with 0 outside the regions.
     """
     tissues = tissues_of(template)
-    voxels = template_to_pet.resampler(grid.AFFINE, shape, affine).voxels
+    voxels = template_to_pet.resampler(tissues.affine, shape, affine).voxels
     outside = sample(tissues.outside[..., None], voxels)[0]
     labelled = outside < ATLAS_MARGIN_MM
     voxels = voxels[:, labelled]
@@ -104,7 +103,7 @@ def locate_in_image(
     Returns:
         The indices (n, 3) of the image's nearest voxels, and whether each is inside it, (n,).
     """
-    points = to_template.map(move_points(grid.AFFINE, np.array(np.nonzero(chosen), np.float32)))
+    points = to_template.map(move_points(Tissues.affine, np.array(np.nonzero(chosen), np.float32)))
     voxels = np.rint(move_points(np.linalg.inv(affine), points)).astype(int).T
     return voxels, np.asarray(((voxels >= 0) & (voxels < shape)).all(1))
 

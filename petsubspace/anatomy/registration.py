@@ -9,8 +9,8 @@ from petsubspace.anatomy.fitting.appearance import Appearance
 from petsubspace.anatomy.fitting.channels import Channels
 from petsubspace.anatomy.fitting.deformation import CosineBasis, warps
 from petsubspace.anatomy.fitting.nonlinear import deform
-from petsubspace.anatomy.fitting.search import SIZE_ADVICE, Placement, find_affine
-from petsubspace.anatomy.template import SPACING, Template, Tissue, tissues_of
+from petsubspace.anatomy.fitting.search import SIZE_ADVICE, find_affine
+from petsubspace.anatomy.template import Template, Tissue, tissues_of
 from petsubspace.anatomy.warp import Warp
 from petsubspace.arrays import Floats
 from petsubspace.errors import NoResultError
@@ -88,30 +88,14 @@ def register_to_template(
         NoResultError: If the image shows no human brain that the template fits.
     """
     channels, tissues = Channels.of(series, affine, timing), tissues_of(template)
-    placement = find_affine(channels, tissues)
-    _check_placement(placement)
-    coefficients, appearance, to_pet = deform(channels, tissues, placement.to_pet)
-    settings = _checked_figures(appearance, to_pet, placement.lead)
-    basis = CosineBasis(SPACING, appearance.view.basis.wavelength)
+    to_pet, lead = find_affine(channels, tissues)
+    coefficients, appearance, to_pet = deform(channels, tissues, to_pet)
+    settings = _checked_figures(appearance, to_pet, lead)
+    basis = CosineBasis(tissues.spacing, appearance.view.basis.wavelength)
     both = warps(to_pet, basis, coefficients, series.shape[:3], affine)
     quality, deficits = settings["RegistrationQuality"], appearance.deficits(tissues)
     surplus = interleave(appearance.surplus()), to_pet @ appearance.view.basis.affine
     return Registration(*both, quality, deficits, settings, surplus)
-
-
-def _check_placement(placement: Placement) -> None:
-    if placement.wrong_size:
-        raise NoResultError("The image shows no head of a human's size and shape.", SIZE_ADVICE)
-    if placement.lead < -limits.LEAST_ORIENTATION_LEAD:
-        raise NoResultError(
-            "The head seems to lie upside down, back to front or on its side.",
-            "Check the orientation and the voxel size in the image's header.",
-        )
-    if placement.lead < limits.LEAST_ORIENTATION_LEAD:
-        raise NoResultError(
-            "No human brain was recognised in the image.",
-            "If it shows one, check the orientation and the voxel size in its header.",
-        )
 
 
 def _checked_figures(appearance: Appearance, to_pet: Floats, lead: float) -> dict[str, Any]:

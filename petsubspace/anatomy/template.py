@@ -59,9 +59,6 @@ FREESURFER_INDICES = {
     Tissue.VENTRICLE: (4, 43, 14, 15),
 }
 
-SPACING = 2.0
-SHAPE = (93, 111, 95)
-AFFINE = np.array([[2, 0, 0, -92], [0, 2, 0, -128], [0, 0, 2, -86], [0, 0, 0, 1.0]])
 T1W_FLUID, T1W_GREY, T1W_WHITE = 30, 68, 87  # the template's intensity in each pure tissue
 ATLAS_WEIGHT = 0.3  # against the T1w's intensity, in the fractions of fluid and white matter
 # Where each layer ends, in mm from the template's brain mask. They must be a typical head's: if
@@ -71,7 +68,11 @@ MENINGES_MM, SINUS_MM, SKULL_MM, SCALP_MM = 2.5, 5.0, 8.0, 14.5
 
 @dataclass(frozen=True, eq=False)
 class Tissues:
-    """The template's tissue maps, on the grid of `SHAPE` and `AFFINE`."""
+    """The template's tissue maps, on a grid of their own that has room for a head."""
+
+    spacing = 2.0  # mm
+    shape = (93, 111, 95)
+    affine = np.array([[2, 0, 0, -92], [0, 2, 0, -128], [0, 0, 2, -86], [0, 0, 0, 1.0]])
 
     fractions: Floats  # (x, y, z, tissues), summing to 1
     weights: Floats  # in the registration, from 0 to 1: low where heads differ between people
@@ -93,8 +94,8 @@ def tissues_of(template: Template) -> Tissues:
     """The tissues of ``template``, and a typical head around them, on a grid of 2 mm."""
     t1w, labels = (_on_grid(volume, template.affine) for volume in (template.t1w, template.labels))
     inside = t1w > 0
-    outside = ndimage.distance_transform_edt(~inside, SPACING).astype(np.float32)
-    fractions = np.zeros((*SHAPE, len(Tissue)), np.float32)
+    outside = ndimage.distance_transform_edt(~inside, Tissues.spacing).astype(np.float32)
+    fractions = np.zeros((*Tissues.shape, len(Tissue)), np.float32)
     atlas = tissue_of(labels)
     _add_brain(fractions, t1w, atlas)
     weights = _add_surroundings(fractions, outside)
@@ -103,9 +104,9 @@ def tissues_of(template: Template) -> Tissues:
 
 def _on_grid(volume: np.ndarray, affine: Floats) -> np.ndarray:
     """Take every second voxel of a 1 mm volume of the template, on the tissues' grid."""
-    first = np.rint(AFFINE[:3, 3] - affine[:3, 3]).astype(int)
+    first = np.rint(Tissues.affine[:3, 3] - affine[:3, 3]).astype(int)
     # The template is empty at its faces, so repeating them pads it with zeros.
-    indices = [first[axis] + 2 * np.arange(size) for axis, size in enumerate(SHAPE)]
+    indices = [first[axis] + 2 * np.arange(size) for axis, size in enumerate(Tissues.shape)]
     return volume[np.ix_(*map(np.clip, indices, (0, 0, 0), np.subtract(volume.shape, 1)))]
 
 
@@ -145,7 +146,7 @@ def _add_brain(fractions: Floats, t1w: Floats, atlas: Ints) -> None:
 def _add_surroundings(fractions: Floats, outside: Floats) -> Floats:
     """Draw layers around the brain, since the template has no head, and return their weights."""
     where = np.nonzero(outside)
-    x, y, z = SPACING * np.array(where) + AFFINE[:3, 3:]
+    x, y, z = Tissues.spacing * np.array(where) + Tissues.affine[:3, 3:]
     distance = outside[where]
     height = z - (0.1 * y - 15)  # above a plane from the brow to the back of the skull
     is_sagittal = (np.abs(x) < 6) & (y < 20) & (height > 0) & ((z > 30) | (y < -60))
@@ -161,7 +162,7 @@ def _add_surroundings(fractions: Floats, outside: Floats) -> Floats:
     fractions[*where, _first_that_holds(rules, Tissue.AIR)] = 1
     # Face and neck are not modelled, so below the cranial vault the weights end near the brain.
     beyond = distance - np.interp(height, [0, 25], [10, 24])
-    weights = np.ones(SHAPE, np.float32)
+    weights = np.ones(Tissues.shape, np.float32)
     weights[where] = np.clip(-beyond / 6, 0, 1) * np.interp(distance, [2, 10], [1, 0.5])
     return weights
 

@@ -52,6 +52,17 @@ class Warp:
         points = grid_points(counts, box)
         return Warp(interleave(self.map(move_points(np.linalg.inv(matrix), points)) - points), box)
 
+    def preceded_by(self, matrix: Floats, shape: Sequence[int], affine: Floats) -> "Warp":
+        """Compose this warp with an affine transform of its source space.
+
+        Args:
+            matrix: From this warp's source space to the new one, (4, 4) in mm.
+            shape: Of the grid in the target space on which the result lies, (x, y, z).
+            affine: That grid's voxel-to-RAS matrix, in mm.
+        """
+        points = grid_points(shape, affine)
+        return Warp(interleave(move_points(matrix, self.map(points)) - points), affine)
+
     def resampler(self, source_affine: Floats, shape: Sequence[int], affine: Floats) -> "Resampler":
         """Prepare to resample images with ``source_affine`` onto a grid in the target space."""
         points = self.map(grid_points(shape, affine))

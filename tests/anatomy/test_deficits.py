@@ -4,11 +4,10 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
-from petsubspace.anatomy import template as grid
 from petsubspace.anatomy.fitting.appearance import Appearance, View
 from petsubspace.anatomy.fitting.channels import Channels
 from petsubspace.anatomy.fitting.deformation import CosineBasis
-from petsubspace.anatomy.template import Tissue, tissues_of
+from petsubspace.anatomy.template import Tissue, Tissues, tissues_of
 from petsubspace.dataset.labels.atlas import load_template
 from petsubspace.imaging.interpolation import grid_points
 from petsubspace.imaging.smoothing import blur
@@ -24,8 +23,8 @@ LEVELS[Tissue.WHITE] = 0.3
 def fitted(image):
     """Fit the template, as it lies, to an image on its own grid."""
     basis = CosineBasis(4, 50)
-    view = View.of(Channels(image[None], np.ones_like(image), grid.AFFINE), np.eye(4), basis)
-    voxels = grid_points(basis.shape, np.linalg.inv(grid.AFFINE) @ basis.affine)
+    view = View.of(Channels(image[None], np.ones_like(image), Tissues.affine), np.eye(4), basis)
+    voxels = grid_points(basis.shape, np.linalg.inv(Tissues.affine) @ basis.affine)
     return Appearance.fit(view, tissues_of(load_template()), voxels)
 
 
@@ -33,9 +32,9 @@ def test_a_caudate_in_fluid_has_a_deficit_and_an_infarct_has_none():
     tissues = tissues_of(load_template())
     levels = np.where(np.arange(len(Tissue)) < Tissue.VENTRICLE, 1, 0.1).astype("f4")
     image = np.where(tissues.labels == LEFT_CAUDATE, 0.1, tissues.fractions @ levels)
-    points = np.moveaxis(grid_points(grid.SHAPE, grid.AFFINE), 0, -1)
+    points = np.moveaxis(grid_points(Tissues.shape, Tissues.affine), 0, -1)
     image[np.linalg.norm(points - (50, -10, 30), axis=-1) < 25] *= 0.2
-    image = blur(image * np.random.default_rng(0).normal(1, 0.5, grid.SHAPE), 1.25).astype("f4")
+    image = blur(image * np.random.default_rng(0).normal(1, 0.5, Tissues.shape), 1.25).astype("f4")
     deficits = fitted(image).deficits(tissues)
     assert np.flatnonzero(deficits > MOST_REGION_DEFICIT).tolist() == [LEFT_CAUDATE]
 
@@ -69,7 +68,7 @@ def test_a_wide_ventricle_is_not_explained_away_and_the_caudate_in_it_has_a_defi
 
 def test_noise_is_taken_neither_for_lesions_nor_for_deficits():
     tissues = tissues_of(load_template())
-    image = tissues.fractions @ LEVELS + np.random.default_rng(0).normal(0, 8, grid.SHAPE)
+    image = tissues.fractions @ LEVELS + np.random.default_rng(0).normal(0, 8, Tissues.shape)
     found = fitted(blur(image.astype("f4"), 1.25))
     assert np.median(found.weights[found.fractions[Tissue.CORTEX] > 0.5]) > 0.9
     assert found.deficits(tissues).max() < MOST_REGION_DEFICIT
@@ -89,7 +88,7 @@ def test_only_a_sharp_scan_moves_the_border_of_a_widened_sulcus(sigma, is_sharp)
 def test_a_sharp_scan_does_not_give_a_diseased_putamen_to_the_white_matter():
     tissues = tissues_of(load_template())
     image = tissues.fractions @ LEVELS
-    is_posterior = grid_points(grid.SHAPE, grid.AFFINE)[1] < 0
+    is_posterior = grid_points(Tissues.shape, Tissues.affine)[1] < 0
     image[np.isin(tissues.labels, (12, 51)) & is_posterior] = LEVELS[Tissue.WHITE]
     found = fitted(blur(image, 0.7))
     was_putamen = found.fractions.argmax(0) == Tissue.PUTAMEN
@@ -101,7 +100,7 @@ def test_a_frontal_loss_leaves_a_dim_caudate_its_value():
     tissues, levels = tissues_of(load_template()), LEVELS.copy()
     levels[[Tissue.WHITE, Tissue.CAUDATE, Tissue.PUTAMEN]] = 0.6, 0.65, 0.65
     image = tissues.fractions @ levels
-    points = np.moveaxis(grid_points(grid.SHAPE, grid.AFFINE), 0, -1)
+    points = np.moveaxis(grid_points(Tissues.shape, Tissues.affine), 0, -1)
     image[np.linalg.norm(points - (0, 35, 15), axis=-1) < 50] *= 0.6
     deficits = fitted(blur(image, 1.25)).deficits(tissues)
     assert deficits[[LEFT_CAUDATE, RIGHT_CAUDATE]].max() < MOST_REGION_DEFICIT

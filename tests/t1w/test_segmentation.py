@@ -3,12 +3,11 @@ import pytest
 from nibabel.affines import apply_affine, from_matvec
 from scipy import ndimage
 
-from petsubspace.anatomy import template as grid
 from petsubspace.anatomy.composites import drawable, freesurfer_composites
 from petsubspace.anatomy.labelling import eroded, pons
 from petsubspace.anatomy.t1w.classification import WHITES, classify
 from petsubspace.anatomy.t1w.segmentation import Segmentation, nucleus_faults, segment_t1w
-from petsubspace.anatomy.template import Tissue, tissue_of, tissues_of
+from petsubspace.anatomy.template import Tissue, Tissues, tissue_of, tissues_of
 from petsubspace.anatomy.warp import IDENTITY
 from petsubspace.dataset.labels.atlas import atlas_names, load_template
 from petsubspace.errors import NoResultError
@@ -33,7 +32,7 @@ def dice(found, true):
 def test_fluid_is_no_nucleus_and_a_lesion_no_cortex_despite_a_bias_field():
     fluid = TISSUES.labels == 11  # a ventricle has taken the left caudate's place
     lesion = ndimage.binary_erosion(TRUTH == Tissue.WHITE, iterations=4)
-    kinds, _ = classify(image(60, 95, fluid, lesion), grid.AFFINE, IDENTITY, TEMPLATE)
+    kinds, _ = classify(image(60, 95, fluid, lesion), Tissues.affine, IDENTITY, TEMPLATE)
     for members in ([Tissue.CORTEX], WHITES, [Tissue.PUTAMEN]):
         assert dice(np.isin(kinds, members), np.isin(TRUTH, members)) > 0.85
     assert (kinds[fluid] >= Tissue.VENTRICLE).mean() > 0.99
@@ -46,7 +45,7 @@ def test_a_nucleus_ends_where_the_image_shows_it_and_not_where_the_atlas_does():
     beside_white = ndimage.binary_dilation(np.isin(TRUTH, WHITES))
     t1w = image(60, 95)
     t1w[thalamus & beside_white] *= 95 / 60
-    kinds, _ = classify(t1w, grid.AFFINE, IDENTITY, TEMPLATE)
+    kinds, _ = classify(t1w, Tissues.affine, IDENTITY, TEMPLATE)
     assert (kinds[thalamus & beside_white] == Tissue.THALAMUS).mean() < 0.25
     assert (kinds[thalamus & ~beside_white] == Tissue.THALAMUS).mean() > 0.85
 
@@ -62,28 +61,28 @@ def test_a_pet_voxel_gets_the_region_that_fills_most_of_it():
 
 def test_another_contrast_is_refused():
     with pytest.raises(NoResultError, match="not clearly brighter"):
-        classify(image(95, 60), grid.AFFINE, IDENTITY, TEMPLATE)
+        classify(image(95, 60), Tissues.affine, IDENTITY, TEMPLATE)
 
 
 def test_a_nucleus_in_fluid_or_of_an_impossible_volume_is_named():
     atlas = TISSUES.labels
-    assert nucleus_faults(atlas, grid.AFFINE, IDENTITY, TISSUES) == {}
+    assert nucleus_faults(atlas, Tissues.affine, IDENTITY, TISSUES) == {}
     labels = np.where(atlas == 11, 4, atlas)
     labels[ndimage.binary_dilation(atlas == 54, iterations=2)] = 54
     labels[(atlas == 13) & ~ndimage.binary_erosion(atlas == 13, iterations=2)] = 2
-    faults = nucleus_faults(labels, grid.AFFINE, IDENTITY, TISSUES)
+    faults = nucleus_faults(labels, Tissues.affine, IDENTITY, TISSUES)
     assert faults.keys() == {11, 13, 54}
     assert "in fluid" in faults[11]
 
 
 def test_the_pons_is_the_belly_of_the_stem_and_knows_what_was_seen_of_it():
-    stem, seen = TISSUES.labels == 16, np.ones(grid.SHAPE, bool)
-    found, coverage = pons(stem, seen, grid.AFFINE, IDENTITY, load_template())
-    centre = grid.AFFINE @ [*ndimage.center_of_mass(found), 1]
+    stem, seen = TISSUES.labels == 16, np.ones(Tissues.shape, bool)
+    found, coverage = pons(stem, seen, Tissues.affine, IDENTITY, load_template())
+    centre = Tissues.affine @ [*ndimage.center_of_mass(found), 1]
     np.testing.assert_allclose(centre[:3], [0, -29, -34], atol=3)
     assert (found.sum() * 8, coverage) == (pytest.approx(20_000, rel=0.2), 1)
     seen[..., : round(ndimage.center_of_mass(found)[2])] = False
-    assert pons(stem, seen, grid.AFFINE, IDENTITY, load_template())[1] == pytest.approx(
+    assert pons(stem, seen, Tissues.affine, IDENTITY, load_template())[1] == pytest.approx(
         0.5, abs=0.1
     )
 

@@ -12,8 +12,7 @@ from functools import cached_property
 import numba
 import numpy as np
 
-from petsubspace.anatomy import template
-from petsubspace.anatomy.template import OUTPUT_AFFINE, OUTPUT_SHAPE
+from petsubspace.anatomy.template import OUTPUT_AFFINE, OUTPUT_SHAPE, Tissues
 from petsubspace.anatomy.warp import Warp
 from petsubspace.arrays import Floats
 from petsubspace.imaging.interpolation import (
@@ -25,8 +24,8 @@ from petsubspace.imaging.interpolation import (
 )
 from petsubspace.imaging.smoothing import transform_axes
 
-EXTENT = np.array(template.SHAPE) * template.SPACING
-CORNER = template.AFFINE[:3, 3] - template.SPACING / 2
+EXTENT = np.array(Tissues.shape) * Tissues.spacing
+CORNER = Tissues.affine[:3, 3] - Tissues.spacing / 2
 # A cell that shrinks below this share of its volume meets a spring of this stiffness.
 SMALLEST_VOLUME, BARRIER = 0.2, 100.0
 

@@ -4,12 +4,9 @@ The blur comes after the deformation, as it does in a scanner. That is what lets
 thinner than the resolution in the template grow to the size that it has in an old brain.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 from scipy.optimize import minimize
 
-from petsubspace.anatomy import template as grid
 from petsubspace.anatomy.fitting.appearance import DEGREES_OF_FREEDOM, Appearance, View
 from petsubspace.anatomy.fitting.channels import Channels
 from petsubspace.anatomy.fitting.deformation import CosineBasis, strain_energy
@@ -18,17 +15,10 @@ from petsubspace.arrays import Floats
 from petsubspace.imaging.interpolation import grid_points, interleave, sample_with_slopes
 from petsubspace.imaging.smoothing import blur, gaussian_matrix, transform_axes
 
-
-class Round(NamedTuple):
-    """One level of the coarse-to-fine fit."""
-
-    spacing: float  # mm between the points that are compared
-    wavelength: float  # mm, of the deformation's finest detail
-
-
-AFFINE_ROUNDS = [Round(6, 50)] * 3
+# From coarse to fine: the mm between the points that are compared, and those of the finest detail.
+AFFINE_ROUNDS = [CosineBasis(6, 50)] * 3
 OVERSHOOT = 1.4  # stiffness lets a round correct only about half of an error in size
-ROUNDS = [Round(5, 40), Round(5, 30), Round(4, 22), Round(4, 18)]
+ROUNDS = [CosineBasis(5, 40), CosineBasis(5, 30), CosineBasis(4, 22), CosineBasis(4, 18)]
 STEPS = 12  # of the optimiser in each round
 
 # Stiffnesses, relative to the misfit of a voxel that is one SD off. A softer cortex follows noise,
@@ -58,13 +48,12 @@ def deform(
     # would persist. Move it into the affine first. Each round fits the tissues' levels, and then
     # takes the deformation further.
     coefficients: Floats = np.zeros((3, 1, 1, 1))
-    for stage in AFFINE_ROUNDS + ROUNDS:
-        basis = CosineBasis(*stage)
+    for basis in AFFINE_ROUNDS + ROUNDS:
         coefficients = basis.widen(coefficients)
         view = View.of(channels, to_pet, basis)
         appearance = Appearance.fit(view, tissues, _voxels(basis, coefficients))
         coefficients = _improve(coefficients, appearance, tissues)
-        if stage in AFFINE_ROUNDS:
+        if basis in AFFINE_ROUNDS:
             slopes = _affine_part(coefficients, appearance)
             to_pet = to_pet @ np.linalg.inv(np.eye(4) + OVERSHOOT * slopes)
             moved = grid_points(basis.shape, slopes @ basis.affine)
@@ -83,8 +72,8 @@ def _affine_part(coefficients: Floats, appearance: Appearance) -> Floats:
 
 def _voxels(basis: CosineBasis, coefficients: Floats) -> Floats:
     """Return where each point of the basis's grid lies in the tissues' grid, (3, x, y, z)."""
-    rest = grid_points(basis.shape, np.linalg.inv(grid.AFFINE) @ basis.affine)
-    return rest + basis.field(coefficients) / grid.SPACING
+    rest = grid_points(basis.shape, np.linalg.inv(Tissues.affine) @ basis.affine)
+    return rest + basis.field(coefficients) / Tissues.spacing
 
 
 def _improve(coefficients: Floats, appearance: Appearance, tissues: Tissues) -> Floats:
@@ -93,7 +82,7 @@ def _improve(coefficients: Floats, appearance: Appearance, tissues: Tissues) -> 
     # A part of the blur has to come first, or the coarse grid would miss thin tissues.
     early = 0.45 * basis.spacing
     late = np.sqrt(appearance.view.resolution**2 - early**2)
-    template = interleave(blur(appearance.template_image(tissues), early / grid.SPACING))
+    template = interleave(blur(appearance.template_image(tissues), early / tissues.spacing))
     scanner = [gaussian_matrix(size, late / basis.spacing) for size in basis.shape]
     rest = _voxels(basis, 0 * coefficients)
 
@@ -106,11 +95,11 @@ def _improve(coefficients: Floats, appearance: Appearance, tissues: Tissues) -> 
 
     def cost(steps: Floats) -> tuple[float, Floats]:
         field = basis.field(steps.reshape(coefficients.shape) * units)
-        values, slopes = sample_with_slopes(template, rest + field / grid.SPACING)
+        values, slopes = sample_with_slopes(template, rest + field / tissues.spacing)
         residuals = transform_axes(values, scanner) - appearance.images
         misfit = 1 + np.einsum("c...,c...", residuals, residuals) / DEGREES_OF_FREEDOM
         energy = DEGREES_OF_FREEDOM / 2 * (appearance.weights * np.log(misfit)).sum(dtype=float)
-        residuals *= appearance.weights / (misfit * grid.SPACING)
+        residuals *= appearance.weights / (misfit * tissues.spacing)
         pull = transform_axes(residuals, [matrix.T for matrix in scanner])
         forces = np.einsum("ac...,c...->a...", slopes, pull)
         energy += strain_energy(field, float(basis.spacing), shear, bulk, forces)

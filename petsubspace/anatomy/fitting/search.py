@@ -10,18 +10,14 @@ A pose is ten numbers: the place of the brain's centre (mm), a rotation vector (
 the three scales relative to a typical brain's, and a shear in the sagittal plane.
 """
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import partial
+from collections.abc import Sequence
 from itertools import product
-from typing import NamedTuple, Self
 
 import numba
 import numpy as np
 from scipy.spatial.transform import Rotation
 from sklearn.cluster import KMeans
 
-from petsubspace.anatomy import template as grid
 from petsubspace.anatomy.fitting.channels import Channels
 from petsubspace.anatomy.template import Tissue, Tissues
 from petsubspace.arrays import Floats, Ints
@@ -65,24 +61,62 @@ TRIALS, KEPT = 40, 10  # in each generation of the evolution strategy
 WRONG_SIZES = np.log([0.5, 0.7, 1.4])[:, None, None] * np.vstack([np.ones(3), np.eye(3)])
 
 
-@dataclass(frozen=True, eq=False)
-class _MutualInformation:
-    """The mutual information between the scan's classes and the template's zones of tissue."""
+def find_affine(channels: Channels, tissues: Tissues) -> tuple[Floats, float]:
+    """Search for the affine transform at which the template fits best.
 
-    classes: Ints  # (x, y, z); CLASSES where nothing was seen
-    to_voxels: Floats  # from the scan's mm
-    probes: Floats  # (3, n) in the template's mm, in random order
-    zones: Ints  # (n,)
+    Args:
+        channels: The scan.
+        tissues: The template.
 
-    @classmethod
-    def of(cls, channels: Channels, tissues: Tissues, rng: np.random.Generator) -> Self:
-        """Classify the voxels of ``channels``, and draw probes in ``tissues`` with ``rng``."""
-        is_air = blur(tissues.fractions[..., Tissue.AIR], HALO_MM / grid.SPACING) > ONE_SD_CLEAR
-        in_air, in_head = (
-            is_air & (tissues.outside < AIR_MM),
-            ~is_air & (tissues.outside < REACH_MM),
+    Returns:
+        The 4x4 matrix from the template's coordinates to the scan's, and the share by which its
+        score leads that of the best head that is turned by right angles. Any round body fits the
+        template somehow, but only a head fits it one way round.
+
+    Raises:
+        NoResultError: If the image shows no upright head of a human's size.
+    """
+    places, search = _places(channels), _Search(channels, tissues)
+    poses = _poses(places, _turns([-40, 0, 40], [0]))
+    scores = np.array([search.score(row, FEW_PROBES) for row in poses])
+    poses = _poses(
+        places[np.argsort(-scores.max(0))[:40]], _turns(range(-60, 61, 20), [-30, 0, 30])
+    )
+    rounds = [(8, FEW_PROBES, 1.0), (3, 5000, 0.7), (1, 15_000, 0.4)]
+    poses = search.refine(search.best_of_each(poses), rounds)
+    lead = search.orientation_lead(poses[0], places)
+    if search.wrong_size(poses[0]):
+        raise NoResultError("The image shows no head of a human's size and shape.", SIZE_ADVICE)
+    if lead < -limits.LEAST_ORIENTATION_LEAD:
+        raise NoResultError(
+            "The head seems to lie upside down, back to front or on its side.",
+            "Check the orientation and the voxel size in the image's header.",
         )
-        voxels = rng.choice(np.vstack([np.argwhere(in_head), *[np.argwhere(in_air)] * 2]), PROBES)
+    if lead < limits.LEAST_ORIENTATION_LEAD:
+        raise NoResultError(
+            "No human brain was recognised in the image.",
+            "If it shows one, check the orientation and the voxel size in its header.",
+        )
+    return _matrices(poses)[0], lead
+
+
+class _Search:
+    """Scores and refines poses of the template in one scan.
+
+    Attributes:
+        rng: Draws the probes, and then the trials of the evolution strategy.
+        probes: (3, n) in the template's mm, in random order.
+        zones: The zone of tissue (n,) that each lies in.
+        classes: Of the scan's voxels (x, y, z); `CLASSES` where nothing was seen.
+        to_voxels: From the scan's mm to those voxels.
+    """
+
+    def __init__(self, channels: Channels, tissues: Tissues) -> None:
+        self.rng = rng = np.random.default_rng(0)
+        is_air = blur(tissues.fractions[..., Tissue.AIR], HALO_MM / tissues.spacing) > ONE_SD_CLEAR
+        in_air = np.argwhere(is_air & (tissues.outside < AIR_MM))
+        in_head = np.argwhere(~is_air & (tissues.outside < REACH_MM))
+        voxels = rng.choice(np.vstack([in_head, in_air, in_air]), PROBES)
         kinds = tissues.fractions[*voxels.T].argmax(1)
         kinds[(kinds == Tissue.AIR) & ~is_air[*voxels.T]] = Tissue.SCALP
         zones = np.array([JOINED.get(kind, kind) for kind in Tissue])[kinds]
@@ -90,17 +124,20 @@ class _MutualInformation:
         is_cortex = np.isin(zones, (Tissue.CORTEX, Tissue.FLUID))
         is_inner = blur((tissues.outside == 0).astype(np.float32), 2)[*voxels.T] > 0.9
         zones[is_cortex] = np.where(is_inner, Tissue.CORTEX, len(Tissue))[is_cortex]
-        probes = (voxels + rng.uniform(-0.5, 0.5, voxels.shape)) * grid.SPACING + grid.AFFINE[:3, 3]
-        zones = np.unique(zones, return_inverse=True)[1].astype(np.uint8)
-        classes, to_voxels = _classify(channels), np.linalg.inv(channels.affine)
+        self.zones = np.unique(zones, return_inverse=True)[1].astype(np.uint8)
+        probes = rigid.move(tissues.affine, voxels + rng.uniform(-0.5, 0.5, voxels.shape))
+        self.probes = probes.T.astype(np.float32, "C")
         # A border of unseen voxels takes the probes that fall outside the image.
-        to_voxels[:3, 3] += 1
-        classes = np.pad(classes, 1, constant_values=CLASSES)
-        return cls(classes, to_voxels, probes.T.astype(np.float32, "C"), zones)
+        self.classes = np.pad(_classify(channels), 1, constant_values=CLASSES)
+        self.to_voxels = np.linalg.inv(channels.affine)
+        self.to_voxels[:3, 3] += 1
 
-    def __call__(self, to_pet: Floats, count: int) -> Floats:
-        """The score of each matrix (n, 4, 4), from the first ``count`` probes."""
-        matrices = (self.to_voxels @ to_pet).astype(np.float32)
+    def score(self, poses: Floats, count: int, penalty: float = SHAPE_PENALTY) -> Floats:
+        """The mutual information (n,) at ``poses`` (n, 10), from the first ``count`` probes.
+
+        An unusual size or shape loses the share ``penalty`` of it for each squared SD.
+        """
+        matrices = (self.to_voxels @ _matrices(poses)).astype(np.float32)
         joint = np.zeros((len(matrices), self.zones.max() + 1, CLASSES + 1), np.int32)
         _count(self.classes, matrices, self.probes, self.zones[:count], joint)
         joint = joint[..., :CLASSES]
@@ -110,7 +147,58 @@ class _MutualInformation:
         shared = n_log_n[joint].sum((1, 2)) + n_log_n[seen]
         shared -= n_log_n[by_zone].sum(1) + n_log_n[by_class].sum(1)
         bias = ((by_zone > 0).sum(1) - 1) * ((by_class > 0).sum(1) - 1) / 2
-        return (shared - bias) / np.maximum(seen, 1) * (seen / count) ** VIEW_POWER
+        information = (shared - bias) / np.maximum(seen, 1) * (seen / count) ** VIEW_POWER
+
+        size = poses[:, 6:9].mean(1)
+        shape = np.column_stack([poses[:, 6:9] - size[:, None], poses[:, 9]])
+        squared_z = (size / SIZE_SD) ** 2 + ((shape / SHAPE_SD) ** 2).sum(1)
+        return information * np.exp(-penalty * squared_z)
+
+    def best_of_each(self, rows: Floats) -> Floats:
+        """The best pose of each of ``rows`` (rows, n, 10), by a rough score."""
+        return np.array([row[self.score(row, FEW_PROBES).argmax()] for row in rows])
+
+    def refine(
+        self, poses: Floats, rounds: list[tuple[int, int, float]], penalty: float = SHAPE_PENALTY
+    ) -> Floats:
+        """Optimise the best poses, in rounds of (poses kept, probes used, relative step length)."""
+        for kept, count, reach in rounds:
+            poses = poses[np.argsort(-self.score(poses, PROBES, penalty))[:kept]]
+            poses = np.array([self._evolve(pose, count, reach, penalty) for pose in poses])
+        return poses
+
+    def orientation_lead(self, pose: Floats, places: Floats) -> float:
+        """Return the share by which ``pose`` outscores the best one turned by right angles."""
+        turns = Rotation.create_group("O")
+        turns = Rotation.from_rotvec(pose[3:6]) * turns[turns.magnitude() > 0.1]
+        in_place = _poses(pose[None, :3], turns.as_rotvec())[:, 0]
+        # In an image that is upside down, the best upright pose may be on the shoulders instead.
+        pitches = Rotation.from_rotvec(_turns([-20, 20], [0]))
+        flips = Rotation.from_rotvec(np.pi * np.eye(3)[:2])
+        inverted = np.vstack([(flip * pitches).as_rotvec() for flip in flips])
+        alternatives = np.vstack([in_place, self.best_of_each(_poses(places, inverted))])
+        alternatives = self.refine(alternatives, [(4, FEW_PROBES, 1.5), (2, 3000, 0.7)])
+        best, *others = self.score(np.vstack([pose, alternatives]), PROBES)
+        return float(1 - max(others) / best) if best > limits.LEAST_HEAD_INFORMATION else 0.0
+
+    def wrong_size(self, pose: Floats) -> bool:
+        """Test whether a head of impossible size or shape fits clearly better than ``pose``."""
+        alternatives = np.tile(pose, (WRONG_SIZES.size // 3, 1))
+        alternatives[:, 6:9] = WRONG_SIZES.reshape(-1, 3)
+        alternative = self.refine(alternatives, [(3, FEW_PROBES, 1.5), (1, 3000, 1.0)], penalty=0)
+        own, other = self.score(np.vstack([pose, alternative]), PROBES, penalty=0)
+        is_impossible = np.abs(alternative[0, 6:9]).max() > np.log(limits.MOST_HEAD_SCALE)
+        return bool(is_impossible and other > limits.WRONG_SIZE_ADVANTAGE * own)
+
+    def _evolve(self, pose: Floats, count: int, reach: float, penalty: float) -> Floats:
+        """Run an evolution strategy: move repeatedly to the mean of the best poses tried nearby."""
+        weights = np.log((KEPT + 0.5) / np.arange(1, KEPT + 1))
+        for spread in reach * np.geomspace(1, 0.4, 12):
+            steps = spread * POSE_STEP * self.rng.standard_normal((TRIALS // 2, len(pose)))
+            trials = pose + np.vstack([steps, -steps])
+            best = np.argsort(-self.score(trials, count, penalty))[:KEPT]
+            pose = np.average(trials[best], 0, weights)
+        return pose
 
 
 def _classify(channels: Channels) -> Ints:
@@ -145,89 +233,6 @@ def _count(classes: Ints, matrices: Floats, probes: Floats, zones: Ints, joint: 
             counts[zones[probe], flat[places[probe]]] += 1
 
 
-class Placement(NamedTuple):
-    """The best affine transform, and two checks on it."""
-
-    to_pet: Floats  # 4x4, from the template's coordinates to the scan's
-    # By what share its score exceeds that of the best head that is turned by right angles. Any
-    # round body fits the template somehow, but only a head fits it one way round.
-    lead: float
-    wrong_size: bool  # whether a head of impossible size or shape fits clearly better
-
-
-def find_affine(channels: Channels, tissues: Tissues) -> Placement:
-    """Search for the affine transform at which the template fits best.
-
-    Args:
-        channels: The scan.
-        tissues: The template.
-
-    Raises:
-        NoResultError: If nothing in the image is as large as a human head.
-    """
-    rng = np.random.default_rng(0)
-    places = _places(channels)
-    information = _MutualInformation.of(channels, tissues, rng)
-    poses = _poses(places, _turns([-40, 0, 40], [0]))
-    scores = np.array([_score(information, row, FEW_PROBES) for row in poses])
-    poses = _poses(
-        places[np.argsort(-scores.max(0))[:40]], _turns(range(-60, 61, 20), [-30, 0, 30])
-    )
-    rounds = [(8, FEW_PROBES, 1.0), (3, 5000, 0.7), (1, 15_000, 0.4)]
-    poses = _refine(information, _best_of_each(information, poses), rounds, rng)
-    return Placement(
-        _matrices(poses)[0],
-        _orientation_lead(information, poses[0], places, rng),
-        _wrong_size(information, poses[0], rng),
-    )
-
-
-def _orientation_lead(
-    information: _MutualInformation, pose: Floats, places: Floats, rng: np.random.Generator
-) -> float:
-    """Return the share by which ``pose`` outscores the best one turned by right angles."""
-    turns = Rotation.create_group("O")
-    turns = Rotation.from_rotvec(pose[3:6]) * turns[turns.magnitude() > 0.1]
-    in_place = _poses(pose[None, :3], turns.as_rotvec())[:, 0]
-    # In an image that is upside down, the best upright pose may be on the shoulders instead.
-    pitches = Rotation.from_rotvec(_turns([-20, 20], [0]))
-    flips = Rotation.from_rotvec(np.pi * np.eye(3)[:2])
-    inverted = np.vstack([(flip * pitches).as_rotvec() for flip in flips])
-    alternatives = np.vstack([in_place, _best_of_each(information, _poses(places, inverted))])
-    alternatives = _refine(information, alternatives, [(4, FEW_PROBES, 1.5), (2, 3000, 0.7)], rng)
-    best, *others = _score(information, np.vstack([pose, alternatives]), PROBES)
-    return float(1 - max(others) / best) if best > limits.LEAST_HEAD_INFORMATION else 0.0
-
-
-def _wrong_size(information: _MutualInformation, pose: Floats, rng: np.random.Generator) -> bool:
-    """Test whether a head of impossible size or shape fits clearly better than ``pose``."""
-    alternatives = np.tile(pose, (WRONG_SIZES.size // 3, 1))
-    alternatives[:, 6:9] = WRONG_SIZES.reshape(-1, 3)
-    alternative = _refine(information, alternatives, [(3, FEW_PROBES, 1.5), (1, 3000, 1.0)], rng, 0)
-    own, other = _score(information, np.vstack([pose, alternative]), PROBES, 0)
-    is_impossible = np.abs(alternative[0, 6:9]).max() > np.log(limits.MOST_HEAD_SCALE)
-    return bool(is_impossible and other > limits.WRONG_SIZE_ADVANTAGE * own)
-
-
-def _best_of_each(information: _MutualInformation, rows: Floats) -> Floats:
-    return np.array([row[_score(information, row, FEW_PROBES).argmax()] for row in rows])
-
-
-def _refine(
-    information: _MutualInformation,
-    poses: Floats,
-    rounds: list[tuple[int, int, float]],
-    rng: np.random.Generator,
-    penalty: float = SHAPE_PENALTY,
-) -> Floats:
-    """Optimise the best poses, in rounds of (poses kept, probes used, relative step length)."""
-    score = partial(_score, information, penalty=penalty)
-    for count, probes, reach in rounds:
-        poses = poses[np.argsort(-score(poses, PROBES))[:count]]
-        poses = np.array([_evolve(partial(score, probes=probes), p, reach, rng) for p in poses])
-    return poses
-
-
 def _places(channels: Channels) -> Floats:
     """List the candidates (n, 3) for the brain's centre: points with activity all round them."""
     fullness = blur(channels.body.astype(np.float32), WINDOW_MM / channels.spacing)
@@ -259,26 +264,3 @@ def _matrices(poses: Floats) -> Floats:
     matrices[:, :3, :3] = Rotation.from_rotvec(poses[:, 3:6]).as_matrix() @ stretch
     matrices[:, :3, 3] = poses[:, :3] - matrices[:, :3, :3] @ CENTRE
     return matrices
-
-
-def _score(
-    information: _MutualInformation, poses: Floats, probes: int, penalty: float = SHAPE_PENALTY
-) -> Floats:
-    """Score poses by their mutual information, with a penalty for an unusual size or shape."""
-    size = poses[:, 6:9].mean(1)
-    shape = np.column_stack([poses[:, 6:9] - size[:, None], poses[:, 9]])
-    squared_z = (size / SIZE_SD) ** 2 + ((shape / SHAPE_SD) ** 2).sum(1)
-    return information(_matrices(poses), probes) * np.exp(-penalty * squared_z)
-
-
-def _evolve(
-    score: Callable[[Floats], Floats], pose: Floats, reach: float, rng: np.random.Generator
-) -> Floats:
-    """Run an evolution strategy: move repeatedly to the mean of the best random poses nearby."""
-    weights = np.log((KEPT + 0.5) / np.arange(1, KEPT + 1))
-    for spread in reach * np.geomspace(1, 0.4, 12):
-        steps = spread * POSE_STEP * rng.standard_normal((TRIALS // 2, len(pose)))
-        trials = pose + np.vstack([steps, -steps])
-        best = np.argsort(-score(trials))[:KEPT]
-        pose = np.average(trials[best], 0, weights)
-    return pose

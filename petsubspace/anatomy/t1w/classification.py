@@ -10,8 +10,7 @@ the nuclei of an old brain are nearly as bright as white matter.
 import numpy as np
 from scipy import ndimage
 
-from petsubspace.anatomy import template as grid
-from petsubspace.anatomy.template import T1W_FLUID, T1W_WHITE, Template, Tissue, tissues_of
+from petsubspace.anatomy.template import T1W_FLUID, T1W_WHITE, Template, Tissue, Tissues, tissues_of
 from petsubspace.anatomy.warp import IDENTITY, Warp
 from petsubspace.arrays import Bools, Floats, Ints
 from petsubspace.errors import NoResultError
@@ -80,7 +79,7 @@ def classify(
         NoResultError: If white matter is not clearly brighter than cortex.
     """
     scaled, levels, _ = _fit(t1w, affine, template_to_t1w, template, FINE_MM)
-    places = template_to_t1w.resampler(grid.AFFINE, t1w.shape, affine).voxels
+    places = template_to_t1w.resampler(Tissues.affine, t1w.shape, affine).voxels
     near = sample(tissues_of(template).outside[..., None], places)[0] < RIM_MM
     values, prior = scaled[near], sample(_prior(template, 0), places[:, near])
 
@@ -157,7 +156,7 @@ def _fit(
     """
     image = blur(t1w, 0.3 * STRIDE)[::STRIDE, ::STRIDE, ::STRIDE]
     affine = affine @ np.diag([STRIDE] * 3 + [1])
-    places = warp.resampler(grid.AFFINE, image.shape, affine).voxels
+    places = warp.resampler(Tissues.affine, image.shape, affine).voxels
     near = sample(tissues_of(template).outside[..., None], places)[0] < REACH_MM
     prior = sample(_prior(template, error), places[:, near])
     prior[Tissue.FLUID] += ANY_FLUID
@@ -214,14 +213,14 @@ def _prior(template: Template, error: float) -> Floats:
     fractions = np.moveaxis(tissues_of(template).fractions, -1, 0)
     prior = np.concatenate([fractions[:OUTSIDE], fractions[OUTSIDE:].sum(0)[None]])
     # The atlas's striatum reaches into the capsules, which are bright in the template.
-    to_grid = IDENTITY.resampler(template.affine, grid.SHAPE, grid.AFFINE)
+    to_grid = IDENTITY.resampler(template.affine, Tissues.shape, Tissues.affine)
     t1w = np.nan_to_num(to_grid.volume(template.t1w))
     for kind in STRIATUM:
         level = np.median(t1w[prior[kind] > 0.5])
         white = prior[kind] * np.clip((t1w - level) / (T1W_WHITE - level), 0, 1)
         prior[kind] -= white
         prior[Tissue.WHITE] += white
-    return interleave(blur(prior, error / grid.SPACING))
+    return interleave(blur(prior, error / Tissues.spacing))
 
 
 def _main_body(brain: Bools) -> Bools:

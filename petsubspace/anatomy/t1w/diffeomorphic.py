@@ -7,7 +7,7 @@ from dipy.align.metrics import CCMetric
 from petsubspace.anatomy.template import T1W_FLUID, Template
 from petsubspace.anatomy.warp import IDENTITY, Warp
 from petsubspace.arrays import Floats
-from petsubspace.imaging.interpolation import grid_points, interleave, move_points
+from petsubspace.imaging.interpolation import grid_points
 from petsubspace.imaging.rigid import voxel_sizes
 from petsubspace.imaging.smoothing import blur
 
@@ -63,9 +63,7 @@ def register_brain(
     optimiser.verbosity = 0
     found = optimiser.optimize(fixed, moving, static_grid2world=AFFINE, moving_grid2world=AFFINE)
     there, back = Warp(found.get_forward_field(), AFFINE), Warp(found.get_backward_field(), AFFINE)
-    points = grid_points(SHAPE, AFFINE)
-    to_template = Warp(interleave(move_points(to_t1w, there.map(points)) - points), AFFINE)
-    return to_template, back.followed_by(to_t1w, brain.shape, affine)
+    return there.preceded_by(to_t1w, SHAPE, AFFINE), back.followed_by(to_t1w, brain.shape, affine)
 
 
 def _on_grid(image: Floats, affine: Floats) -> Floats:

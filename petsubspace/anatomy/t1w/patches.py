@@ -7,7 +7,6 @@ the PET is then a sum of those bands, whatever the tracer, the disease or the co
 """
 
 import numpy as np
-from nibabel.affines import apply_affine
 
 from petsubspace.anatomy.t1w.pet_to_t1w_metric import BRIGHTEST, DARKEST, Image, winsorised
 from petsubspace.arrays import Floats
@@ -38,9 +37,9 @@ class Patches:
         """Take those centred where ``region`` is negative. ``scale`` is 1 for an adult's head."""
         pet = pet.coarsened(SPACING * scale)
         corners = STRIDE * np.argwhere(np.ones((np.array(pet.values.shape) - SIDE) // STRIDE + 1))
-        corners = corners[region.at(apply_affine(pet.affine, corners + (SIDE - 1) / 2))[0] < 0]
+        corners = corners[region.at(rigid.move(pet.affine, corners + (SIDE - 1) / 2))[0] < 0]
         voxels = corners[:, None] + np.argwhere(np.ones((SIDE,) * 3))
-        points, values = apply_affine(pet.affine, voxels), pet.values[*voxels.T].T
+        points, values = rigid.move(pet.affine, voxels), pet.values[*voxels.T].T
         used = np.isfinite(values).all(1)
         if not used.any():
             raise NoResultError("The PET image holds too little brain to be registered.")
@@ -81,7 +80,7 @@ class Patches:
     def _bands_at(self, to_t1w: Floats) -> tuple[Floats, Floats]:
         """The centred bands (patches, samples, bands), and their slopes (..., 3) per PET mm."""
         to_voxels = np.linalg.solve(self.affine, to_t1w)
-        bands, slopes = sample_with_slopes(self.bands, apply_affine(to_voxels, self.points).T)
+        bands, slopes = sample_with_slopes(self.bands, rigid.move(to_voxels, self.points).T)
         return _centred(bands.T), slopes.T @ to_voxels[:3, :3]
 
 

@@ -9,7 +9,6 @@ from nibabel.affines import from_matvec
 from scipy.interpolate import CubicSpline
 from scipy.ndimage import affine_transform
 
-from petsubspace.anatomy import template as grid
 from petsubspace.anatomy.labelling import locate_in_image, nearest_regions
 from petsubspace.anatomy.registration import Registration, register_to_template
 from petsubspace.anatomy.t1w.classification import NUCLEI, REACH_MM, brain_alone, classify
@@ -25,7 +24,6 @@ from petsubspace.anatomy.template import (
 from petsubspace.anatomy.warp import Warp
 from petsubspace.arrays import Bools, Floats, Ints
 from petsubspace.errors import NoResultError
-from petsubspace.imaging.interpolation import grid_points, interleave, move_points
 from petsubspace.imaging.rigid import voxel_sizes
 from petsubspace.imaging.smoothing import blur, gaussian_matrix, transform_axes
 from petsubspace.kinetics.quality import limits
@@ -93,9 +91,7 @@ class Segmentation:
             shape: Of the PET's grid.
             affine: Its voxel-to-RAS matrix, in mm.
         """
-        points = grid_points(OUTPUT_SHAPE, OUTPUT_AFFINE)
-        in_pet = move_points(to_pet, self.registration.pet_to_template.map(points))
-        forward = Warp(interleave(in_pet - points), OUTPUT_AFFINE)
+        forward = self.registration.pet_to_template.preceded_by(to_pet, OUTPUT_SHAPE, OUTPUT_AFFINE)
         back = self.registration.template_to_pet.followed_by(to_pet, shape, affine)
         return replace(self.registration, pet_to_template=forward, template_to_pet=back)
 
@@ -157,7 +153,7 @@ def _named(kinds: Ints, places: Floats, tissues: Tissues) -> Ints:
     kinds, places = kinds[brain], places[:, brain]
     # Only voxels that differ in tissue or in their cell of the atlas need a search of their own.
     cells = kinds, *np.rint(places).astype(int)
-    codes = np.ravel_multi_index(cells, (len(Tissue), *grid.SHAPE), mode="clip")
+    codes = np.ravel_multi_index(cells, (len(Tissue), *tissues.shape), mode="clip")
     _, first, copies = np.unique(codes, return_index=True, return_inverse=True)
     labels = np.zeros(brain.shape, np.int16)
     labels[brain] = nearest_regions(kinds[first], places[:, first], tissues.labels)[copies]
