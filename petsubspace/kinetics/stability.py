@@ -24,7 +24,6 @@ SLACK_SECONDS = 60.0
 
 # For each model's name and measure, the regions' values (n,) at each time in seconds.
 Stability: TypeAlias = dict[tuple[str, str], dict[float, Floats]]
-# Gives the blood-free input from the usable frames and the t* of a scan.
 
 
 def time_stability(fits: Mapping[Model, Fit], evidence: Evidence) -> Stability:
@@ -118,10 +117,9 @@ def _refits(
     def values(variant: Evidence) -> Iterator[tuple[Model, str, Floats]]:
         variant = replace(variant, voxels=None, whole=evidence)
         if (known := evidence.estimate) and any("estimate" in model.needs for model in fits):
-            anew = estimate_from(variant, estimator=known.estimator, draws=1)
-            anew = _as_calibrated(anew, known, variant.used.timing)
             # Its draws serve only the errors, which are not kept.
-            variant = replace(variant, estimate=replace(anew, draws=anew.draws[:2]))
+            anew = estimate_from(variant, estimator=known.estimator, draws=1)
+            variant = replace(variant, estimate=_as_calibrated(anew, known, variant.used.timing))
         for model, fit in fits.items():
             with suppress(NoResultError):
                 curves = replace(fit.curves, usable=variant.brain.usable)

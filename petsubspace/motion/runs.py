@@ -11,8 +11,6 @@ from petsubspace.motion.raw_frames import Run
 from petsubspace.motion.resample import resample_runs, resample_series
 from petsubspace.motion.result import Motion
 
-__all__ = ["Run", "correct_motion"]
-
 
 def correct_motion(
     runs: Sequence[Run], *, threads: int = 1, **options: Any

@@ -57,6 +57,11 @@ _FAR = 0.15  # no assay is off by as much
 _MOST_ASSAYS = 200  # a table with more was filled in, and is thinned
 _STEP = 1e-5
 
+MARGIN = 120.0  # seconds after the scan, which leave room to shift the curve by the blood's delay
+_FIRST_PASS, _SETTLED = 120.0, 600.0
+_NEARLY_NO_PARENT = 0.05
+ERROR_MODES = 6  # these hold over 95% of the variance of V_T
+
 
 @dataclass(frozen=True, eq=False)
 class FractionFit:
@@ -165,12 +170,6 @@ def _student(off: Floats, freedom: float) -> Floats:
 def _binomial_sd(fraction: Floats) -> Floats:
     """The binomial SD of a fraction, with a floor so that 0 and 1 are not taken as exact."""
     return np.sqrt(np.abs(fraction * (1 - fraction)) + 0.01)
-
-
-MARGIN = 120.0  # seconds after the scan, which leave room to shift the curve by the blood's delay
-_FIRST_PASS, _SETTLED = 120.0, 600.0
-_NEARLY_NO_PARENT = 0.05
-ERROR_MODES = 6  # these hold over 95% of the variance of V_T
 
 
 def measured_fractions(time: Floats, fraction: Floats) -> Samples:

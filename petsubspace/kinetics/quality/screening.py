@@ -29,31 +29,6 @@ TRAPS = (
 )
 
 
-def _infer_kinetics(extremes: Floats, timing: FrameTiming, infusion: bool) -> Kinetics:
-    """Infer from the brain's late curves whether the tracer is reversible or trapped.
-
-    Args:
-        extremes: (3, frames), from `Tissues.extremes`.
-        timing: The frames, in seconds since injection.
-        infusion: Whether a constant infusion followed the bolus.
-    """
-    length, brain = timing.end[-1], extremes[1]
-    if length < limits.SHORTEST_FOR_VOLUME:
-        return "unclear"
-    retained = retention(extremes[:2], timing)
-    if infusion:
-        holds = (retained > limits.MOST_RETAINED_IF_INFUSED).any()
-        return "irreversible" if holds else "reversible"
-    if length < limits.SHORTEST_FOR_TRAPPING:
-        return "reversible" if retained[0] < limits.MOST_RETAINED_IF_SHORT else "unclear"
-    slope = log_slope(brain, timing, 0.5)
-    stays_high = timing.mid[brain.argmax()] < SETTLED * length and brain[-1] > brain.max() / 2
-    rising = limits.RISING_SLOPE if length < limits.ABOUT_AN_HOUR else 0.0
-    if slope > (limits.PLATEAU_SLOPE if stays_high else rising):
-        return "irreversible"
-    return "unclear" if (retained > limits.MOST_RETAINED).any() else "reversible"
-
-
 def change_warning(seconds: float) -> Finding:
     """The warning for curves that leave their smooth course ``seconds`` after the injection."""
     sentence = (
@@ -156,10 +131,22 @@ class Screening:
 
     @cached_property
     def inferred(self) -> Kinetics:
-        """The kind of tracer, as the curves show it."""
-        if not (self.dynamic and len(self.extremes)):
+        """Whether the brain's late curves show the tracer to be reversible or trapped."""
+        timing, length = self.timing, self.timing.end[-1]
+        if not (self.dynamic and len(self.extremes)) or length < limits.SHORTEST_FOR_VOLUME:
             return "unclear"
-        return _infer_kinetics(self.extremes, self.timing, self.infusion)
+        brain, retained = self.extremes[1], retention(self.extremes[:2], timing)
+        if self.infusion:
+            holds = (retained > limits.MOST_RETAINED_IF_INFUSED).any()
+            return "irreversible" if holds else "reversible"
+        if length < limits.SHORTEST_FOR_TRAPPING:
+            return "reversible" if retained[0] < limits.MOST_RETAINED_IF_SHORT else "unclear"
+        slope = log_slope(brain, timing, 0.5)
+        stays_high = timing.mid[brain.argmax()] < SETTLED * length and brain[-1] > brain.max() / 2
+        rising = limits.RISING_SLOPE if length < limits.ABOUT_AN_HOUR else 0.0
+        if slope > (limits.PLATEAU_SLOPE if stays_high else rising):
+            return "irreversible"
+        return "unclear" if (retained > limits.MOST_RETAINED).any() else "reversible"
 
     @property
     def kinetics(self) -> str:

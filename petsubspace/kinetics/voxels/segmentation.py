@@ -157,8 +157,7 @@ def _published_clusters(series: Floats, mask: Bools, seed: int) -> Ints:
 
     sample = sample_curves(series, mask)
     sample = sample[np.argsort(sample.sum(1))]  # so that the seed means the same in any axis order
-    latent = min(PUBLISHED_LATENT, series.shape[-1] - 1)
-    model = MixturePPCA.fit(sample, PUBLISHED_CLUSTERS, latent, seed)
+    model = MixturePPCA.fit(sample, PUBLISHED_CLUSTERS, PUBLISHED_LATENT, seed)
     return np.concatenate([model.predict(series[where]) for _, where in chunks(mask)])
 
 

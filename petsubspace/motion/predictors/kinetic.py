@@ -125,21 +125,20 @@ class BasisPursuit(_KineticModel):
         return share
 
 
+@dataclass(eq=False)
 class Spectral(_KineticModel):
     """Non-negative least squares on a basis from the measured plasma: Jiao et al.'s GIR_SA."""
 
-    _positive = True
+    plasma: Plasma
 
-    def __init__(self, timing: FrameTiming, plasma: Plasma) -> None:
-        super().__init__(timing)
-        self._functions = spectral_basis(plasma, timing)
+    _positive = True
 
     def describe(self) -> tuple[str, dict[str, object]]:
         phrase = "spectral analysis with the measured plasma as its input"
         return phrase, {"BasisFunctions": len(RATES) + 1}
 
     def _basis(self, values: Floats, seen: Floats, grid: SampleGrid, activity: Floats) -> Floats:
-        return self._functions
+        return spectral_basis(self.plasma, self.timing)
 
 
 def _compressed(basis: Floats, coefficients: Floats, variance: Floats) -> tuple[Floats, Floats]:

@@ -19,11 +19,7 @@ from petsubspace.errors import NoResultError
 from petsubspace.kinetics.curves import Curves
 from petsubspace.kinetics.evidence import Evidence
 from petsubspace.kinetics.fit import UNPHYSICAL, Fit, Measure
-from petsubspace.kinetics.models.base import (
-    K2Prime,
-    TabulatedInput,
-    exact_for_reference,
-)
+from petsubspace.kinetics.models.base import K2Prime, TabulatedInput, exact_for_reference
 from petsubspace.kinetics.quality import limits
 from petsubspace.kinetics.solvers import multilinear
 from petsubspace.kinetics.timing import FrameTiming, auto_t_star
