@@ -4,10 +4,14 @@ import ast
 import re
 from pathlib import Path
 
+import pytest
+
 import petsubspace
 from petsubspace.reports.methods import cited_in
 
-CITATION = re.compile(r"([A-Z]\w+)(?: et al\.| and \w+)?, ((?:19|20)\d\d)\)")
+PACKAGE = Path(petsubspace.__file__).parent
+# As "(Wu and Carson, 2002)" or "Fieller (1954)", unless a journal follows.
+CITATION = re.compile(r"([A-Z]\w+)(?: et al\.| and \w+)?(?:, | \()((?:19|20)\d\d)\)(?!, [A-Z])")
 
 
 def _texts(path):
@@ -18,8 +22,13 @@ def _texts(path):
     return [node.value for node in constants if isinstance(node.value, str)]
 
 
-def test_every_paper_that_a_text_cites_has_its_reference():
-    texts = [t for path in Path(petsubspace.__file__).parent.rglob("*.py") for t in _texts(path)]
+@pytest.mark.parametrize(
+    ("pattern", "read"),
+    [("**/*.py", _texts), ("reports/templates/*", lambda path: [path.read_text("utf-8")])],
+    ids=["modules", "templates"],
+)
+def test_every_paper_that_a_text_cites_has_its_reference(pattern, read):
+    texts = [text for path in PACKAGE.glob(pattern) for text in read(path)]
     citations = [found for text in texts for found in CITATION.finditer(text)]
     assert len(citations) > 5
     for citation in citations:
