@@ -29,6 +29,9 @@ from petsubspace.settings import Group, Settings
 
 logger = logging.getLogger(__name__)
 
+# Without another table the page only lacks a part, but without these it would be wrong.
+_NEEDED = {"group/scans.tsv", "group/regions.tsv", "group/occupancy_pooled.tsv"}
+
 
 def run_group(settings: Settings, work_dir: Path) -> Path:
     """Run the group level, and tell its main results. Returns the path of the page."""
@@ -174,7 +177,7 @@ def _published(output: Path) -> Contents:
     if content.get("Status") != "complete" or "Methods" not in content:
         raise MissingInputError(output, "holds no group results to report on. Run the group level.")
     lost = record.lost_files(output, content)
-    if needed := {"group/scans.tsv", "group/occupancy_pooled.tsv"}.intersection(lost):
+    if needed := _NEEDED.intersection(lost):
         raise MissingInputError(output / min(needed), "is gone or changed. Run the group level.")
     kept = content["Files"].keys() - lost - {PAGE}
     return Contents({name.removeprefix("group/"): output / name for name in kept}, content, output)

@@ -269,6 +269,29 @@ def test_the_page_leads_with_absolute_values_and_keeps_names_as_text(cohort, stu
     assert cohort.run("--reports-only").page == page
 
 
+def test_users_names_are_escaped_once_in_every_section(cohort, study):
+    tracer, regions = "<i>tracer", ["<i>one", "<i>two", "<i>three", "<i>four"]
+    rng = np.random.default_rng(0)
+    for subject, session in np.ndindex(12, 2):
+        scan, values = f"sub-{subject}_ses-{session}", rng.normal(np.arange(2, 10, 2), 0.1)
+        cohort.add(scan, values / (1 + session), BLOOD, names=regions, TracerName=tracer)
+        cohort.add_map(scan, rng.random(cohort.grid.shape), TracerName=tracer)
+    cohort.add("sub-0_ses-2", values, BLOOD, names=regions, TracerName="<i>other")
+    columns = {"<i>age": rng.uniform(20, 80, 12), "<i>mass": rng.uniform(50, 90, 12)}
+    cohort.describe(**columns, **{"<i>arm": ["<i>a", "<i>b", "<i>c"] * 4})
+    page = cohort.run(
+        *("--group-by", "session", "<i>arm", "--correlate", "<i>age", "--covariates", "<i>mass"),
+        *("--occupancy-sessions", "0", "1", "--occupancy-regions", *regions),
+        *("--permutations", "20"),
+    ).page
+    sections = ("table", "occupancy", "omnibus", "interactions", "slopes", "voxelwise", "mean")
+    assert all(f'<h2 id="{name}">' in page for name in sections)
+    assert "<i>" not in page
+    assert "&amp;lt;" not in page
+    methods = page.split('id="methods"')[1]
+    assert all(f"&lt;i&gt;{name}" in methods for name in ("age", "mass", "one"))
+
+
 def test_levels_that_differ_only_in_punctuation_get_their_own_figures(cohort, study):
     levels = ["0", "2.5", "25", "<25"]
     for subject in range(8):
@@ -342,8 +365,9 @@ def test_files_that_a_later_run_removes_are_listed(cohort, values, capsys):
     assert "did not make them again: group/contrasts.tsv" in capsys.readouterr().err
 
 
-def test_the_page_is_not_rebuilt_without_its_table_of_scans(cohort, study, values, capsys):
+@pytest.mark.parametrize("name", ["scans", "regions"])
+def test_the_page_is_not_rebuilt_without_a_table_that_it_needs(cohort, study, values, name, capsys):
     cohort.run()
-    (study.out / "group/scans.tsv").unlink()
+    (study.out / f"group/{name}.tsv").unlink()
     assert study.run("--reports-only", level="group") == MissingInputError.exit_code
     assert "is gone or changed. Run the group level." in capsys.readouterr().err
