@@ -5,7 +5,7 @@ the group's record.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
 from itertools import count
@@ -25,38 +25,23 @@ _Measured = tuple[str, dict[str, Any]]  # a subject, and the MeasuredInput of on
 
 
 def learn_from(results: Iterable[Result]) -> list[dict[str, Any]]:
-    """The entries of the models that these scans give. Scans with a fault take no part."""
-    sidecars = {}
-    for result in results:
-        if not result.faults:
-            fields = result.sidecar("_desc-venous_blood.json") | result.sidecar("_agreement.json")
-            sidecars[result.name.stem] = result.name.subject, fields
-    return files.plain(learn_input_models(sidecars).get("Models", []))
+    """An entry for each tracer and way of injection with lines in three or more subjects.
 
-
-def learn_input_models(sidecars: Mapping[str, tuple[str, Mapping[str, Any]]]) -> dict[str, Any]:
-    """A model for each tracer and way of injection with lines in three or more subjects.
-
-    Args:
-        sidecars: For each scan, its subject and the fields of its ``desc-blood_agreement.json``
-            and its ``desc-venous_blood.json``.
-
-    Returns:
-        The file's content, with its entries under ``Models``; or nothing if there are none.
+    Scans with a fault take no part.
     """
     alike: dict[tuple[str, ...], list[_Measured]] = defaultdict(list)
     venous: dict[tuple[str, ...], list[_Measured]] = defaultdict(list)
-    for _, (subject, sidecar) in sorted(sidecars.items()):
-        if pairs := sidecar.get("VenousOverArterial"):
-            venous[Protocol.from_fields(pairs).administration].append((subject, pairs))
-        if (measured := sidecar.get("MeasuredInput")) and measured["TracerName"]:
-            alike[_kind(measured)].append((subject, measured))
-    entries = [
-        _entry(scans, venous[Protocol.from_fields(scans[0][1]).administration])
+    for result in (result for result in results if not result.faults):
+        if pairs := result.sidecar("_desc-venous_blood.json").get("VenousOverArterial"):
+            venous[Protocol.from_fields(pairs).administration].append((result.name.subject, pairs))
+        measured = result.sidecar("_agreement.json").get("MeasuredInput")
+        if measured and measured["TracerName"]:
+            alike[_kind(measured)].append((result.name.subject, measured))
+    return [
+        files.plain(_entry(scans, venous[Protocol.from_fields(scans[0][1]).administration]))
         for scans in alike.values()
         if len({subject for subject, _ in scans}) >= learning.MIN_SUBJECTS
     ]
-    return file_content(entries) if entries else {}
 
 
 def _entry(scans: list[_Measured], venous: list[_Measured]) -> dict[str, Any]:

@@ -4,15 +4,16 @@ import json
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 import kinetic_truth as truth
 from petsubspace.dataset import files
-from petsubspace.dataset.stored_input_model import Protocol, choose_input_model
+from petsubspace.dataset.stored_input_model import Protocol, choose_input_model, file_content
 from petsubspace.errors import BadInputError
-from petsubspace.group.input_model import learn_input_models
+from petsubspace.group.input_model import learn_from
 from petsubspace.kinetics.curves import ImageBlood, Plasma
 from petsubspace.kinetics.input import estimate_from, estimate_input
 from petsubspace.kinetics.lines import learning, tail
@@ -163,9 +164,17 @@ def sidecars(subjects, protocol=MC1):
     }
 
 
+def learn_input_models(scans):
+    def result(subject, sidecar):
+        name = SimpleNamespace(subject=subject)
+        return SimpleNamespace(name=name, faults=[], sidecar=lambda _: sidecar)
+
+    return learn_from(result(*scans[name]) for name in sorted(scans))
+
+
 @pytest.fixture
 def stored(tmp_path):
-    content = learn_input_models(sidecars([f"sub-{name}" for name in "abcd"]))
+    content = file_content(learn_input_models(sidecars([f"sub-{name}" for name in "abcd"])))
     files.write_json(tmp_path / "inputmodel.json", content)
     return tmp_path / "inputmodel.json"
 
@@ -180,8 +189,8 @@ def test_the_file_reads_back_to_the_model_and_names_nobody(stored):
 
 
 def test_three_subjects_are_needed_however_many_scans_they_have():
-    assert learn_input_models(sidecars("aabb")) == {}
-    assert learn_input_models(sidecars("abc", MC1._replace(tracer=""))) == {}
+    assert learn_input_models(sidecars("aabb")) == []
+    assert learn_input_models(sidecars("abc", MC1._replace(tracer=""))) == []
 
 
 def test_a_subject_is_left_out_with_all_of_its_scans():
@@ -189,7 +198,7 @@ def test_a_subject_is_left_out_with_all_of_its_scans():
     once = sidecars("abc")
     twice = once | {f"{name}again": scan for name, scan in once.items()}
     single, double = (
-        learn_input_models(scans)["Models"][0]["LeaveOneOut"]["VolumeError"]["Population"]
+        learn_input_models(scans)[0]["LeaveOneOut"]["VolumeError"]["Population"]
         for scans in (once, twice)
     )
     assert double[::2] == single
