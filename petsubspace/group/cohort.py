@@ -47,7 +47,7 @@ class Cohort:
         results: Of the complete scans.
         scans: A row for every scan, with results or not.
         regional: A row for each scan, analysis and region.
-        maps: A row for each map in a template space.
+        maps: A row for each map in a template space, with its ``path`` and its BIDS ``uri``.
         remarks: On scans that were kept apart, or whose blood is unlike the others'.
     """
 
@@ -91,6 +91,7 @@ def load_cohort(settings: Settings) -> Cohort:
     fits["reference"], of_references = analyses.by_members(fits, "reference", "tracer")
     tables = analyses.with_analyses(fits[fits["seg"].notna()], REGIONAL_KEYS)
     maps = analyses.with_analyses(fits[fits["seg"].isna()], MAP_KEYS)
+    maps["uri"] = [f"bids::{p.relative_to(settings.output_dir).as_posix()}" for p in maps["path"]]
     regional = _regional(tables)
     regional["region"], of_regions = analyses.by_members(regional, "region", "tracer", "seg")
     unlike = analyses.differences(pd.concat([tables, maps], ignore_index=True), results)
@@ -170,7 +171,7 @@ def _fits(result: Result) -> Iterator[_Row]:
         if space not in _SUBJECT_SPACES and measures.is_known(*kind):
             grid, sidecar = read_grid(path), read_json(names.sidecar_of(path))
             where = entities.get("cohort"), grid.shape, (grid.affine.round(2) + 0.0).tolist()
-            own = {"space": space, "grid": str(where), "path": str(path)}
+            own = {"space": space, "grid": str(where), "path": path}
             yield fit(*kind, sidecar, path) | own
 
 

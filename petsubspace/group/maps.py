@@ -22,14 +22,13 @@ from petsubspace.kinetics.quality import limits
 from petsubspace.settings import TEMPLATE
 
 
-def write_mean_maps(maps: pd.DataFrame, output: Path, folder: Path) -> None:
+def write_mean_maps(maps: pd.DataFrame, folder: Path) -> None:
     """Write the mean, SD and count over subjects, for each analysis, session and any ``level``."""
     maps, stems = maps.assign(level=maps.get("level", "")), set[str]()
     for (analysis, session, level), rows in maps.groupby(["analysis", "session", "level"]):
         stem = unique_name(f"{analysis}{_entity('ses', session)}{_entity('level', level)}", stems)
-        grid, subjects = read_grid(Path(rows["path"].iloc[0])), rows["participant_id"].unique()
-        sidecar = _map_fields(rows, output)
-        sidecar |= {"session": session, "level": level, "n": len(subjects)}
+        grid, subjects = read_grid(rows["path"].iloc[0]), rows["participant_id"].unique()
+        sidecar = _map_fields(rows) | {"session": session, "level": level, "n": len(subjects)}
         found = _moments(_subject_means(rows, subjects, read_volume))
         for name, volume in zip(("mean", "sd", "count"), found, strict=True):
             about = {"Description": f"The {name} over subjects, each averaged over its own scans"}
@@ -46,16 +45,16 @@ def _subject_means(
 ) -> Iterator[Floats]:
     paths = rows.groupby("participant_id")["path"].agg(list)
     for subject in subjects:
-        volumes = (read(Path(path)) for path in paths[subject])
+        volumes = map(read, paths[subject])
         yield next(volumes) if len(paths[subject]) == 1 else _moments(volumes)[0]
 
 
-def _map_fields(rows: pd.DataFrame, output: Path) -> dict[str, Any]:
+def _map_fields(rows: pd.DataFrame) -> dict[str, Any]:
     """What a sidecar says of the maps that a group map is made from."""
     first = rows.iloc[0]
     return {key: first[key] for key in ["analysis", *MAP_KEYS] if key != "grid" and first[key]} | {
         "Units": measures.unit(first["model"], first["measure"]),
-        "Sources": [f"bids::{Path(path).relative_to(output).as_posix()}" for path in rows["path"]],
+        "Sources": rows["uri"].tolist(),
     }
 
 
@@ -87,13 +86,11 @@ _MAPS = {
 }
 
 
-def tests(
-    maps: pd.DataFrame, factor: Factor, seed: int, output: Path, folder: Path
-) -> dict[str, pd.DataFrame]:
+def tests(maps: pd.DataFrame, factor: Factor, seed: int, folder: Path) -> dict[str, pd.DataFrame]:
     """Write the maps of every test of a factor. Returns the tables of those tests, by name."""
     made, clusters, stems, options = list[dict[str, Any]](), [], set[str](), factor.options
     for analysis, fits in factor.with_occasions(maps).groupby("analysis"):
-        first, grid = fits.iloc[0], read_grid(Path(fits["path"].iloc[0]))
+        first, grid = fits.iloc[0], read_grid(fits["path"].iloc[0])
         for pair in factor.comparisons(fits):
             if not factor.can_test(pair, voxels=True):
                 continue
@@ -117,7 +114,7 @@ def tests(
                 "maps": unique_name(f"{analysis}{_stem(pair.names)}", stems),
                 "caveat": measures.caveat(first["model"], first["measure"]),
             }
-            sidecar = _map_fields(pd.concat([pair.baseline, pair.scans]), output)
+            sidecar = _map_fields(pd.concat([pair.baseline, pair.scans]))
             sidecar |= {key: value for key, value in row.items() if value != ""}
             for (name, meaning), volume in zip(_MAPS.items(), volumes, strict=True):
                 about = {"Description": meaning} | ({} if name == "effect" else {"Units": "1"})

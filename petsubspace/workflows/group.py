@@ -68,10 +68,10 @@ def _analyse(settings: Settings, folder: Path) -> tuple[Cohort, dict[str, Any]]:
         outliers = regional.retest_outliers(tables["retest_outcomes"], settings.execution.outcome)
         cohort.scans["outlier_retest"] = cohort.scans["scan"].isin(outliers).astype(int)
     remarks = cohort.remarks + sessions.remarks
-    maps.write_mean_maps(images, output, folder / "maps")
+    maps.write_mean_maps(images, folder / "maps")
     for factor in factors:
         tables |= regional.tests(values, factor)
-        for name, table in maps.tests(images, factor, seed, output, folder / "maps").items():
+        for name, table in maps.tests(images, factor, seed, folder / "maps").items():
             tables[name] = pd.concat([tables.get(name), table])
         remarks += factor.remarks
     for levels in _levels_compared(cohort.scans, options, factors):
