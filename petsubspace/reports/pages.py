@@ -12,7 +12,7 @@ from markupsafe import Markup, escape
 
 from petsubspace import __version__
 from petsubspace.dataset.text import is_missing
-from petsubspace.reports.wording import SYMBOL, counted, tracer
+from petsubspace.reports.wording import SYMBOL, counted, tracer, unit
 
 _ROUNDING_ERROR = 1e-12
 
@@ -66,7 +66,7 @@ def _symbols(text: str) -> Markup:
 
 
 def _data_uri(path: Path) -> str:
-    kind = {".png": "png", ".jpg": "jpeg", ".svg": "svg+xml"}[path.suffix]
+    kind = {".png": "png", ".svg": "svg+xml"}[path.suffix]
     return f"data:image/{kind};base64,{base64.b64encode(path.read_bytes()).decode()}"
 
 
@@ -87,4 +87,5 @@ _ENVIRONMENT.filters.update(
     url=quote,
     counted=counted,
     tracer=tracer,
+    unit=unit,
 )

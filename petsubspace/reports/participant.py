@@ -29,7 +29,7 @@ def write_participant_page(output: Path, subject: str, leading: str | None = Non
     context = {"subject": subject, "scans": scans, "leading": leading, "issues": issues}
     page = output / f"{subject}.html"
     files.remove_partials(page)
-    files.update_text(page, render("participant.html", context | {"wording": wording}))
+    files.update_text(page, render("participant.html", context))
     return page
 
 
@@ -60,13 +60,10 @@ def _outcomes(result: Result, leading: str | None) -> list[dict[str, Any]]:
     """Each outcome's verdict, with its name, what its values rest on, and its files' details."""
     found, rows = outcomes_of(result), []
     for verdict in verdicts(result, leading):
-        model, measure = verdict["Model"], verdict["Measure"]
-        if outcome := found.get((model, measure)):  # its maps may have been removed
-            about = {
-                "name": wording.outcome(model, measure),
-                "basis": "uptake" if measures.is_static(model) else measures.scale(model, measure),
-            }
-            rows.append({**verdict, **about, "sidecar": outcome.sidecar, "forms": outcome.forms})
+        if own := found.get((verdict["Model"], verdict["Measure"])):  # its maps may be gone
+            name = wording.outcome(own.model, own.measure)
+            basis = "uptake" if measures.is_static(own.model) else own.scale
+            rows.append(dict(verdict, name=name, basis=basis, sidecar=own.sidecar, forms=own.forms))
     return rows
 
 

@@ -135,7 +135,7 @@ class View:
         return table.reindex(columns=self.levels or factors.in_order(table.columns))
 
     def flagged(self) -> list[str]:
-        """The scans that are unlike their own retest in this outcome."""
+        """The scans that are unlike their own retest in this outcome. Release 0.3 listed none."""
         return " ".join(self.rows_in("retest_outcomes").get("outlying_scans", ())).split()
 
 

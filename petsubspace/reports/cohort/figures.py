@@ -6,7 +6,6 @@ from itertools import cycle, product
 from pathlib import Path
 from typing import Any
 
-import nibabel as nb
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
@@ -319,7 +318,7 @@ def voxelwise(view: View) -> str:
     (effect, t, p), grid = map(read_volume, paths), read_grid(paths[0])
     planes, significant = Planes.through_head(np.isfinite(t), grid), p <= np.float32(ALPHA)
     if significant.any():
-        upright = nb.orientations.apply_orientation(np.abs(t), planes.orientation)
+        upright = planes.upright(np.abs(t))
         peak = np.unravel_index(np.nanargmax(upright), upright.shape)
         through = tuple((axis, int(index)) for axis, index in enumerate(peak))
         planes = replace(planes, cuts=(*through, planes.cuts[2], planes.cuts[-1]))
