@@ -54,7 +54,7 @@ SHAPE_PENALTY = 0.008  # the share of the score that a pose loses for being one 
 POSE_STEP = np.array([5, 5, 5, 0.1, 0.1, 0.1, 0.03, 0.03, 0.03, 0.02])
 PLACE_STEP_MM = 12.0  # between the candidates for the brain's centre
 WINDOW_MM = 20.0  # SD of the window in which a place must be full of activity
-SIZE_ADVICE = "If the subject is a person, check the voxel size in the image's header."
+SIZE_ADVICE = "Unless the image is very noisy or of no person, check the voxel size in its header."
 FEW_PROBES = 1500  # for a first, rough score
 TRIALS, KEPT = 40, 10  # in each generation of the evolution strategy
 # Wrong voxel sizes that are tried against the best pose: of the whole head, and of each axis.
