@@ -34,7 +34,8 @@ SAMPLE_SECONDS = np.array([1800.0, 3600, 5400])
 def read_lines(output: Path) -> Iterator[tuple[str, Line]]:
     for path in sorted(output.glob("sub-*/**/*_desc-image_blood.tsv")):
         sidecar = read_json(Path(str(path).replace("image_blood.tsv", "blood_agreement.json")))
-        line, image = Line.from_fields(sidecar["MeasuredInput"]), read_image_blood(path)
+        line = Line.from_fields(sidecar["MeasuredInput"])
+        image = read_image_blood(path, used=np.full(len(line.signs.brain), True))
         yield path.name.split("_")[0], replace(line, signs=replace(line.signs, image=image))
 
 

@@ -137,7 +137,8 @@ def test_the_stage_writes_every_frame_and_sets_it_against_arterial_blood(tmp_pat
     )
     table = tmp_path / path
     assert pd.read_csv(table, sep="\t")["frame_start"].tolist() == metadata["FrameTimesStart"]
-    assert np.abs(area_errors(read_image_blood(table).activity)).max() < 0.15
+    blood = read_image_blood(table, used=np.full(len(TIMING.start), True))
+    assert np.abs(area_errors(blood.activity)).max() < 0.15
     figure = next(tmp_path.rglob("*imageblood*.svg")).read_text()
     ratios = re.search(r"arterial blood's: (\S+) in the first 5 min, (\S+) in all", figure).groups()
     assert list(map(float, ratios)) == pytest.approx([0.5, 0.5], rel=0.15)
