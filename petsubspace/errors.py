@@ -1,6 +1,7 @@
 """What the app tells the user: findings about a scan, and errors that are theirs to mend.
 
-The latter carry the exit codes of the draft BIDS execution spec.
+The latter carry the exit codes of the draft BIDS execution spec, and the first sentence of each
+docstring describes its code.
 """
 
 from collections.abc import Iterator
@@ -26,16 +27,20 @@ class NoResultError(ValueError):
 
 
 class AppError(Exception):
-    """A problem that is reported in one message, without a traceback."""
+    """Some scan failed. Like every error below, it is told in one message, without a traceback."""
 
     exit_code = 1
 
 
 class UnknownLevelError(AppError):
+    """The analysis level is neither participant nor group."""
+
     exit_code = 17
 
 
 class NothingMatchedError(AppError):
+    """Nothing matched the selection."""
+
     exit_code = 18
 
 
@@ -46,10 +51,14 @@ class UsageError(AppError, ValueError):
 
 
 class OutputError(AppError):
+    """The output or work folder cannot be used."""
+
     exit_code = 73
 
 
 class StorageError(AppError):
+    """Reading or writing failed."""
+
     exit_code = 74
 
 
@@ -77,6 +86,8 @@ class BadInputError(AppError):
 
 
 class MissingInputError(BadInputError):
+    """An input is missing."""
+
     exit_code = 66
 
 
@@ -97,17 +108,8 @@ def blaming(path: Path, lead: str = "") -> Iterator[None]:
         raise BadInputError(path, lead + error.sentence, error.mend) from error
 
 
-EXIT_CODES = {
-    AppError.exit_code: "Some scan failed",
-    UnknownLevelError.exit_code: "Unknown analysis level",
-    NothingMatchedError.exit_code: "Nothing matched the selection",
-    UsageError.exit_code: "Wrong usage",
-    BadInputError.exit_code: "Bad data left nothing to process",
-    MissingInputError.exit_code: "An input is missing",
-    OutputError.exit_code: "The output or work folder cannot be used",
-    StorageError.exit_code: "Reading or writing failed",
-}
-
+_CODED = (AppError, *AppError.__subclasses__(), MissingInputError)
+EXIT_CODES = {error.exit_code: str(error.__doc__).partition(".")[0] for error in _CODED}
 
 Kind = Literal["assumed", "withheld", "warning"]
 

@@ -4,11 +4,14 @@ A kind reads the command line's text and Python's values alike, so both refuse t
 The options themselves stand in `settings`.
 """
 
+import ast
 import math
 import re
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field, fields, replace
-from inspect import signature
+from functools import cache
+from inspect import getsource, signature
+from itertools import pairwise
 from numbers import Real
 from pathlib import Path
 from typing import Any
@@ -16,8 +19,6 @@ from unicodedata import normalize
 
 from petsubspace.errors import UsageError
 
-# How argparse collects a list, to which a repeated flag adds.
-MANY_WORDS: dict[str, Any] = {"nargs": "+", "action": "extend"}
 _QUANTITY = re.compile(r"([-+]?(?:\d+\.?\d*|\.\d+))\s*(.*)")
 
 
@@ -146,7 +147,9 @@ class Several(Text):
 
     @property
     def parsing(self) -> dict[str, Any]:
-        return self.each.parsing | ({"nargs": self.count} if self.count else MANY_WORDS)
+        # A repeated flag adds to a list, and replaces a pair.
+        action = "store" if self.count else "extend"
+        return self.each.parsing | {"nargs": self.count or "+", "action": action}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -171,19 +174,19 @@ class Option:
 
     Attributes:
         kind: Reads and checks its value.
-        help: What it does.
         default: Its value if it is not given. If that is None, "auto" asks for it too.
         aliases: Further flags.
         keeps_apart: If scans that differ in it must not be pooled, its key in a fit's ``Choices``.
         name: That of its field.
+        help: What it does, from the docstring under that field.
     """
 
     kind: Text
-    help: str
     default: Any = None
     aliases: tuple[str, ...] = ()
     keeps_apart: str = ""
     name: str = ""
+    help: str = ""
 
     @property
     def flag(self) -> str:
@@ -200,9 +203,9 @@ class Option:
             raise UsageError(f"{self.flag} {error}") from None
 
 
-def option(kind: Text, help: str, default: Any = None, **more: Any) -> Any:
+def option(kind: Text, default: Any = None, **more: Any) -> Any:
     """Declare a field of an `Options` class. The arguments are the attributes of `Option`."""
-    return field(default=default, metadata={"option": Option(kind, help, default, **more)})
+    return field(default=default, metadata={"option": Option(kind, default, **more)})
 
 
 @dataclass(frozen=True)
@@ -214,9 +217,16 @@ class Options:
             object.__setattr__(self, name, declared.read(getattr(self, name)))
 
     @classmethod
+    @cache
     def declared(cls) -> dict[str, Option]:
+        """Its options by name. Python keeps no field's docstring, so the source gives them."""
         own = {each.name: each.metadata["option"] for each in fields(cls) if each.metadata}
-        return {name: replace(declared, name=name) for name, declared in own.items()}
+        source: Any = ast.parse(getsource(cls)).body[0]
+        return {
+            name: replace(own[name], name=name, help=" ".join(below.value.value.split()))
+            for line, below in pairwise(source.body)
+            if isinstance(line, ast.AnnAssign) and (name := ast.unparse(line.target)) in own
+        }
 
 
 def keywords_of(function: Callable[..., Any]) -> dict[str, Any]:

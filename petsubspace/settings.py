@@ -1,7 +1,8 @@
 """Every option, declared once.
 
 The command's parser, the checks in Python, the stages' inputs and the rules for pooling scans are
-all made from these declarations. A range is what is physically possible, not what is usual.
+all made from these declarations. The docstring under an option is its help. A range is what is
+physically possible, not what is usual.
 """
 
 from collections.abc import Collection, Mapping
@@ -40,10 +41,10 @@ def _model_names() -> Collection[str]:
     return resolve_name("petsubspace.kinetics.models.registry:MODELS")
 
 
-def _one_of(names: str | tuple[str, ...], help: str, **more: Any) -> Any:
+def _one_of(names: str | tuple[str, ...], **more: Any) -> Any:
     """An option that takes one of these names. The first is its default."""
     choices = names.split() if isinstance(names, str) else names
-    return option(Choice(names=choices), help, choices[0], **more)
+    return option(Choice(names=choices), choices[0], **more)
 
 
 _MODEL = Choice("MODEL", names=_model_names)
@@ -51,6 +52,7 @@ _TIME = Number("TIME", units={"s": 1, "min": 60}, example="20min or 1200s")
 _LENGTH = Number("MM", units={"mm": 1, "": 1}, example="6 or 6mm")
 _COUNT = Number("N", low=1, example="4", whole=True)
 _SESSIONS = Several(each=Text("SESSION", "ses-"), count=2)
+_DATASETS = Several(each=Text("[NAME=]PATH"), ordered=True)
 _RATES = {
     spelling.format(unit): 1 / seconds
     for unit, seconds in (("min", 60), ("s", 1))
@@ -61,6 +63,34 @@ _BYTES = {
     for prefix, size in (("m", 1e6), ("k", 1e3), ("g", 1e9), ("t", 1e12))
     for ending in ("", "b", "i", "ib")
 }
+
+
+def _labels(flag: str, key: str) -> Any:
+    """An option that selects on the entity which file names call ``key``."""
+    kind = Several(each=Text("LABEL", f"{key}-"), ordered=True)
+    return option(kind, aliases=(f"--{flag}_label",))
+
+
+@dataclass(frozen=True)
+class Inputs(Options):
+    """The command's options that choose scans and datasets. They give a `Selection`."""
+
+    participant_label: tuple[str, ...] | None = _labels("participant", "sub")
+    """Only these participant labels; the prefix is optional."""
+    session_label: tuple[str, ...] | None = _labels("session", "ses")
+    """Only these session labels; the prefix is optional."""
+    task_label: tuple[str, ...] | None = _labels("task", "task")
+    """Only these task labels; the prefix is optional."""
+    tracer_label: tuple[str, ...] | None = _labels("tracer", "trc")
+    """Only these tracer labels; the prefix is optional."""
+    rec_label: tuple[str, ...] | None = _labels("rec", "rec")
+    """Only these rec labels; the prefix is optional."""
+    run_label: tuple[str, ...] | None = _labels("run", "run")
+    """Only these run labels; the prefix is optional."""
+    bids_filter_file: Path | None = option(File("FILE"))
+    """A JSON file of entities to select on, as in PETPrep; label flags override it."""
+    derivatives: tuple[str, ...] = option(_DATASETS, (), aliases=("-d",))
+    """Datasets with labels, corrected series, regional curves or processed blood."""
 
 
 @dataclass(frozen=True)
@@ -80,118 +110,96 @@ class Analysis(Options):
     """
 
     # Inputs
-    source: str = _one_of(
-        "raw preproc tacs", "start from the raw series, or a derivative's series or regional curves"
-    )
-    combine_runs: bool = option(Switch(), "take the runs of one injection as one scan", False)
-    space: str | None = option(
-        Text("SPACE", "space-"), "which series, with --source preproc, as in MNI152NLin6Asym:res-2"
-    )
-    seg: str | None = option(
-        Text("LABEL", "seg-"), "which segmentation or curve table, if there are several"
-    )
-    regions: Path | None = option(
-        File("FILE"), "a table of name and member, which joins labels into regions of your own"
-    )
-    brain_mask: str = _one_of(
-        "pet derivatives", "let the app draw the mask, or take a desc-brain_mask from --derivatives"
-    )
+    source: str = _one_of("raw preproc tacs")
+    """Start from the raw series, or a derivative's series or regional curves."""
+    combine_runs: bool = option(Switch(), False)
+    """Take the runs of one injection as one scan."""
+    space: str | None = option(Text("SPACE", "space-"))
+    """Which series, with --source preproc, as in MNI152NLin6Asym:res-2."""
+    seg: str | None = option(Text("LABEL", "seg-"))
+    """Which segmentation or curve table, if there are several."""
+    regions: Path | None = option(File("FILE"))
+    """A table of name and member, which joins labels into regions of your own."""
+    brain_mask: str = _one_of("pet derivatives")
+    """Let the app draw the mask, or take a desc-brain_mask from --derivatives."""
 
     # Motion and anatomy
-    hmc_method: str = _one_of(HMC_METHODS, "what each frame is registered to; spectral needs blood")
-    anatomy: str = _one_of(
-        "auto pet t1w", "what places the template; auto takes a T1w where there is one"
-    )
-    pvc: str = _one_of(
-        "none gtm",
-        "also correct regional curves for partial volume",
-        keeps_apart="PartialVolumeCorrection",
-    )
-    psf: float | None = option(
-        replace(_LENGTH, low=0.3, high=20),
-        "the image's resolution, as a full width at half maximum",
-        keeps_apart="PointSpreadFWHM",
-    )
-    output_spaces: tuple[str, ...] = option(
-        Several(each=Choice("SPACE", names=SPACES)), "where maps are written", SPACES
-    )
+    hmc_method: str = _one_of(HMC_METHODS)
+    """What each frame is registered to; spectral needs blood."""
+    anatomy: str = _one_of("auto pet t1w")
+    """What places the template; auto takes a T1w where there is one."""
+    pvc: str = _one_of("none gtm", keeps_apart="PartialVolumeCorrection")
+    """Also correct regional curves for partial volume."""
+    psf: float | None = option(replace(_LENGTH, low=0.3, high=20), keeps_apart="PointSpreadFWHM")
+    """The image's resolution, as a full width at half maximum."""
+    output_spaces: tuple[str, ...] = option(Several(each=Choice("SPACE", names=SPACES)), SPACES)
+    """Where maps are written."""
 
     # Blood
-    no_metabolites: bool = option(Switch(), "the blood needs no parent fraction", False)
-    trust_blood: bool = option(Switch(), "use blood that was judged implausible", False)
-    exclude_samples: Path | None = option(
-        File("FILE"), "a table of scan, time (s) and optionally column; that blood is left out"
-    )
+    no_metabolites: bool = option(Switch(), False)
+    """The blood needs no parent fraction."""
+    trust_blood: bool = option(Switch(), False)
+    """Use blood that was judged implausible."""
+    exclude_samples: Path | None = option(File("FILE"))
+    """A table of scan, time (s) and optionally column; that blood is left out."""
     parent_fraction: str = _one_of(
         "auto hill+spline hill sigmoid power exponentials interpolate none",
-        "the parent fraction's curve; auto is hill+spline, and none takes plasma as parent plasma",
         keeps_apart="ParentFraction",
     )
+    """The parent fraction's curve; auto is hill+spline, and none takes plasma as parent plasma."""
     dispersion: float | None = option(
-        replace(_TIME, high=60, example="10s"),
-        "the time constant of the autosampler's dispersion",
-        keeps_apart="Dispersion",
+        replace(_TIME, high=60, example="10s"), keeps_apart="Dispersion"
     )
+    """The time constant of the autosampler's dispersion."""
     blood_delay: float | None = option(
-        replace(_TIME, low=-300, high=300, example="--blood-delay=-8s"),
-        "added to the blood's times in place of the fitted delay, as in --blood-delay=-8s",
-        keeps_apart="BloodDelay",
+        replace(_TIME, low=-300, high=300, example="--blood-delay=-8s"), keeps_apart="BloodDelay"
     )
+    """Added to the blood's times in place of the fitted delay, as in --blood-delay=-8s."""
     plasma_ratio: float | None = option(
-        Number("R", low=0.05, high=3, example="1.1"),
-        "plasma over whole blood, for --calibrate image without an input model",
-        keeps_apart="PlasmaRatio",
+        Number("R", low=0.05, high=3, example="1.1"), keeps_apart="PlasmaRatio"
     )
+    """Plasma over whole blood, for --calibrate image without an input model."""
 
     # Frames
-    t_star: float | None = option(_TIME, "when the linear fits begin: auto, or as in 20min")
-    t_end: float | None = option(_TIME, "fit no frame that ends later, as in 60min")
-    exclude_frames: Path | None = option(
-        File("FILE"), "a table of scan and frame_start (s); those frames stay out of every fit"
-    )
-    suv_window: tuple[float, float] | None = option(
-        Several(each=_TIME, count=2), "the start and end of SUV and SUVR, as in 40min 60min"
-    )
+    t_star: float | None = option(_TIME)
+    """When the linear fits begin: auto, or as in 20min."""
+    t_end: float | None = option(_TIME)
+    """Fit no frame that ends later, as in 60min."""
+    exclude_frames: Path | None = option(File("FILE"))
+    """A table of scan and frame_start (s); those frames stay out of every fit."""
+    suv_window: tuple[float, float] | None = option(Several(each=_TIME, count=2))
+    """The start and end of SUV and SUVR, as in 40min 60min."""
 
     # The blood-free input
-    estimator: str = _one_of(ESTIMATORS, "the blood-free input estimator")
-    calibrate: str = _one_of(
-        "none dose samples image",
-        "scale blood-free values by dose per weight, late samples or the image's vessels",
-    )
-    input_model: Path | None = option(
-        File("FILE"), "a group/inputmodel.json, learnt from arterial lines with the same tracer"
-    )
-    random_seed: int = option(replace(_COUNT, low=0, high=2**32 - 1), "the seed of every draw", 0)
+    estimator: str = _one_of(ESTIMATORS)
+    """The blood-free input estimator."""
+    calibrate: str = _one_of("none dose samples image")
+    """Scale blood-free values by dose per weight, late samples or the image's vessels."""
+    input_model: Path | None = option(File("FILE"))
+    """A group/inputmodel.json, learnt from arterial lines with the same tracer."""
+    random_seed: int = option(replace(_COUNT, low=0, high=2**32 - 1), 0)
+    """The seed of every draw."""
 
     # Models. Each takes the options that its ``check`` names as keyword arguments.
-    models: tuple[str, ...] = option(
-        Several(each=_MODEL), "models to fit beyond those that run by default", ()
-    )
-    ref_region: tuple[str, ...] = option(
-        Several(), "regions that together form the reference tissue, for DVR, BP_ND and SUVR", ()
-    )
+    models: tuple[str, ...] = option(Several(each=_MODEL), ())
+    """Models to fit beyond those that run by default."""
+    ref_region: tuple[str, ...] = option(Several(), ())
+    """Regions that together form the reference tissue, for DVR, BP_ND and SUVR."""
     k2prime: float | tuple[str, ...] | None = option(
         NumberOrNames(
             each=RegionName("RATE_OR_NAME"),
             number=Number(low=0.001, high=5, units=_RATES, example="0.1/min"),
-        ),
-        "the reference's washout rate, as in 0.1/min, or the regions to estimate it from",
+        )
     )
-    kinetics: str = _one_of(
-        "auto reversible irreversible",
-        "whether the tracer washes out or is trapped; auto asks the curves",
-    )
+    """The reference's washout rate, as in 0.1/min, or the regions to estimate it from."""
+    kinetics: str = _one_of("auto reversible irreversible")
+    """Whether the tracer washes out or is trapped; auto asks the curves."""
     vb: float | None = option(
-        Number("FRACTION", high=0.2, example="0.05 for 5%"),
-        "a fixed blood volume, as in 0.05",
-        keeps_apart="FixedBloodVolume",
+        Number("FRACTION", high=0.2, example="0.05 for 5%"), keeps_apart="FixedBloodVolume"
     )
-    weights: str = _one_of(
-        "balanced uniform duration precision",
-        "the frames' weights in compartment fits",
-        keeps_apart="Weights",
-    )
+    """A fixed blood volume, as in 0.05."""
+    weights: str = _one_of("balanced uniform duration precision", keeps_apart="Weights")
+    """The frames' weights in compartment fits."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -264,33 +272,22 @@ def choices(options: Mapping[str, Any]) -> dict[str, Any]:
 class Group(Options):
     """Options of the group level."""
 
-    group_by: tuple[str, ...] = option(
-        Several(each=Text("COLUMN"), ordered=True),
-        "contrast by session, by a column of participants.tsv, or by both to compare changes",
-        (),
-    )
-    correlate: str | None = option(
-        Text("COLUMN"),
-        "the slope of each outcome on a quantity in participants.tsv or sessions.tsv",
-    )
-    covariates: tuple[str, ...] = option(
-        Several(each=Text("COLUMN"), ordered=True),
-        "columns of participants.tsv or sessions.tsv that contrasts and slopes are adjusted for",
-        (),
-    )
-    retest_sessions: tuple[str, str] | None = option(
-        _SESSIONS, "the two sessions that repeat one condition"
-    )
-    occupancy_sessions: tuple[str, str] | None = option(
-        _SESSIONS, "the session without a drug and that with it, for occupancy and V_ND"
-    )
-    occupancy_regions: tuple[str, ...] = option(
-        Several(ordered=True), "the regions from which occupancy is fitted", ()
-    )
-    permutations: int = option(_COUNT, "for the corrected p of voxelwise contrasts", 5000)
-    smooth_fwhm: float = option(
-        replace(_LENGTH, high=50), "smooth the maps by this much before voxelwise contrasts", 0.0
-    )
+    group_by: tuple[str, ...] = option(Several(each=Text("COLUMN"), ordered=True), ())
+    """Contrast by session, by a column of participants.tsv, or by both to compare changes."""
+    correlate: str | None = option(Text("COLUMN"))
+    """The slope of each outcome on a quantity in participants.tsv or sessions.tsv."""
+    covariates: tuple[str, ...] = option(Several(each=Text("COLUMN"), ordered=True), ())
+    """Columns of participants.tsv or sessions.tsv that contrasts and slopes are adjusted for."""
+    retest_sessions: tuple[str, str] | None = option(_SESSIONS)
+    """The two sessions that repeat one condition."""
+    occupancy_sessions: tuple[str, str] | None = option(_SESSIONS)
+    """The session without a drug and that with it, for occupancy and V_ND."""
+    occupancy_regions: tuple[str, ...] = option(Several(ordered=True), ())
+    """The regions from which occupancy is fitted."""
+    permutations: int = option(_COUNT, 5000)
+    """For the corrected p of voxelwise contrasts."""
+    smooth_fwhm: float = option(replace(_LENGTH, high=50), 0.0)
+    """Smooth the maps by this much before voxelwise contrasts."""
 
     def require_agreement(self) -> None:
         """Refuse options that lack another, or contradict it."""
@@ -310,30 +307,27 @@ class Group(Options):
 class Execution(Options):
     """Options of how the work is run and shown. None of them changes a number."""
 
-    outcome: str | None = option(
-        _MODEL, "the model whose result leads the pages, in place of the best that the data give"
-    )
-    nprocs: int = option(
-        _COUNT,
-        "threads over all processes, in place of all that the job has",
-        aliases=("--nthreads", "--n_cpus", "--n-cpus"),
-    )
-    omp_nthreads: int | None = option(_COUNT, "threads for one scan's motion correction")
+    outcome: str | None = option(_MODEL)
+    """The model whose result leads the pages, in place of the best that the data give."""
+    nprocs: int = option(_COUNT, aliases=("--nthreads", "--n_cpus", "--n-cpus"))
+    """Threads over all processes, in place of all that the job has."""
+    omp_nthreads: int | None = option(_COUNT)
+    """Threads for one scan's motion correction."""
     mem: float = option(
         Number("SIZE", units=_BYTES | {"": 1e6}, example="8G or 8000M"),
-        "memory over all processes, in place of the job's; a bare number is MB",
         aliases=("--mem_mb", "--mem-mb"),
     )
-    work_dir: Path | None = option(
-        File("DIR"),
-        "keeps the finished stages of an interrupted scan, in place of a temporary folder",
-        aliases=("-w",),
-    )
-    stop_on_first_crash: bool = option(Switch(), "stop when any scan is refused or fails", False)
-    skip_bids_validation: bool = option(
-        Switch(), "do not run the BIDS validator", False, aliases=("--skip_bids_validation",)
-    )
-    reports_only: bool = option(Switch(), "rebuild the pages from existing results", False)
+    """Memory over all processes, in place of the job's; a bare number is MB."""
+    work_dir: Path | None = option(File("DIR"), aliases=("-w",))
+    """Keeps the finished stages of an interrupted scan, in place of a temporary folder."""
+    stop_on_first_crash: bool = option(Switch(), False)
+    """Stop when any scan is refused or fails."""
+    skip_bids_validation: bool = option(Switch(), False, aliases=("--skip_bids_validation",))
+    """Do not run the BIDS validator."""
+    reports_only: bool = option(Switch(), False)
+    """Rebuild the pages from existing results."""
+    use_plugin: Path | None = option(File("FILE"), aliases=("--nipype-plugin-file",))
+    """A YAML file with a Nipype plugin, such as SLURM, and its plugin_args."""
     plugin: str | None = None  # one of Nipype's; None runs each scan in a worker of our own
     plugin_args: Mapping[str, Any] = field(default_factory=dict)
     verbosity: int = 0

@@ -11,7 +11,6 @@ from typing import Any
 import yaml
 
 from petsubspace.cli.environment import allocated_cpus, allocated_memory
-from petsubspace.cli.parser import LABEL_FLAGS
 from petsubspace.dataset.names import ANATOMY_ENTITIES, PET_ENTITIES
 from petsubspace.dataset.text import read_json, read_text
 from petsubspace.errors import (
@@ -21,7 +20,7 @@ from petsubspace.errors import (
     UsageError,
 )
 from petsubspace.options import Options
-from petsubspace.settings import Analysis, Execution, Filter, Group, Selection, Settings
+from petsubspace.settings import Analysis, Execution, Filter, Group, Inputs, Selection, Settings
 
 _FILTER_SECTIONS = {"pet": PET_ENTITIES, "t1w": ANATOMY_ENTITIES}
 # PETPrep's filter files often repeat what the section's name already says.
@@ -34,12 +33,13 @@ logger = logging.getLogger(__name__)
 
 def make_settings(arguments: argparse.Namespace) -> Settings:
     """Read and check every option. Raises AppError."""
+    inputs = Inputs(**_given(Inputs, arguments))
     settings = Settings(
         bids_dir=arguments.bids_dir.resolve(),
         output_dir=arguments.output_dir.resolve(),
         level=arguments.analysis_level,
-        derivatives=_derivatives(arguments.derivatives or []),
-        selection=_selection(arguments),
+        derivatives=_derivatives(inputs.derivatives),
+        selection=_selection(inputs),
         analysis=Analysis(**_given(Analysis, arguments)),
         group=Group(**_given(Group, arguments)),
         execution=_execution(arguments),
@@ -52,7 +52,7 @@ def _given(options: type[Options], arguments: argparse.Namespace) -> dict[str, A
     return {name: getattr(arguments, name) for name in options.declared()}
 
 
-def _derivatives(entries: list[str]) -> dict[str, Path]:
+def _derivatives(entries: tuple[str, ...]) -> dict[str, Path]:
     found: dict[str, Path] = {}
     for entry in entries:
         named = None if Path(entry).is_dir() else re.fullmatch(r"([^=/]+)=(.+)", entry)
@@ -65,15 +65,12 @@ def _derivatives(entries: list[str]) -> dict[str, Path]:
     return found
 
 
-def _selection(arguments: argparse.Namespace) -> Selection:
-    labels = {
-        entity: tuple(label.removeprefix(f"{PET_ENTITIES[entity]}-") for label in given)
-        for flag, entity in LABEL_FLAGS.items()
-        if (given := getattr(arguments, f"{flag}_label"))
-    }
-    if arguments.bids_filter_file is None:
+def _selection(inputs: Inputs) -> Selection:
+    # The label options are declared in the order of the entities.
+    given = (labels for name, labels in vars(inputs).items() if name.endswith("_label"))
+    labels = {entity: own for entity, own in zip(PET_ENTITIES, given, strict=True) if own}
+    if (path := inputs.bids_filter_file) is None:
         return Selection(labels)
-    path = arguments.bids_filter_file
     try:
         content = read_json(path)
     except MissingInputError:
@@ -104,8 +101,8 @@ def _filter(content: dict[str, Any], section: str, path: Path) -> Filter:
 
 
 def _execution(arguments: argparse.Namespace) -> Execution:
-    plugin, plugin_args = _plugin(arguments.use_plugin)
     asked = Execution(**_given(Execution, arguments), verbosity=arguments.verbose)
+    plugin, plugin_args = _plugin(asked.use_plugin)
     nprocs, threads, memory = asked.nprocs, asked.omp_nthreads, asked.mem
     if plugin in (None, "MultiProc", "Linear"):
         nprocs = 1 if plugin == "Linear" else nprocs or plugin_args.get("n_procs", 0)

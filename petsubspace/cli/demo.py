@@ -26,7 +26,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         parser.add_argument("output_dir", type=Path, help="a new folder for the study and results")
         parser.add_argument("--data-only", action="store_true", help="simulate it, and stop")
         nprocs = Execution.declared()["nprocs"]
-        parser.add_argument(nprocs.flag, help=nprocs.help, **nprocs.kind.parsing)
+        parser.add_argument(nprocs.flag, help="threads over all processes", **nprocs.kind.parsing)
         try:
             arguments = parser.parse_args(argv)
             threads = nprocs.read(arguments.nprocs)

@@ -7,18 +7,10 @@ from typing import Any, NoReturn
 
 from petsubspace import __version__
 from petsubspace.errors import EXIT_CODES, UsageError
-from petsubspace.options import MANY_WORDS, Option
-from petsubspace.settings import LEVELS, Analysis, Execution, Group
+from petsubspace.options import Option
+from petsubspace.settings import LEVELS, Analysis, Execution, Group, Inputs
 
-# Each label flag, with the entity that it selects on.
-LABEL_FLAGS = {
-    "participant": "subject",
-    "session": "session",
-    "task": "task",
-    "tracer": "tracer",
-    "rec": "reconstruction",
-    "run": "run",
-}
+_SECTIONS = {"scans": Inputs, "analysis": Analysis, "group level": Group, "running": Execution}
 _NOT_INPUTS = ("help", "version", "bids_exec_spec")
 # Boutiques' types by metavar. It expects a File to exist, so folders to be written are strings.
 _TYPES = {"N": "Number", "FILE": "File", "BIDS_DIR": "File"}
@@ -44,45 +36,17 @@ def build_parser() -> Parser:
     add("output_dir", type=Path, metavar="OUTPUT_DIR", help="the folder for the derivatives")
     add("analysis_level", metavar="{participant,group}", help="scans one by one, or the cohort")
     add("--version", action="version", version=f"petsubspace {__version__}")
-    _add_inputs(parser)
-    for title, options in (("analysis", Analysis), ("group level", Group), ("running", Execution)):
+    for title, options in _SECTIONS.items():
         add = parser.add_argument_group(title).add_argument
         for each in options.declared().values():
             add(each.flag, *each.aliases, help=_help(each), **each.kind.parsing)
-    add(
-        "--use-plugin",
-        "--nipype-plugin-file",
-        type=Path,
-        metavar="FILE",
-        help="a YAML file with a Nipype plugin, such as SLURM, and its plugin_args",
-    )
     add("-v", "--verbose", action="count", default=0, help="show tracebacks; -vv adds Nipype's log")
     add("--bids-exec-spec", action=_PrintDescriptor, nargs=0, help="print a Boutiques descriptor")
     return parser
 
 
-def _add_inputs(parser: Parser) -> None:
-    add = parser.add_argument_group("which scans and datasets").add_argument
-    for flag in LABEL_FLAGS:
-        about = f"only these {flag} labels; the prefix is optional"
-        add(f"--{flag}-label", f"--{flag}_label", metavar="LABEL", help=about, **MANY_WORDS)
-    add(
-        "--bids-filter-file",
-        type=Path,
-        metavar="FILE",
-        help="a JSON file of entities to select on, as in PETPrep; label flags override it",
-    )
-    add(
-        "-d",
-        "--derivatives",
-        metavar="[NAME=]PATH",
-        help="datasets with labels, corrected series, regional curves or processed blood",
-        **MANY_WORDS,
-    )
-
-
 def _help(option: Option) -> str:
-    text, default = option.help, option.default
+    text, default = option.help[0].lower() + option.help[1:].removesuffix("."), option.default
     if names := option.kind.parsing.get("choices"):
         text += f": {', '.join(names)}"
     if default:

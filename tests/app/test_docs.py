@@ -15,13 +15,13 @@ import petsubspace
 from petsubspace.cli.parser import build_parser, descriptor_text
 from petsubspace.errors import EXIT_CODES
 from petsubspace.kinetics.models.registry import MODELS
-from petsubspace.settings import Analysis, Execution, Group
+from petsubspace.settings import Analysis, Execution, Group, Inputs
 from studies import TISSUES, Study
 
 ROOT = Path(__file__).parents[2]
 FLAGS = [action for action in build_parser()._actions if action.option_strings]
 KNOWN_FLAGS = {flag for action in FLAGS for flag in action.option_strings}
-DECLARED = Analysis.declared() | Group.declared() | Execution.declared()
+DECLARED = Inputs.declared() | Analysis.declared() | Group.declared() | Execution.declared()
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
