@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from petsubspace.dataset.images import Grid
 from petsubspace.dataset.labels.atlas import TEMPLATE_GRID
@@ -233,17 +234,7 @@ def _stability(writer: Writer, fitted: Sequence[Fitted], evidence: Evidence) -> 
         writer.figure("stability", stability_figure(by_end, by_t_star, regions))
     roles = [role for each in fitted for role in _roles(each.source)]
     paths, writer = {}, writer.using("labels", *roles)
-    for name, time, fate, found in (
-        ("stability", "scan_end", "left out", by_end),
-        ("tstar", "t_star", "fitted", by_t_star),
-    ):
-        meanings = {
-            "model": column("The kinetic model"),
-            "measure": column("Its measure, as in its own table"),
-            "name": column("The region"),
-            time: column(f"Time after the injection from which frames were {fate}", "s"),
-            "value": column("What the scan would then have given, in the measure's unit"),
-        }
+    for name, time, found in (("stability", "scan_end", by_end), ("tstar", "t_star", by_t_star)):
         rows = [
             (*outcome, region, moment, value)
             for outcome, refits in found.items()
@@ -251,6 +242,6 @@ def _stability(writer: Writer, fitted: Sequence[Fitted], evidence: Evidence) -> 
             for region, value in zip(regions.names, values, strict=True)
         ]
         if rows:
-            columns = dict(zip(meanings, zip(*rows, strict=True), strict=True))
-            paths[name] = writer.table(f"seg-{regions.seg}_{name}", columns, meanings)
+            columns = pd.DataFrame(rows, columns=["model", "measure", "name", time, "value"])
+            paths[name] = writer.table(f"seg-{regions.seg}_{name}", dict(columns.items()), {})
     return paths

@@ -23,21 +23,7 @@ from petsubspace.motion.runs import Run, correct_motion
 from petsubspace.reports import motion_figures
 
 _QUIET_SECONDS = 10.0
-_SHIFTS = ("trans_x", "trans_y", "trans_z")
-_TURNS = ("rot_x", "rot_y", "rot_z")
-_CONFOUNDS = {
-    **{name: column("Shift of the head's centre from petref, RAS", "mm") for name in _SHIFTS},
-    **{name: column("Turn about the head's centre from petref, RAS", "rad") for name in _TURNS},
-    "framewise_displacement": column("Power's FD: summed changes since the frame before", "mm"),
-    "hmc_status": column("Whether the transform was estimated, or borrowed from a neighbour"),
-    "displacement": column("Mean distance of the head from its early position", "mm"),
-    "hmc_converged": column("1 if the frame's transform had settled by the last round"),
-    "hmc_standard_error": column("Error of the position that the frame itself gives", "mm"),
-    "residual_before": column("Relative difference from the model's prediction, uncorrected"),
-    "residual_after": column("Relative difference from the model's prediction, corrected"),
-    "within_frame_risk": column("1 if the head probably moved enough within the frame to blur it"),
-    "attenuation_risk": column("1 if the head was far enough off to misalign the attenuation map"),
-}
+_POSE = ("trans_x", "trans_y", "trans_z", "rot_x", "rot_y", "rot_z")
 logger = logging.getLogger(__name__)
 
 
@@ -120,21 +106,19 @@ def _write_correction(
     method = motion.settings["Method"]
     fields = {"MotionCorrectionMethod": method, "Rounds": motion.rounds, **motion.settings}
     status = np.where(motion.estimated, "estimated", "borrowed")
-    values = [
-        *motion.parameters.T,
-        motion.framewise_displacement,
-        np.full(len(status), "n/a") if method == "none" else status,
-        motion.displacement,
-        motion.converged.astype(int),
-        motion.standard_error,
-        motion.residual_before,
-        motion.residual_after,
-        motion.within_frame_risk.astype(int),
-        motion.attenuation_risk.astype(int),
-    ]
-    columns = dict(zip(_CONFOUNDS, values, strict=True))
+    columns = dict(zip(_POSE, motion.parameters.T, strict=True)) | {
+        "framewise_displacement": motion.framewise_displacement,
+        "hmc_status": np.full(len(status), "n/a") if method == "none" else status,
+        "displacement": motion.displacement,
+        "hmc_converged": motion.converged.astype(int),
+        "hmc_standard_error": motion.standard_error,
+        "residual_before": motion.residual_before,
+        "residual_after": motion.residual_after,
+        "within_frame_risk": motion.within_frame_risk.astype(int),
+        "attenuation_risk": motion.attenuation_risk.astype(int),
+    }
     columns |= acquisition.frame_columns(acquisition.timing)
-    confounds = writer.table("desc-confounds_timeseries", columns, fields | _CONFOUNDS)
+    confounds = writer.table("desc-confounds_timeseries", columns, fields)
 
     meaning = {"Description": "Each transform takes a point of petref to that in the raw frame"}
     transforms = writer.data_file("from-orig_to-petref_mode-image_xfm.txt", meaning | fields)

@@ -6,6 +6,7 @@ can give it a scale. `blind.verdict` then bounds the errors that it causes in V_
 """
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -47,17 +48,12 @@ def estimate_input(
     curves: Floats,
     timing: FrameTiming,
     *,
-    estimator: str = "robust",
     volumes: Floats | None = None,
     t_star: float | None = None,
-    samples: Plasma | None = None,
-    voxels: Floats | None = None,
     infusion: bool = False,
     kinetics: str = "auto",
-    model: InputModel | None = None,
-    image: ImageBlood | None = None,
     dose_per_weight: float | None = None,
-    seed: int = 0,
+    **options: Any,
 ) -> InputEstimate:
     """Estimate the plasma input's area over the late frames, up to a scale.
 
@@ -65,18 +61,21 @@ def estimate_input(
         curves: Decay-corrected brain regions or clusters, (n, frames), in any unit. Repeated and
             empty curves, and those that hold NaN, are left out.
         timing: The frames, in seconds since injection.
-        estimator: One of ``ESTIMATORS``.
         volumes: (n,): the size of each region, which weights it.
         t_star: Seconds from which frames are fitted. None takes `auto_t_star`, or the
             paper's 20 min for ``published``.
-        samples: Parent tracer in plasma, in the curves' unit. Those drawn after the bolus has
-            passed inform the shape and set ``scale``.
-        voxels: Curves (voxels, frames) on which ``published`` refines, in place of ``curves``.
         infusion: Whether a constant infusion followed the bolus.
         kinetics: "reversible" overrules curves that seem to show no washout.
+        dose_per_weight: Injected activity per gram in the curves' unit times mL, for ``model``.
+        **options: Any of the following.
+
+    Keyword Args:
+        estimator: "robust", which is the default, or "published".
+        samples: A `Plasma` of parent tracer, in the curves' unit. Those drawn after the bolus has
+            passed inform the shape and set ``scale``.
+        voxels: Curves (voxels, frames) on which ``published`` refines, in place of ``curves``.
         model: A population input model, learnt from arterial lines in other scans of this tracer.
         image: Whole blood in the image's vessels, for ``model`` to set ``scale`` by.
-        dose_per_weight: Injected activity per gram in the curves' unit times mL, for ``model``.
         seed: Seeds the random draws, which give the errors.
 
     Returns:
@@ -90,22 +89,9 @@ def estimate_input(
     if volumes.shape != (len(curves),):
         raise ValueError(f"There are {len(curves)} curves, but {volumes.size} volumes.")
     scan = Evidence(
-        brain,
-        volumes,
-        t_star=t_star,
-        infusion=infusion,
-        kinetics=kinetics,
-        dose_per_weight=dose_per_weight,
+        brain, volumes, t_star, infusion, kinetics=kinetics, dose_per_weight=dose_per_weight
     )
-    return estimate_from(
-        scan,
-        estimator=estimator,
-        samples=samples,
-        voxels=voxels,
-        model=model,
-        image=image,
-        seed=seed,
-    )
+    return estimate_from(scan, **options)
 
 
 def estimate_from(

@@ -10,15 +10,12 @@ from petsubspace.arrays import Bools
 from petsubspace.dataset.sidecar.acquisition import Acquisition
 from petsubspace.dataset.text import read_sidecar
 from petsubspace.dataset.writing.region_outputs import read_numbers
-from petsubspace.dataset.writing.writer import Writer, column
+from petsubspace.dataset.writing.writer import Writer
 from petsubspace.kinetics.blood.parent_curve import ERROR_MODES
 from petsubspace.kinetics.curves import ImageBlood, Plasma, TimeActivity
 
 ERROR_COLUMNS = [f"parent_error_{mode + 1}" for mode in range(ERROR_MODES)]
-_MEANINGS = {
-    "parent": "Unchanged tracer in plasma, decay corrected as the PET data are",
-    "whole_blood": "All activity in whole blood, likewise",
-} | dict.fromkeys(ERROR_COLUMNS, "An independent way for parent to be off, by one standard error")
+_IMAGE_COLUMNS = ("whole_blood", "whole_blood_se", "spill_in_se")
 
 
 def write_blood(
@@ -33,17 +30,9 @@ def write_blood(
     curves = {"parent": parent.activity} | ({"whole_blood": blood.activity} if blood else {})
     if parent.errors is not None:
         curves |= zip(ERROR_COLUMNS, parent.errors, strict=True)
-    fields = {"time": column("From TimeZero", "s"), "InjectionStart": acquisition.injection}
-    fields |= {name: column(_MEANINGS[name], acquisition.unit) for name in curves}
-    time = {"time": parent.time + acquisition.injection}
-    return writer.table(f"desc-{desc}_blood", time | curves, {**fields, **settings})
-
-
-_IMAGE_MEANINGS = {
-    "whole_blood": "The frame's mean in whole blood, corrected for decay, spill-out and spill-in",
-    "whole_blood_se": "The frame's own standard error, without ScaleError and spill_in_se",
-    "spill_in_se": "One SD of the error of the spill-in correction, which all frames share",
-}
+    table = {"time": parent.time + acquisition.injection} | curves
+    fields = {"InjectionStart": acquisition.injection, **settings}
+    return writer.table(f"desc-{desc}_blood", table, fields, acquisition.unit)
 
 
 def write_image_blood(
@@ -51,20 +40,19 @@ def write_image_blood(
 ) -> Path:
     values = blood.activity, blood.standard_error, blood.spill_in
     table = acquisition.frame_columns(acquisition.timing)
-    table |= zip(_IMAGE_MEANINGS, values, strict=True)
+    table |= zip(_IMAGE_COLUMNS, values, strict=True)
     sidecar = {
         "Description": "Whole blood from the image's sinuses and carotids. ScaleError is the "
         "relative SD of a factor that all frames share.",
         "ScaleError": blood.scale_error,
         **fields,
-        **{name: column(meaning, acquisition.unit) for name, meaning in _IMAGE_MEANINGS.items()},
     }
-    return writer.table("desc-image_blood", table, sidecar)
+    return writer.table("desc-image_blood", table, sidecar, acquisition.unit)
 
 
 def read_image_blood(path: Path, used: Bools) -> ImageBlood:
     """The ``used`` frames of a table that `write_image_blood` wrote."""
-    activity, error, spill_in = read_numbers(path, *_IMAGE_MEANINGS).values()
+    activity, error, spill_in = read_numbers(path, *_IMAGE_COLUMNS).values()
     return ImageBlood(activity[used], error[used], read_sidecar(path)["ScaleError"], spill_in[used])
 
 

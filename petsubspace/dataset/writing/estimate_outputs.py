@@ -9,18 +9,12 @@ import numpy as np
 
 from petsubspace.arrays import Floats
 from petsubspace.dataset.sidecar.acquisition import Acquisition
-from petsubspace.dataset.writing.writer import Writer, column
+from petsubspace.dataset.writing.writer import Writer
 from petsubspace.kinetics.blind.agreement import Agreement
 from petsubspace.kinetics.blind.input_estimate import InputEstimate
 from petsubspace.kinetics.curves import Curves
 
 _NAME = "model-subspace_inputintegral"
-_COLUMNS = {
-    "integral": column("Area of the input up to mid-frame, of unit length over the fitted frames"),
-    "integral_low": column("Lower edge of its 95% band"),
-    "integral_high": column("Upper edge of its 95% band"),
-    "fitted": column("1 if the frame was fitted; the values of one left out are interpolated"),
-}
 
 
 def write_estimate(
@@ -65,7 +59,7 @@ def write_estimate(
     columns = acquisition.frame_columns(rows)
     columns |= {name: _at(rows.mid, fitted.mid, value) for name, value in values.items()}
     columns["fitted"] = np.isin(rows.start, fitted.start).astype(int)
-    return outputs | {"integral": writer.table(_NAME, columns, sidecar | _COLUMNS)}
+    return outputs | {"integral": writer.table(_NAME, columns, sidecar)}
 
 
 def estimate_fields(estimate: InputEstimate, acquisition: Acquisition) -> dict[str, Any]:
@@ -86,15 +80,9 @@ def write_agreement(
     writer: Writer, blood: Agreement, acquisition: Acquisition, settings: Mapping[str, Any]
 ) -> Path:
     columns = {"area": blood.area, "integral": blood.area / np.linalg.norm(blood.area)}
-    sidecar = {
-        **settings,
-        "PM": blood.pm,
-        "BloodDelay": blood.delay,
-        "area": column("Area of measured parent plasma up to mid-frame", f"{acquisition.unit}*s"),
-        "integral": column("The same, of unit length over the rows"),
-    }
+    sidecar = {**settings, "PM": blood.pm, "BloodDelay": blood.delay}
     columns = acquisition.frame_columns(blood.timing) | columns
-    return writer.table("desc-blood_agreement", columns, sidecar)
+    return writer.table("desc-blood_agreement", columns, sidecar, acquisition.unit)
 
 
 def _at(moments: Floats, time: Floats, values: Floats) -> Floats:

@@ -16,11 +16,8 @@ from petsubspace.arrays import Bools, Floats, Ints
 from petsubspace.dataset.curves.regional_curves import Regions
 from petsubspace.dataset.images import Grid
 from petsubspace.dataset.sidecar.acquisition import Acquisition, weight_fields
-from petsubspace.dataset.writing.writer import Writer, column
+from petsubspace.dataset.writing.writer import Writer, column, meanings
 from petsubspace.kinetics.curves import Curves
-
-_VOLUME = "volume-mm3"
-_VOLUME_FIELD = {_VOLUME: column("Volume of the whole region, in view or not", "mm^3")}
 
 
 def write_mask(writer: Writer, mask: Bools, grid: Grid, description: str) -> Path:
@@ -37,20 +34,15 @@ def write_labels(
     deficits: Floats | None = None,
 ) -> dict[str, Path]:
     """Labels on the PET's grid, and the table of their names, volumes and any ``deficits``."""
-    table, fields = _morph(regions), {"Description": description, **_VOLUME_FIELD}
-    if deficits is not None:
-        table["deficit"] = deficits.round(3)
-        fields["deficit"] = column(
-            "The share of the fitted template's activity that is lacking. From a T1w, 1 marks a "
-            "nucleus that lies in fluid or has an impossible volume."
-        )
+    table = _morph(regions) | ({} if deficits is None else {"deficit": deficits.round(3)})
+    fields = {"Description": description} | meanings("morph", table)
     labels = writer.image(f"seg-{regions.seg}_desc-resampled_dseg", voxels, grid, fields)
     return {"labels": labels, "morph": writer.label_table(labels, table)}
 
 
 def _morph(regions: Parcellation) -> dict[str, Any]:
     volumes = np.full(len(regions), np.nan) if regions.volumes is None else regions.volumes
-    return {"index": regions.indices, "name": regions.names, _VOLUME: volumes}
+    return {"index": regions.indices, "name": regions.names, "volume-mm3": volumes}
 
 
 def write_curves(
@@ -62,11 +54,8 @@ def write_curves(
 ) -> Path:
     """A table of curves. Its readers look for the volumes beside it, so those are written too."""
     regions = table.parcellation
-    morph, fields = _morph(regions), _VOLUME_FIELD
-    if regions.coverage is not None:
-        morph["coverage"] = regions.coverage.round(3)
-        fields = fields | {"coverage": column("The share of the region that the scan saw")}
-    writer.table(f"{name.rpartition('_')[0]}_morph", morph, fields)
+    seen = {} if regions.coverage is None else {"coverage": regions.coverage.round(3)}
+    writer.table(f"{name.rpartition('_')[0]}_morph", _morph(regions) | seen, {})
     about = column("Mean decay-corrected activity of each region", acquisition.unit)
     sidecar = acquisition.sidecar_fields() | weight_fields(kilograms)
     sidecar |= {"radioactivity": about} | region_fields(regions)
@@ -91,13 +80,8 @@ def write_frames(
         "reason": [reasons.get(frame) for frame in range(len(brain.timing))],
         "brain": brain.values[0],
     }
-    meanings = {
-        "used": column("1 if fits may use the frame; integrals bridge the others"),
-        "reason": column("Why the frame is left out"),
-        "brain": column("Mean decay-corrected activity of the brain", acquisition.unit),
-    }
     times = acquisition.frame_columns(brain.timing)
-    return writer.table("desc-used_frames", times | columns, meanings)
+    return writer.table("desc-used_frames", times | columns, {}, acquisition.unit)
 
 
 def read_frames(path: Path, acquisition: Acquisition) -> Curves:

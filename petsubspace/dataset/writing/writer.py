@@ -1,6 +1,7 @@
 """Writing one stage's files under their final names, each with its sidecar."""
 
-from collections.abc import Mapping, Sequence
+import tomllib
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,8 @@ from petsubspace.dataset.images import Grid, write_image
 from petsubspace.dataset.names import ScanName
 from petsubspace.errors import BadInputError, Finding, NoResultError
 from petsubspace.settings import OPTIONS
+
+_MEANINGS = tomllib.loads(Path(__file__).with_name("columns.toml").read_text("utf-8"))
 
 
 @dataclass(frozen=True)
@@ -63,10 +66,15 @@ class Writer:
         _write_text(path, files.table_text(columns))
         return path
 
-    def table(self, name: str, columns: Mapping[str, Any], fields: Mapping[str, Any]) -> Path:
-        """A table. Its ``fields`` need not describe the columns of the frames' times."""
-        times = _FRAME_COLUMNS if "frame_start" in columns else {}
-        path = self.data_file(f"{name}.tsv", {**fields, **times})
+    def table(
+        self,
+        name: str,
+        columns: Mapping[str, Any],
+        fields: Mapping[str, Any],
+        unit: str | None = None,
+    ) -> Path:
+        """A table, whose activities are in this ``unit``. Its sidecar explains its columns."""
+        path = self.data_file(f"{name}.tsv", {**fields, **meanings(name, columns, unit)})
         _write_text(path, files.table_text(columns))
         return path
 
@@ -149,7 +157,13 @@ def column(description: str, unit: str | None = None) -> dict[str, str]:
     return {"Description": description} | ({"Units": unit} if unit else {})
 
 
-_FRAME_COLUMNS = {
-    "frame_start": column("Start of the frame, from TimeZero", "s"),
-    "frame_end": column("End of the frame, from TimeZero", "s"),
-}
+def meanings(table: str, columns: Iterable[str], unit: str | None = None) -> dict[str, Any]:
+    """The sidecar's entries for those of a table's columns that ``columns.toml`` explains."""
+    known = _MEANINGS["any"] | _MEANINGS.get(table, _MEANINGS.get(table.rpartition("_")[2], {}))
+    return {
+        name: {
+            key: text.format(unit=unit) for key, text in about.items() if unit or "{" not in text
+        }
+        for name, about in known.items()
+        if name in columns
+    }

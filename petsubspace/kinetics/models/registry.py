@@ -4,42 +4,19 @@ A new model needs a file of its own and an entry here. Results are shown in this
 """
 
 from collections.abc import Collection
+from importlib import import_module
 
 from petsubspace.arrays import Floats
 from petsubspace.kinetics.evidence import Evidence
-from petsubspace.kinetics.models import (
-    logan,
-    ma1,
-    mrtm2,
-    one_tissue,
-    patlak,
-    ref_logan,
-    ref_patlak,
-    srtm2,
-    subspace,
-    subspace_patlak,
-    suv,
-    suvr,
-    two_tissue,
-)
 from petsubspace.kinetics.models.base import Input, Model
 from petsubspace.kinetics.quality.broken_frames import find_jump
 
-_ALL: tuple[Model, ...] = (
-    subspace.MODEL,
-    subspace_patlak.MODEL,
-    ma1.MODEL,
-    logan.MODEL,
-    patlak.MODEL,
-    one_tissue.MODEL,
-    two_tissue.MODEL,
-    mrtm2.MODEL,
-    srtm2.MODEL,
-    ref_logan.MODEL,
-    ref_patlak.MODEL,
-    suv.MODEL,
-    suvr.MODEL,
+_FILES = (
+    *("subspace", "subspace_patlak"),
+    *("ma1", "logan", "patlak", "one_tissue", "two_tissue"),
+    *("mrtm2", "srtm2", "ref_logan", "ref_patlak", "suv", "suvr"),
 )
+_ALL: list[Model] = [import_module(f"{__package__}.{file}").MODEL for file in _FILES]
 MODELS = {model.name: model for model in _ALL}
 
 
@@ -50,7 +27,7 @@ def is_main(model: str, measure: str) -> bool:
 
 def estimates_input(model: str) -> bool:
     """Whether the model takes its input from the PET alone."""
-    return model in (subspace.MODEL.name, subspace_patlak.MODEL.name)
+    return model in ("subspace", "subspacePatlak")
 
 
 def above_zero(measure: str, values: Floats) -> Floats:
@@ -76,7 +53,7 @@ def choose_models(evidence: Evidence, requested: Collection[str] = ()) -> list[M
         if model.name in requested
         or (all(held[need] is not None for need in model.needs) and model.by_default(evidence))
     ]
-    return chosen if chosen or evidence.dynamic else [suv.MODEL]
+    return chosen if chosen or evidence.dynamic else [MODELS["SUV"]]
 
 
 def objection_to(model: Model, source: Input, evidence: Evidence) -> str:

@@ -5,8 +5,6 @@ spectral analysis and of Jiao's basis pursuit, and the tables from which the com
 SRTM2 read their curves.
 """
 
-from dataclasses import dataclass
-
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -19,10 +17,6 @@ SMALL_DECAY = 1e-4
 
 # Per second: from a tracer that is all but trapped to one that clears in ten seconds.
 RATES = np.geomspace(1e-5, 1e-1, 20)
-
-# Cubic interpolation through four neighbouring rates of a `RateTable`.
-_NODES = np.arange(-1, 3)
-_CUBIC = np.linalg.inv(np.vander(_NODES, increasing=True))
 
 
 def convolve(time: Floats, supply: Floats, rates: ArrayLike) -> Floats:
@@ -117,31 +111,3 @@ def fed_by_tissue(tissue: Floats, timing: FrameTiming, rates: Floats) -> Floats:
     if timing.start[0] > 0:
         knots, values = np.r_[0, knots], np.r_[0, values]
     return fed_by(TimeActivity(np.maximum.accumulate(knots), values), timing, rates)
-
-
-@dataclass(frozen=True, eq=False)
-class RateTable:
-    """Curves that depend smoothly on one rate, to be read at any rate in between.
-
-    Attributes:
-        log_rates: (rates,), evenly spaced.
-        curves: (rates, frames).
-    """
-
-    log_rates: Floats
-    curves: Floats
-
-    @property
-    def limits(self) -> Floats:
-        """The least and the greatest log rate that can be read."""
-        return self.log_rates[[1, -2]]
-
-    def at(self, log_rates: Floats) -> tuple[Floats, Floats]:
-        """The curves (..., frames) at ``log_rates`` (...), and their slopes, by a cubic."""
-        step = self.log_rates[1] - self.log_rates[0]
-        position = (log_rates - self.log_rates[0]) / step
-        left = np.clip(np.nan_to_num(position).astype(int), 1, len(self.log_rates) - 3)
-        powers = (position - left)[..., None] ** np.arange(4)
-        slopes = np.roll(powers, 1, -1) * np.arange(4) / step
-        both = np.stack([powers, slopes], -2) @ _CUBIC @ self.curves[left[..., None] + _NODES]
-        return both[..., 0, :], both[..., 1, :]

@@ -22,7 +22,7 @@ from petsubspace.kinetics.models.shared.arterial_input import (
     volume_input,
 )
 from petsubspace.kinetics.quality import limits
-from petsubspace.kinetics.solvers.basis import RateTable, fed_by, frame_means
+from petsubspace.kinetics.solvers.basis import fed_by, frame_means
 from petsubspace.kinetics.solvers.least_squares import Minimum, minimise
 from petsubspace.kinetics.timing import FrameTiming
 
@@ -53,13 +53,14 @@ class CompartmentInput(ArterialInput):
     """Measured blood, with the frame means that a compartment model is made of.
 
     Attributes:
-        table: The plasma convolved with each exponential, in its unit times minutes.
+        table: A spline over the log rate: the plasma convolved with that exponential, in its unit
+            times minutes.
         vascular: (frames,): the mean of what the blood volume holds.
         weights: (frames,).
         trapped: Whether the slowest tissue keeps its tracer.
     """
 
-    table: RateTable
+    table: Callable[..., Floats]
     vascular: Floats
     weights: Floats
     trapped: bool
@@ -67,7 +68,7 @@ class CompartmentInput(ArterialInput):
     def predict(self, points: Floats) -> tuple[Floats, Floats]:
         """The curves (n, frames) at ``points`` (n, parameters), and their slopes in each."""
         amplitudes, log_rates = np.split(points[:, 1:], 2, 1)
-        shapes, slopes = self.table.at(log_rates)
+        shapes, slopes = self.table(log_rates), self.table(log_rates, 1)
         vessels = np.broadcast_to(self.vascular, (len(points), 1, len(self.vascular)))
         jacobian = np.hstack([vessels, shapes, amplitudes[..., None] * slopes])
         linear = slice(1 + amplitudes.shape[1])
@@ -97,6 +98,8 @@ def compartment_input(
         dispersion: Seconds by which the blood was corrected already. No more is then fitted.
         weights: A key of `WEIGHTS`.
     """
+    from scipy.interpolate import CubicSpline  # slow to import
+
     frames, trapped, sentences = evidence.used.timing, may_trap and evidence.trapped, []
     if trapped:
         evidence.require_sound()
@@ -121,7 +124,7 @@ def compartment_input(
     responses = fed_by(sharpened(blood.plasma), frames, np.exp(LOG_RATES) / 60) / 60
     return CompartmentInput(
         **vars(blood),
-        table=RateTable(LOG_RATES, responses),
+        table=CubicSpline(LOG_RATES, responses),
         vascular=frame_means(sharpened(blood.vessels), frames),
         weights=frame_weights / frame_weights.mean(),
         trapped=trapped,
