@@ -17,7 +17,7 @@ import pandas as pd
 from printing import print_table
 
 from petsubspace.dataset.text import read_json
-from petsubspace.dataset.writing.blood_outputs import read_image_blood
+from petsubspace.dataset.writing.outputs import read_image_blood
 from petsubspace.kinetics.curves import Plasma
 from petsubspace.kinetics.graphical import fit_ma1
 from petsubspace.kinetics.input import estimate_input

@@ -20,7 +20,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         environment.keep_caches_in(Path(work))
         # NumPy must wait for the environment.
         from petsubspace.cli.parser import Parser
-        from petsubspace.simulate import demo_study
+        from petsubspace.simulate import study
 
         parser = Parser(prog="petsubspace-demo", description=_DESCRIPTION)
         parser.add_argument("output_dir", type=Path, help="a new folder for the study and results")
@@ -36,8 +36,8 @@ def main(argv: Sequence[str] | None = None) -> int:
             print(error, file=sys.stderr)
             return error.exit_code
         print(f"Simulating a study in {root / 'bids'}", file=sys.stderr)
-        demo_study.write_study(root / "bids", root / "labels")
-        demo_study.write_trapped_study(root / "trapped")
+        study.write_study(root / "bids", root / "labels")
+        study.write_trapped_study(root / "trapped")
         if arguments.data_only:
             return 0
         folders = [str(root / "bids"), str(root / "petsubspace")]

@@ -19,10 +19,10 @@ from petsubspace.dataset.labels.label_files import (
     NoLabelsError,
     find_labels,
     find_mask,
+    find_t1w,
     is_t1w,
     series_space,
 )
-from petsubspace.dataset.labels.t1w_files import find_t1w
 from petsubspace.dataset.names import ScanName
 from petsubspace.dataset.participants import listed_weight
 from petsubspace.dataset.sidecar.acquisition import Acquisition

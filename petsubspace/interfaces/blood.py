@@ -6,7 +6,7 @@ from nipype.interfaces.base import File, InputMultiObject, traits
 
 from petsubspace.dataset.blood.measured import read_blood
 from petsubspace.dataset.stored_input_model import protocol_of
-from petsubspace.dataset.writing.blood_outputs import write_blood
+from petsubspace.dataset.writing.outputs import write_blood
 from petsubspace.dataset.writing.writer import Writer
 from petsubspace.interfaces.base import Stage, TimedInputs
 from petsubspace.kinetics.lines.record import venous_ratios

@@ -7,8 +7,8 @@ import numpy as np
 
 from petsubspace.anatomy.parcellation import Parcellation
 from petsubspace.dataset.curves.regional_curves import Regions
-from petsubspace.dataset.voxel_data import only_frames
-from petsubspace.dataset.writing.region_outputs import write_curves
+from petsubspace.dataset.images import only_frames
+from petsubspace.dataset.writing.outputs import write_curves
 from petsubspace.dataset.writing.writer import Writer
 from petsubspace.errors import NoResultError
 from petsubspace.interfaces.base import SeriesInputs, Stage

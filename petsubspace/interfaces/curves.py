@@ -18,16 +18,15 @@ from petsubspace.dataset import names
 from petsubspace.dataset.curves.curve_tables import import_regions
 from petsubspace.dataset.curves.regional_curves import Regions
 from petsubspace.dataset.derivatives import as_label
-from petsubspace.dataset.images import read_labels
+from petsubspace.dataset.images import only_frames, read_labels
 from petsubspace.dataset.labels.atlas import load_template
 from petsubspace.dataset.sidecar.acquisition import Acquisition
 from petsubspace.dataset.text import numbers, read_table
-from petsubspace.dataset.voxel_data import only_frames
-from petsubspace.dataset.writing.region_outputs import write_curves
+from petsubspace.dataset.writing.outputs import write_curves
 from petsubspace.dataset.writing.writer import Writer
 from petsubspace.interfaces.base import RegionalInputs, ScanInputs, Stage
 from petsubspace.kinetics.quality import limits
-from petsubspace.kinetics.voxels.brain_voxels import MIN_SEEN_FRAMES, region_curves
+from petsubspace.kinetics.voxels.maps import MIN_SEEN_FRAMES, region_curves
 from petsubspace.settings import TEMPLATE
 
 

@@ -7,7 +7,7 @@ from nipype.interfaces.base import traits
 
 from petsubspace.arrays import Floats
 from petsubspace.dataset.curves.frame_choice import choose_frames
-from petsubspace.dataset.writing.region_outputs import write_frames
+from petsubspace.dataset.writing.outputs import write_frames
 from petsubspace.dataset.writing.writer import Writer
 from petsubspace.imaging.lattice import sample_curves
 from petsubspace.interfaces.base import SeriesInputs, Stage

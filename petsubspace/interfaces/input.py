@@ -13,9 +13,10 @@ from petsubspace.dataset.stored_input_model import (
     protocol_of,
     scan_mark,
 )
-from petsubspace.dataset.writing.blood_outputs import read_image_blood, read_plasma
-from petsubspace.dataset.writing.estimate_outputs import (
+from petsubspace.dataset.writing.outputs import (
     estimate_fields,
+    read_image_blood,
+    read_plasma,
     write_agreement,
     write_estimate,
 )

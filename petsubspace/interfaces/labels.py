@@ -9,10 +9,9 @@ from nitransforms.io.itk import ITKLinearTransform
 
 from petsubspace.arrays import Floats
 from petsubspace.dataset.images import Grid, read_grid, read_volume
-from petsubspace.dataset.labels.label_files import is_t1w
+from petsubspace.dataset.labels.label_files import is_t1w, read_t1w
 from petsubspace.dataset.labels.label_images import Pull, place_labels, place_mask, rigid_pull
-from petsubspace.dataset.labels.t1w_files import read_t1w
-from petsubspace.dataset.writing.region_outputs import write_labels, write_mask
+from petsubspace.dataset.writing.outputs import write_labels, write_mask
 from petsubspace.dataset.writing.warp_outputs import read_warp
 from petsubspace.dataset.writing.writer import Writer
 from petsubspace.errors import BadInputError, NoResultError

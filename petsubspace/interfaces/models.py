@@ -12,8 +12,7 @@ import pandas as pd
 from petsubspace.dataset.images import Grid
 from petsubspace.dataset.labels.atlas import TEMPLATE_GRID
 from petsubspace.dataset.loaded_scan import LoadedScan
-from petsubspace.dataset.writing.estimate_outputs import estimate_fields, read_estimate
-from petsubspace.dataset.writing.region_outputs import region_fields
+from petsubspace.dataset.writing.outputs import estimate_fields, read_estimate, region_fields
 from petsubspace.dataset.writing.writer import Writer, column
 from petsubspace.errors import Finding, NoResultError
 from petsubspace.interfaces.input import KineticStage
@@ -21,8 +20,7 @@ from petsubspace.kinetics.evidence import EVIDENCE_OPTIONS, Evidence
 from petsubspace.kinetics.models.base import GOODNESS, Input, Model
 from petsubspace.kinetics.models.registry import MODELS, choose_models, objection_to
 from petsubspace.kinetics.stability import t_star_stability, time_stability
-from petsubspace.kinetics.voxels.brain_voxels import Voxels
-from petsubspace.kinetics.voxels.maps import DENOISING, Maps, fit_voxels
+from petsubspace.kinetics.voxels.maps import DENOISING, Maps, Voxels, fit_voxels
 from petsubspace.reports import image_figures
 from petsubspace.reports.fit_figures import Fitted, draw, stability_figure
 from petsubspace.settings import OPTIONS, TEMPLATE, choices

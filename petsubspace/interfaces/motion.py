@@ -12,9 +12,8 @@ from nipype.interfaces.base import File, InputMultiObject, traits
 from nitransforms.io.itk import ITKLinearTransformArray
 
 from petsubspace.arrays import Floats
-from petsubspace.dataset.images import Grid, read_grid, read_volume
+from petsubspace.dataset.images import Grid, read_grid, read_source, read_volume
 from petsubspace.dataset.sidecar.acquisition import Acquisition
-from petsubspace.dataset.voxel_data import read_source
 from petsubspace.dataset.writing.writer import Writer, column
 from petsubspace.interfaces.base import SeriesInputs, Stage, TimedInputs
 from petsubspace.motion.resample import reference_image

@@ -16,8 +16,8 @@ from petsubspace.arrays import Floats
 from petsubspace.dataset import files
 from petsubspace.dataset.images import Grid, read_grid
 from petsubspace.dataset.labels.atlas import load_template
+from petsubspace.dataset.labels.label_files import read_t1w
 from petsubspace.dataset.labels.label_images import rigid_pull
-from petsubspace.dataset.labels.t1w_files import read_t1w
 from petsubspace.dataset.writing.input_state import checksum
 from petsubspace.dataset.writing.writer import Writer
 from petsubspace.errors import BadInputError, NoResultError

@@ -14,7 +14,7 @@ from petsubspace.anatomy.parcellation import Parcellation
 from petsubspace.anatomy.registration import Registration, register_to_template
 from petsubspace.anatomy.warp import IDENTITY
 from petsubspace.arrays import Bools, Floats, Ints
-from petsubspace.dataset.images import Grid
+from petsubspace.dataset.images import Grid, only_frames
 from petsubspace.dataset.labels.atlas import (
     DESCRIPTION_FILE,
     TEMPLATE_GRID,
@@ -22,8 +22,7 @@ from petsubspace.dataset.labels.atlas import (
     load_template,
     without_sides,
 )
-from petsubspace.dataset.voxel_data import only_frames
-from petsubspace.dataset.writing.region_outputs import write_labels, write_mask
+from petsubspace.dataset.writing.outputs import write_labels, write_mask
 from petsubspace.dataset.writing.warp_outputs import write_warp
 from petsubspace.dataset.writing.writer import Writer
 from petsubspace.errors import NoResultError

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from petsubspace.anatomy.vessels import blood_from_image
-from petsubspace.dataset.writing.blood_outputs import write_image_blood
+from petsubspace.dataset.writing.outputs import write_image_blood
 from petsubspace.dataset.writing.writer import Writer
 from petsubspace.errors import NoResultError
 from petsubspace.interfaces.base import SeriesInputs, Stage

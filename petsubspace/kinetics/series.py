@@ -15,8 +15,7 @@ from petsubspace.kinetics.fit import Measure
 from petsubspace.kinetics.input import estimate_from
 from petsubspace.kinetics.models import subspace
 from petsubspace.kinetics.timing import FrameTiming
-from petsubspace.kinetics.voxels.brain_voxels import Voxels
-from petsubspace.kinetics.voxels.maps import DENOISING, fit_voxels
+from petsubspace.kinetics.voxels.maps import DENOISING, Voxels, fit_voxels
 from petsubspace.kinetics.voxels.rough_mask import published_mask, rough_brain_mask
 from petsubspace.kinetics.voxels.segmentation import Segmentation, segment
 

@@ -15,8 +15,7 @@ from petsubspace.arrays import Bools, Floats, Ints
 from petsubspace.imaging import interpolation, rigid
 from petsubspace.imaging.lattice import Lattice
 from petsubspace.imaging.smoothing import FWHM_PER_SIGMA, transform_axes
-from petsubspace.motion.raw_frames import Run, map_frames
-from petsubspace.motion.resample import fill_invalid
+from petsubspace.motion.resample import Run, fill_invalid, map_frames
 from petsubspace.motion.sample_grid import SampleGrid
 
 FINEST_SPACING = 3.5  # mm; finer detail is mostly noise

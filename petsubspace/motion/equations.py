@@ -19,7 +19,7 @@ from scipy.spatial.distance import cdist
 from petsubspace.arrays import Floats
 from petsubspace.errors import NoResultError
 from petsubspace.imaging.lattice import Lattice, extent
-from petsubspace.motion.predictors.prediction import Prediction
+from petsubspace.motion.predictors import Prediction
 from petsubspace.motion.sample_grid import SampleGrid
 
 # A pose's true variance over the computed one, which takes the other frames as exact.

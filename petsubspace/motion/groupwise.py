@@ -14,8 +14,7 @@ from petsubspace.arrays import Bools, Floats, Ints
 from petsubspace.imaging import rigid
 from petsubspace.motion.band import Band, FilteredFrames
 from petsubspace.motion.equations import Equations, edge_filter
-from petsubspace.motion.predictors.low_rank import LowRank
-from petsubspace.motion.predictors.prediction import Predictor
+from petsubspace.motion.predictors import LowRank, Predictor
 from petsubspace.motion.result import smooth_poses
 from petsubspace.motion.rough import RoughStart
 from petsubspace.motion.sample_grid import SampleGrid

@@ -11,7 +11,7 @@ from petsubspace.arrays import Floats, Ints
 from petsubspace.dataset.images import Grid
 from petsubspace.imaging.smoothing import blur
 from petsubspace.kinetics.timing import FrameTiming
-from petsubspace.motion.raw_frames import Run
+from petsubspace.motion.resample import Run
 from petsubspace.motion.result import Motion
 from petsubspace.reports import plotting
 from petsubspace.reports.montage import AXIAL, SAGITTAL, Picture, Planes, Row, Shades, montage

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from petsubspace.dataset import files
+from petsubspace.dataset.images import memory_needed
 from petsubspace.dataset.labels.label_files import is_t1w
 from petsubspace.dataset.names import ScanName
 from petsubspace.dataset.scan import Scan, prepare_scan
@@ -16,7 +17,6 @@ from petsubspace.dataset.sidecar.dose import Dose, describe_clock
 from petsubspace.dataset.stored_input_model import models_for, protocol_of
 from petsubspace.dataset.text import require_file
 from petsubspace.dataset.user_tables import UserTables, read_user_tables
-from petsubspace.dataset.voxel_data import memory_needed
 from petsubspace.dataset.writing import input_state, record
 from petsubspace.errors import BadInputError, MissingInputError
 from petsubspace.settings import Settings

@@ -5,8 +5,7 @@ import pytest
 from scipy import ndimage
 
 from petsubspace.anatomy.t1w.coregister import coregister
-from petsubspace.anatomy.t1w.patches import Patches
-from petsubspace.anatomy.t1w.pet_to_t1w_metric import Image
+from petsubspace.anatomy.t1w.matching import Image, Patches
 from petsubspace.imaging import rigid
 from petsubspace.simulate.phantom import simulate_scan
 

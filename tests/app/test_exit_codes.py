@@ -161,6 +161,6 @@ def test_the_demo_checks_its_nprocs_and_gives_it_to_both_levels(tmp_path, monkey
     runs = []
     monkeypatch.setattr("petsubspace.cli.demo.run_app", runs.append)
     for name in ("write_study", "write_trapped_study"):
-        monkeypatch.setattr(f"petsubspace.simulate.demo_study.{name}", lambda *_: None)
+        monkeypatch.setattr(f"petsubspace.simulate.study.{name}", lambda *_: None)
     demo([str(tmp_path / "demo"), "--nprocs", "3"])
     assert [build_parser().parse_args(run).nprocs for run in runs] == ["3", "3"]

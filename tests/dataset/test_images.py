@@ -6,8 +6,7 @@ import numpy as np
 import pytest
 
 from petsubspace import load_scan
-from petsubspace.dataset.images import read_grid, read_series, write_image
-from petsubspace.dataset.voxel_data import read_source
+from petsubspace.dataset.images import read_grid, read_series, read_source, write_image
 from petsubspace.errors import BadInputError, MissingInputError
 from studies import TIMING, edit_tsv, save
 

@@ -10,7 +10,7 @@ import pytest
 from scipy import fft, ndimage, signal
 
 from petsubspace.anatomy.vessels import blood_from_image
-from petsubspace.dataset.writing.blood_outputs import read_image_blood
+from petsubspace.dataset.writing.outputs import read_image_blood
 from petsubspace.errors import NoResultError
 from petsubspace.imaging.resolution import estimate_fwhm
 from petsubspace.interfaces.frames import ChooseFrames

@@ -2,7 +2,7 @@ import numpy as np
 from scipy import ndimage
 
 from petsubspace.motion.equations import edge_filter
-from petsubspace.motion.predictors.low_rank import LowRank
+from petsubspace.motion.predictors import LowRank
 from petsubspace.motion.sample_grid import SampleGrid
 
 

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from petsubspace.dataset.labels.t1w_files import read_t1w
-from petsubspace.dataset.voxel_data import memory_needed
+from petsubspace.dataset.images import memory_needed
+from petsubspace.dataset.labels.label_files import read_t1w
 from petsubspace.dataset.writing.input_state import asked_state, changed_inputs
 from petsubspace.errors import BadInputError
 from studies import save

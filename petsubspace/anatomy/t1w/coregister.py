@@ -9,8 +9,7 @@ from typing import Any
 import numpy as np
 from scipy import ndimage
 
-from petsubspace.anatomy.t1w.patches import Patches
-from petsubspace.anatomy.t1w.pet_to_t1w_metric import BINS, MIRROR, Image, Metric, winsorised
+from petsubspace.anatomy.t1w.matching import BINS, MIRROR, Image, Metric, Patches, winsorised
 from petsubspace.arrays import Floats
 from petsubspace.errors import NoResultError
 from petsubspace.imaging import rigid

@@ -16,8 +16,7 @@ import petsubspace
 from petsubspace.dataset import derivatives, files, names
 from petsubspace.dataset.blood.blood_files import PROCESSED_SUFFIXES
 from petsubspace.dataset.derivatives import Found
-from petsubspace.dataset.labels.label_files import is_selected
-from petsubspace.dataset.labels.t1w_files import best_first
+from petsubspace.dataset.labels.label_files import best_first, is_selected
 from petsubspace.dataset.names import ScanName
 from petsubspace.dataset.participants import listed_weight
 from petsubspace.dataset.text import read_sidecar, read_table

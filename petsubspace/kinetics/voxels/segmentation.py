@@ -26,8 +26,8 @@ from petsubspace.imaging.lattice import (
 )
 from petsubspace.imaging.smoothing import blur
 from petsubspace.kinetics.timing import FrameTiming
-from petsubspace.kinetics.voxels.brain_voxels import region_curves
 from petsubspace.kinetics.voxels.denoise import TINY, Denoised, denoise
+from petsubspace.kinetics.voxels.maps import region_curves
 
 PUBLISHED_CLUSTERS = 2
 PUBLISHED_LATENT = 2  # the paper gives none; level and washout are how a tissue's curves vary

@@ -1,1 +1,0 @@
-"""The temporal models that predict a frame from the others."""
