@@ -17,7 +17,8 @@ from petsubspace.kinetics.evidence import Evidence
 from petsubspace.kinetics.fit import Measure
 from petsubspace.kinetics.input import estimate_input
 from petsubspace.kinetics.models.registry import MODELS
-from petsubspace.kinetics.voxels.maps import Voxels, fit_voxels
+from petsubspace.kinetics.voxels.brain_voxels import Voxels
+from petsubspace.kinetics.voxels.maps import fit_voxels
 from petsubspace.kinetics.voxels.segmentation import segment
 from petsubspace.simulate.curves import JIAO_FRAMES
 from petsubspace.simulate.phantom import simulate_scan

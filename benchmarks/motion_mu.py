@@ -11,7 +11,7 @@ import numpy as np
 from petsubspace.arrays import Floats
 from petsubspace.kinetics.solvers import basis_pursuit as pursuit
 from petsubspace.kinetics.solvers.basis import reference_basis
-from petsubspace.motion.runs import estimate_motion
+from petsubspace.motion.estimate import estimate_motion
 from petsubspace.simulate.curves import JIAO_FRAMES, add_noise
 from petsubspace.simulate.phantom import SimulatedScan, simulate_scan
 

@@ -17,7 +17,7 @@ from peers import EMPTY_SECONDS, antspy, pairwise, simpleitk
 
 from petsubspace.arrays import Floats
 from petsubspace.kinetics.timing import FrameTiming
-from petsubspace.motion.runs import estimate_motion
+from petsubspace.motion.estimate import estimate_motion
 from petsubspace.simulate.curves import CARBON_11_HALF_LIFE, JIAO_FRAMES, FengInput
 from petsubspace.simulate.phantom import SimulatedScan, simulate_scan
 

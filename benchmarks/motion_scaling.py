@@ -16,8 +16,8 @@ import tracemalloc
 import numpy as np
 
 from petsubspace.kinetics.timing import FrameTiming
+from petsubspace.motion.estimate import estimate_motion
 from petsubspace.motion.resample import resample_series
-from petsubspace.motion.runs import estimate_motion
 from petsubspace.simulate.curves import CARBON_11_HALF_LIFE
 from petsubspace.simulate.phantom import simulate_scan
 
@@ -29,7 +29,7 @@ SIZES = [
 ]
 FIRST_CALL = """
 import time
-from petsubspace.motion.runs import estimate_motion
+from petsubspace.motion.estimate import estimate_motion
 from petsubspace.simulate.phantom import simulate_scan
 scan = simulate_scan()
 for _ in range(2):

@@ -12,8 +12,9 @@ import numpy as np
 
 from petsubspace.arrays import Floats
 from petsubspace.imaging import rigid
+from petsubspace.motion.estimate import estimate_motion
 from petsubspace.motion.resample import resample_runs
-from petsubspace.motion.runs import Run, correct_motion, estimate_motion
+from petsubspace.motion.runs import Run, correct_motion
 from petsubspace.simulate.curves import JIAO_FRAMES
 from petsubspace.simulate.phantom import SimulatedScan, registration_errors, simulate_scan
 

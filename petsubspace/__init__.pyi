@@ -18,11 +18,11 @@ from .kinetics.models.registry import MODELS as MODELS
 from .kinetics.regional import fit_volumes as fit_volumes
 from .kinetics.series import analyse_series as analyse_series
 from .kinetics.timing import FrameTiming as FrameTiming
+from .motion.estimate import estimate_motion as estimate_motion
 from .motion.resample import Run as Run
 from .motion.resample import resample_series as resample_series
 from .motion.result import Motion as Motion
 from .motion.runs import correct_motion as correct_motion
-from .motion.runs import estimate_motion as estimate_motion
 from .simulate.phantom import simulate_scan as simulate_scan
 from .workflows.scan_workflow import init_scan_wf as init_scan_wf
 

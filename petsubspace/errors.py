@@ -108,7 +108,7 @@ def blaming(path: Path, lead: str = "") -> Iterator[None]:
         raise BadInputError(path, lead + error.sentence, error.mend) from error
 
 
-_CODED = (AppError, *AppError.__subclasses__(), MissingInputError)
+_CODED: tuple[type[AppError], ...] = (AppError, *AppError.__subclasses__(), MissingInputError)
 EXIT_CODES = {error.exit_code: str(error.__doc__).partition(".")[0] for error in _CODED}
 
 Kind = Literal["assumed", "withheld", "warning"]

@@ -7,10 +7,10 @@ from typing import Any, NoReturn
 
 from petsubspace import __version__
 from petsubspace.errors import EXIT_CODES, UsageError
-from petsubspace.options import Option
+from petsubspace.options import Option, Options
 from petsubspace.settings import LEVELS, Analysis, Execution, Group, Inputs
 
-_SECTIONS = {"scans": Inputs, "analysis": Analysis, "group level": Group, "running": Execution}
+_SECTIONS: tuple[type[Options], ...] = (Inputs, Analysis, Group, Execution)
 _NOT_INPUTS = ("help", "version", "bids_exec_spec")
 # Boutiques' types by metavar. It expects a File to exist, so folders to be written are strings.
 _TYPES = {"N": "Number", "FILE": "File", "BIDS_DIR": "File"}
@@ -36,8 +36,8 @@ def build_parser() -> Parser:
     add("output_dir", type=Path, metavar="OUTPUT_DIR", help="the folder for the derivatives")
     add("analysis_level", metavar="{participant,group}", help="scans one by one, or the cohort")
     add("--version", action="version", version=f"petsubspace {__version__}")
-    for title, options in _SECTIONS.items():
-        add = parser.add_argument_group(title).add_argument
+    for options in _SECTIONS:
+        add = parser.add_argument_group(options.__name__.lower()).add_argument
         for each in options.declared().values():
             add(each.flag, *each.aliases, help=_help(each), **each.kind.parsing)
     add("-v", "--verbose", action="count", default=0, help="show tracebacks; -vv adds Nipype's log")

@@ -4,6 +4,7 @@ A stage is described once, here and in its own class. The app fills each of its 
 the option of that name, from what is known of the scan, or from an earlier stage's output.
 """
 
+import tomllib
 from abc import abstractmethod
 from pathlib import Path
 from typing import Any, ClassVar
@@ -34,40 +35,7 @@ from petsubspace.interfaces.failure import Failure
 from petsubspace.kinetics.curves import Curves, Plasma, TimeActivity
 from petsubspace.settings import OPTIONS
 
-# Each kind of file that a stage makes. A later stage takes it as the input of the same name.
-PRODUCTS = {
-    "series": "the motion-corrected series, which metadata describes",
-    "voxels": "the series as a NumPy file, which spares unpacking it again",
-    "petref": "the series' mean, which defines the corrected space",
-    "transforms": "each frame's motion, as ITK text",
-    "confounds": "a table of the head's position in each frame",
-    "transform": "takes a point of the anchor to that point in petref",
-    "t1w_transform": "takes a point of the T1w to that point in petref",
-    "t1w_labels": "the atlas in the T1w's world, on voxels of about 1 mm",
-    "to_template": "the warp that takes an image from petref to the template",
-    "from_template": "the warp that takes an image from the template to petref",
-    "mask": "the brain, on the series' grid",
-    "labels": "the regions, on the series' grid",
-    "morph": "a TSV of the labels' index, name and volume-mm3",
-    "frames": "which frames the fits use, and the brain's mean curve",
-    "regions": "a table of the curve of each label",
-    "merged": "a table of the curve of each composite",
-    "references": "masks of the last regions of the table, which are drawn inside the labels",
-    "cluster_labels": "the kinetic clusters, on the series' grid",
-    "clusters": "a table of the kinetic clusters' curves",
-    "denoised": "the voxels' denoised curves, which spare making them again",
-    "blood": "parent plasma and whole blood through the scan",
-    "samples": "parent plasma as it was drawn, which sets the estimate's scale",
-    "venous": "parent plasma from a vein, which needs an input model",
-    "image_blood": "whole blood from the image's vessels, with its errors",
-    "estimate": "the estimated input with its draws",
-    "integral": "the estimated input's area, with its band",
-    "agreement": "the measured input's area, by which the estimate is scored",
-    "tables": "one for each model and parcellation",
-    "stability": "the regional values of shorter scans",
-    "tstar": "the regional values from other t*",
-    "maps": "each measure and its error, in each space",
-}
+PRODUCTS = tomllib.loads(Path(__file__).with_name("products.toml").read_text("utf-8"))
 
 
 def _product(name: str, **more: Any) -> Any:
@@ -178,9 +146,10 @@ class Stage(SimpleInterface):
 
     def _run_interface(self, runtime: Any) -> Any:
         folder, scan = Path(runtime.cwd, "derivatives"), ScanName(self.inputs.scan)
-        writer = Writer(folder, scan, self.inputs.sources, self.inputs.variant, self.scope)
-        manifest = folder.with_name("manifest.json")
+        manifest, inputs = folder.with_name("manifest.json"), self.inputs
         try:
+            acquisition = self.acquisition() if isinstance(inputs, TimedInputs) else None
+            writer = Writer(folder, scan, inputs.sources, inputs.variant, self.scope, acquisition)
             outputs = {name: paths for name, paths in self.compute(writer).items() if paths}
             files.write_json(manifest, writer.manifest(outputs))
         except Exception as error:

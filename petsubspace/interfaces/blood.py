@@ -43,12 +43,10 @@ class ReadBlood(Stage):
             writer.methods.append(found.method)
             writer.choices.update(found.choices)
             outputs["blood"] = write_blood(
-                writer, "input", acquisition, found.settings, found.parent, found.whole_blood
+                writer, "input", found.settings, found.parent, found.whole_blood
             )
         if with_samples and found.samples:
-            outputs["samples"] = write_blood(
-                writer, "samples", acquisition, found.settings, found.samples
-            )
+            outputs["samples"] = write_blood(writer, "samples", found.settings, found.samples)
         elif with_samples and not found.venous:
             writer.withhold("No plasma samples to calibrate with.", found.samples_error, "estimate")
         if found.venous:
@@ -56,5 +54,5 @@ class ReadBlood(Stage):
             if found.samples:  # the group level learns their relation from this
                 pairs = venous_ratios(found.venous, found.samples)
                 fields["VenousOverArterial"] = protocol_of(acquisition).to_fields() | pairs
-            outputs["venous"] = write_blood(writer, "venous", acquisition, fields, found.venous)
+            outputs["venous"] = write_blood(writer, "venous", fields, found.venous)
         return outputs

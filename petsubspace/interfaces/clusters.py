@@ -66,5 +66,5 @@ class FindClusters(Stage):
         curves[:, used] = found.curves
         if self.given("petref"):
             writer.figure("clusters", image_figures.clusters(*self.petref(), found.labels))
-        table = write_curves(writer, "desc-clusters_curves", Regions(clusters, curves), acquisition)
+        table = write_curves(writer, "desc-clusters_curves", Regions(clusters, curves))
         return {"cluster_labels": labels, "clusters": table, "denoised": denoised}

@@ -26,7 +26,7 @@ from petsubspace.dataset.writing.outputs import write_curves
 from petsubspace.dataset.writing.writer import Writer
 from petsubspace.interfaces.base import RegionalInputs, ScanInputs, Stage
 from petsubspace.kinetics.quality import limits
-from petsubspace.kinetics.voxels.maps import MIN_SEEN_FRAMES, region_curves
+from petsubspace.kinetics.voxels.brain_voxels import MIN_SEEN_FRAMES, region_curves
 from petsubspace.settings import TEMPLATE
 
 
@@ -194,7 +194,7 @@ class ImportCurves(Stage):
 
 def write_tables(stage: Stage, writer: Writer, regions: Regions) -> dict[str, Any]:
     """Write the curves of the regions, and of the composites of a stage with `RegionalInputs`."""
-    acquisition, tables = stage.acquisition(), {"regions": regions}
+    tables = {"regions": regions}
     if composites := stage.composites():
         tables["merged"] = regions.merged(composites)
         writer.methods.append(
@@ -205,5 +205,5 @@ def write_tables(stage: Stage, writer: Writer, regions: Regions) -> dict[str, An
                 "The regions have no volumes. In composites, FreeSurfer's labels were weighted by "
                 "their volumes in the atlas, and any others equally."
             )
-    write = partial(write_curves, writer, acquisition=acquisition, kilograms=stage.dose().kilograms)
+    write = partial(write_curves, writer, kilograms=stage.dose().kilograms)
     return {name: write(f"seg-{own.parcellation.seg}_tacs", own) for name, own in tables.items()}

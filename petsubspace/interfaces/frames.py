@@ -38,7 +38,7 @@ class ChooseFrames(Stage):
             writer.methods.append(f"{gaps} frame(s) were left out, and integrals bridged them.")
         if findings or not brain.usable[brain.timing.end > 0].all():
             writer.figure("frames", curve_figures.frames(brain, acquisition.unit))
-        return {"frames": write_frames(writer, brain, reasons, acquisition)}
+        return {"frames": write_frames(writer, brain, reasons)}
 
     def _mean_curve(self) -> Floats:
         if table := self.regions():

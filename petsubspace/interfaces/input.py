@@ -86,7 +86,7 @@ class EstimateInput(KineticStage):
             "Faults": evidence.screening.scan_faults,
             FREE_FRACTION: scan.blood.settings.get(FREE_FRACTION),
         }
-        outputs = write_estimate(writer, estimate, scan.mean, acquisition, settings | facts)
+        outputs = write_estimate(writer, estimate, scan.mean, settings | facts)
         try:
             blood = agreement(replace(evidence, estimate=estimate))
         except NoResultError:  # the models that need blood give the reason
@@ -97,7 +97,7 @@ class EstimateInput(KineticStage):
                 settings["MeasuredInput"] = self._measured(evidence, image, protocol, writer)
             if estimate.seen_by_model:
                 blood = replace(blood, pm=math.nan)
-            outputs["agreement"] = write_agreement(writer, blood, acquisition, settings)
+            outputs["agreement"] = write_agreement(writer, blood, settings)
         if estimate.verdict != "failed":
             writer.methods.append(estimate.description)
             shown = None if estimate.seen_by_model else blood

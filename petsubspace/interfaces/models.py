@@ -20,7 +20,8 @@ from petsubspace.kinetics.evidence import EVIDENCE_OPTIONS, Evidence
 from petsubspace.kinetics.models.base import GOODNESS, Input, Model
 from petsubspace.kinetics.models.registry import MODELS, choose_models, objection_to
 from petsubspace.kinetics.stability import t_star_stability, time_stability
-from petsubspace.kinetics.voxels.maps import DENOISING, Maps, Voxels, fit_voxels
+from petsubspace.kinetics.voxels.brain_voxels import Voxels
+from petsubspace.kinetics.voxels.maps import DENOISING, Maps, fit_voxels
 from petsubspace.reports import image_figures
 from petsubspace.reports.fit_figures import Fitted, draw, stability_figure
 from petsubspace.settings import OPTIONS, TEMPLATE, choices

@@ -64,8 +64,8 @@ class CorrectMotion(Stage):
         if motion.estimated.any():
             writer.figure("motion", motion_figures.traces(motion, timing))
             writer.figure("correction", motion_figures.before_after(motion, timing, before, series))
-        outputs = _write_correction(writer, motion, series, grid, acquisition)
-        return outputs | _hand_over(writer.using(), "hmc", series, grid, acquisition)
+        outputs = _write_correction(writer, motion, series, grid)
+        return outputs | _hand_over(writer.using(), "hmc", series, grid)
 
     def _runs(self, acquisition: Acquisition, writer: Writer) -> list[Run]:
         runs, first, paths = [], 0, self.paths("runs")
@@ -95,14 +95,14 @@ class AverageFrames(Stage):
         series, notes = read_source(Path(self.inputs.series), acquisition, self.inputs.padded)
         writer.assume(*notes)
         writer.methods.append("The series had been corrected for motion beforehand.")
-        return _hand_over(writer, "preproc", series, self.grid(), acquisition)
+        return _hand_over(writer, "preproc", series, self.grid())
 
 
 def _write_correction(
-    writer: Writer, motion: Motion, series: Floats, grid: Grid, acquisition: Acquisition
+    writer: Writer, motion: Motion, series: Floats, grid: Grid
 ) -> dict[str, Path]:
     """Write all that motion correction gives: its series, transforms and confounds."""
-    method = motion.settings["Method"]
+    method, acquisition = motion.settings["Method"], writer.acquisition
     fields = {"MotionCorrectionMethod": method, "Rounds": motion.rounds, **motion.settings}
     status = np.where(motion.estimated, "estimated", "borrowed")
     columns = dict(zip(_POSE, motion.parameters.T, strict=True)) | {
@@ -116,7 +116,7 @@ def _write_correction(
         "within_frame_risk": motion.within_frame_risk.astype(int),
         "attenuation_risk": motion.attenuation_risk.astype(int),
     }
-    columns |= acquisition.frame_columns(acquisition.timing)
+    columns |= acquisition.frame_columns()
     confounds = writer.table("desc-confounds_timeseries", columns, fields)
 
     meaning = {"Description": "Each transform takes a point of petref to that in the raw frame"}
@@ -132,12 +132,11 @@ def _write_correction(
     return {"series": corrected, "transforms": transforms, "confounds": confounds}
 
 
-def _hand_over(
-    writer: Writer, desc: str, series: Floats, grid: Grid, acquisition: Acquisition
-) -> dict[str, Path]:
+def _hand_over(writer: Writer, desc: str, series: Floats, grid: Grid) -> dict[str, Path]:
     """Write what later stages take as ``petref`` and ``voxels``."""
     about = column("Mean of the corrected frames, which defines the corrected space")
-    mean, fields = reference_image(series, acquisition.timing), about | {"Units": acquisition.unit}
+    timing, unit = writer.acquisition.timing, writer.acquisition.unit
+    mean, fields = reference_image(series, timing), about | {"Units": unit}
     voxels = writer.working_file("voxels.npy")
     np.save(voxels, np.asfortranarray(series))
     return {"petref": writer.image(f"desc-{desc}_petref", mean, grid, fields), "voxels": voxels}

@@ -65,4 +65,4 @@ class FindVessels(Stage):
         writer.figure("vessels", image_figures.projections(found, grid))
         curves = image_figures.curve(found, timing, drawn, over_arterial, acquisition.unit)
         writer.figure("imageblood", curves)
-        return {"image_blood": write_image_blood(writer, found.blood, acquisition, fields)}
+        return {"image_blood": write_image_blood(writer, found.blood, fields)}

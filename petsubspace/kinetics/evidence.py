@@ -18,7 +18,7 @@ from petsubspace.kinetics.tissues import Tissues
 from petsubspace.settings import OPTIONS
 
 if TYPE_CHECKING:  # it loads SciPy, which would slow --help
-    from petsubspace.kinetics.voxels.maps import Voxels
+    from petsubspace.kinetics.voxels.brain_voxels import Voxels
 
 
 # The fields that are options of the command too, and are checked as those are.

@@ -22,7 +22,7 @@ from petsubspace.kinetics.lines import tail
 from petsubspace.kinetics.lines.model import InputModel
 from petsubspace.kinetics.lines.record import ScanSigns
 from petsubspace.kinetics.timing import FrameTiming, auto_t_star, first_fitted_frame, latest_t_star
-from petsubspace.settings import ESTIMATORS
+from petsubspace.settings import OPTIONS
 
 PUBLISHED_T_STAR = 20 * 60.0
 # Before this share of the scan the bolus is still mixing, and no smooth curve describes its area.
@@ -109,8 +109,7 @@ def estimate_from(
 
     The number of ``draws`` affects only the errors, so one is enough where those are not needed.
     """
-    if estimator not in ESTIMATORS:
-        raise ValueError(f"The estimator must be one of {ESTIMATORS}, not {estimator!r}.")
+    estimator = OPTIONS["estimator"].read(estimator)
     faults, timing, rng = scan.volume_faults, scan.used.timing, np.random.default_rng(seed)
     if faults and not (model and scan.trapped and not scan.screening.scan_faults):
         return InputEstimate.failed(estimator, faults)

@@ -15,9 +15,11 @@ from petsubspace.kinetics.fit import Measure
 from petsubspace.kinetics.input import estimate_from
 from petsubspace.kinetics.models import subspace
 from petsubspace.kinetics.timing import FrameTiming
-from petsubspace.kinetics.voxels.maps import DENOISING, Voxels, fit_voxels
+from petsubspace.kinetics.voxels.brain_voxels import Voxels
+from petsubspace.kinetics.voxels.maps import DENOISING, fit_voxels
 from petsubspace.kinetics.voxels.rough_mask import published_mask, rough_brain_mask
 from petsubspace.kinetics.voxels.segmentation import Segmentation, segment
+from petsubspace.settings import OPTIONS
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,6 +67,7 @@ def analyse_series(
     """
     if series.ndim != 4 or series.shape[-1] != len(timing):
         raise ValueError(f"A series of shape {series.shape} does not have {len(timing)} frames.")
+    estimator = OPTIONS["estimator"].read(estimator)
     if mask is None and estimator == "published":
         mask = published_mask(series)
     elif mask is None:

@@ -2,19 +2,11 @@
 
 import re
 
+from petsubspace.kinetics.models.base import QUANTITIES
 from petsubspace.kinetics.models.registry import estimates_input
 
 SYMBOL = re.compile(r"\b(V|BP|f)_(T|ND|P)\b")  # a letter, and its subscript
-_MEASURES = {
-    "VT": "V_T",
-    "VTfP": "V_T/f_P",
-    "VTrel": "Relative V_T",
-    "VTdose": "V_T per dose",
-    "BPND": "BP_ND",
-    "Kirel": "Relative Ki",
-    "Kiref": "Reference Ki",
-    "VB": "Blood volume",
-}
+_MEASURES = {name: each.printed for name, each in QUANTITIES.items() if each.printed}
 _ESTIMATED = "estimated input"
 _MODELS = {
     "subspace": _ESTIMATED,

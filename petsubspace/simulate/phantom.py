@@ -107,16 +107,8 @@ def _head_fractions(subject: int, resolution: float) -> Floats:
 
 def _fractions(tissues: Ints, resolution: float, voxel_size: Floats) -> Floats:
     """A smooth map (tissues, x, y, z) of each tissue's share of a voxel."""
-    fractions = np.zeros((len(head.TISSUES), *tissues.shape), np.float32)
-    margins = np.ceil(2 * resolution / voxel_size).astype(int)
-    for index, box in enumerate(ndimage.find_objects(tissues)):
-        if box:
-            room = tuple(
-                slice(max(side.start - margin, 0), side.stop + margin)
-                for side, margin in zip(box, margins, strict=True)
-            )
-            fractions[index][room] = smooth(tissues[room] == index + 1, resolution, voxel_size)
-    return fractions
+    numbers = range(1, len(head.TISSUES) + 1)
+    return np.array([smooth(tissues == number, resolution, voxel_size) for number in numbers])
 
 
 MOTIONS = ("none", "drift", "small", "large")

@@ -10,12 +10,14 @@ import numpy as np
 from petsubspace.dataset import files, names
 from petsubspace.dataset.images import Grid, write_image
 from petsubspace.dataset.names import ScanName
+from petsubspace.dataset.text import read_json
 from petsubspace.kinetics.curves import Plasma
 from petsubspace.kinetics.timing import FrameTiming
 from petsubspace.simulate.curves import CARBON_11_HALF_LIFE, FengInput
 from petsubspace.simulate.head import REGIONS
 from petsubspace.simulate.phantom import SimulatedScan, random_poses, simulate_scan
 
+_SIDECARS = read_json(Path(__file__).with_name("sidecars.json"))
 _SAMPLE_SECONDS = np.r_[0:120:6, 150, 180, 240, 300, 450, 600, 900, 1200, 1800:14401:900]
 
 
@@ -30,30 +32,7 @@ def write_description(root: Path, derivative: bool = False) -> None:
 
 def pet_sidecar(timing: FrameTiming) -> dict[str, Any]:
     """The BIDS fields of a carbon-11 bolus scan in kBq/mL, with the frames of ``timing``."""
-    not_simulated = ("InjectedMass", "SpecificRadioactivity")
-    return {
-        "Manufacturer": "Simulated",
-        "ManufacturersModelName": "petsubspace",
-        "Units": "kBq/mL",
-        "TracerName": "Simulated",
-        "TracerRadionuclide": "C11",
-        "InjectedRadioactivity": 400,
-        "InjectedRadioactivityUnits": "MBq",
-        **{field + ending: "n/a" for field in not_simulated for ending in ("", "Units")},
-        "ModeOfAdministration": "bolus",
-        "TimeZero": "12:00:00",
-        "ScanStart": 0,
-        "InjectionStart": 0,
-        "FrameTimesStart": timing.start,
-        "FrameDuration": timing.duration,
-        "AcquisitionMode": "list mode",
-        "ImageDecayCorrected": True,
-        "ImageDecayCorrectionTime": 0,
-        "ReconMethodName": "simulated",
-        "ReconMethodParameterLabels": ["none"],
-        "ReconFilterType": "none",
-        "AttenuationCorrection": "exact",
-    }
+    return _SIDECARS["pet"] | {"FrameTimesStart": timing.start, "FrameDuration": timing.duration}
 
 
 def write_sidecar(root: Path, name: ScanName, timing: FrameTiming) -> Path:
@@ -110,17 +89,7 @@ def write_blood(root: Path, name: ScanName, plasma: Plasma, time: np.ndarray | N
     }
     path = root / name.folder / f"{name}_recording-manual_blood.tsv"
     files.write_table(path, table)
-    sidecar = {
-        "PlasmaAvail": True,
-        "WholeBloodAvail": False,
-        "MetaboliteAvail": True,
-        "MetaboliteMethod": "simulated",
-        "MetaboliteRecoveryCorrectionApplied": False,
-        "DispersionCorrected": True,
-        "time": {"Units": "s"},
-        "plasma_radioactivity": {"Units": "kBq/mL"},
-    }
-    files.write_json(names.sidecar_of(path), sidecar)
+    files.write_json(names.sidecar_of(path), _SIDECARS["blood"])
     return path
 
 

@@ -284,7 +284,7 @@ def test_the_published_estimate_is_never_reliable_and_its_bound_holds():
 @pytest.mark.parametrize(
     ("arguments", "words"),
     [
-        ({"estimator": "best"}, "must be one of"),
+        ({"estimator": "best"}, "is not one of"),
         ({"volumes": np.ones(2)}, "2 volumes"),
         ({"samples": samples_at(2, 4)}, "No plasma sample"),
     ],

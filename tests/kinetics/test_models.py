@@ -29,7 +29,7 @@ from petsubspace.kinetics.models.base import GOODNESS
 from petsubspace.kinetics.models.registry import MODELS, choose_models
 from petsubspace.kinetics.stability import t_star_stability, time_stability
 from petsubspace.kinetics.timing import FrameTiming
-from petsubspace.kinetics.voxels.maps import Voxels
+from petsubspace.kinetics.voxels.brain_voxels import Voxels
 from petsubspace.simulate.curves import Tissue, add_noise
 
 pytestmark = pytest.mark.filterwarnings("error")

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
-from petsubspace.kinetics.voxels.maps import region_curves
+from petsubspace.kinetics.voxels.brain_voxels import region_curves
 
 RNG = np.random.default_rng(0)
 LABELS = RNG.integers(0, 4, (30, 30, 20))

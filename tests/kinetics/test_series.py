@@ -10,8 +10,9 @@ from petsubspace.kinetics.evidence import Evidence
 from petsubspace.kinetics.graphical import fit_ma1
 from petsubspace.kinetics.models.registry import MODELS
 from petsubspace.kinetics.series import analyse_series
+from petsubspace.kinetics.voxels.brain_voxels import Voxels, region_curves
 from petsubspace.kinetics.voxels.denoise import Components
-from petsubspace.kinetics.voxels.maps import Voxels, fit_voxels, region_curves
+from petsubspace.kinetics.voxels.maps import fit_voxels
 from petsubspace.kinetics.voxels.segmentation import segment
 from petsubspace.simulate.curves import QIU_FRAMES, Tissue
 from petsubspace.simulate.phantom import simulate_scan

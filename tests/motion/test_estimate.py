@@ -6,7 +6,7 @@ import pytest
 
 from petsubspace.imaging import rigid
 from petsubspace.kinetics.timing import FrameTiming
-from petsubspace.motion.runs import estimate_motion
+from petsubspace.motion.estimate import estimate_motion
 from petsubspace.simulate.phantom import simulate_scan
 
 # Ten frames keep these tests quick. The first is empty, and the second is mostly blood.

@@ -16,6 +16,7 @@ from petsubspace.anatomy.template import OUTPUT_AFFINE, OUTPUT_SHAPE, Template
 from petsubspace.arrays import Ints
 from petsubspace.dataset import files
 from petsubspace.dataset.images import Grid
+from petsubspace.dataset.text import read_text
 
 _NIFTI_MNI_CODE = 4
 TEMPLATE_GRID = Grid(OUTPUT_SHAPE, 1, OUTPUT_AFFINE, _NIFTI_MNI_CODE, sides_known=True)
@@ -53,17 +54,6 @@ def load_template() -> Template:
 
 _SIDE = re.compile(r"^(Left|Right)-|(?<=^ctx-)[lr]h-")
 DESCRIPTION_FILE, LICENCE_FILE = "atlas-DesikanKilliany_description.json", "NOTICE"
-_DESCRIPTION = {
-    "AtlasName": "Desikan-Killiany cortex with FreeSurfer's subcortical labels, modified",
-    "License": f"FreeSurfer Software License Agreement, Version 1.0, as given in {LICENCE_FILE}.",
-    "Description": (
-        "The regions of the files named seg-atlas. They are a modified version of aparc+aseg.mgz "
-        "of FreeSurfer 6.0's subject cvs_avg35_inMNI152, and not the original: small labels were "
-        "merged, the borders were moved to those of the tissues, and all were warped to each scan."
-    ),
-    "ReferencesAndLinks": ["Desikan et al. (2006), NeuroImage 31:968-980"],
-    "Species": "homo sapiens",
-}
 
 
 def atlas_names(sides_known: bool) -> dict[int, str]:
@@ -101,6 +91,8 @@ def typical_volumes() -> dict[str, float]:
 
 def write_atlas_description(output: Path) -> None:
     """FreeSurfer's licence asks that its terms go with every copy, and that changes be marked."""
-    files.update_text(output / DESCRIPTION_FILE, files.json_text(_DESCRIPTION))
+    files.update_text(
+        output / DESCRIPTION_FILE, read_text(Path(__file__).with_name(DESCRIPTION_FILE))
+    )
     notice = next(file for file in metadata.files("petsubspace") or () if file.name == "NOTICE")
     files.update_text(output / LICENCE_FILE, notice.read_text("utf-8"))

@@ -95,11 +95,10 @@ class Acquisition:
                 "Give the resolution of the filtered image as --psf, or correct the sidecar.",
             )
 
-    def frame_columns(self, timing: FrameTiming) -> dict[str, Floats]:
-        return {
-            "frame_start": timing.start + self.injection,
-            "frame_end": timing.end + self.injection,
-        }
+    def frame_columns(self, timing: FrameTiming | None = None) -> dict[str, Floats]:
+        """A table's columns for the times of all frames, or of those in ``timing``."""
+        rows = timing or self.timing
+        return {"frame_start": rows.start + self.injection, "frame_end": rows.end + self.injection}
 
     def sidecar_fields(self, as_stored: bool = False) -> dict[str, Any]:
         """A sidecar of the series or curves that we write, which are decay corrected.

@@ -50,15 +50,9 @@ def _morph(regions: Parcellation) -> dict[str, Any]:
     return {"index": regions.indices, "name": regions.names, "volume-mm3": volumes}
 
 
-def write_curves(
-    writer: Writer,
-    name: str,
-    table: Regions,
-    acquisition: Acquisition,
-    kilograms: float | None = None,
-) -> Path:
+def write_curves(writer: Writer, name: str, table: Regions, kilograms: float | None = None) -> Path:
     """A table of curves. Its readers look for the volumes beside it, so those are written too."""
-    regions = table.parcellation
+    regions, acquisition = table.parcellation, writer.acquisition
     seen = {} if regions.coverage is None else {"coverage": regions.coverage.round(3)}
     writer.table(f"{name.rpartition('_')[0]}_morph", _morph(regions) | seen, {})
     about = column("Mean decay-corrected activity of each region", acquisition.unit)
@@ -67,7 +61,7 @@ def write_curves(
     if table.cut_composites:
         sidecar["CutComposites"] = table.cut_composites
     curves = dict(zip(regions.names, table.curves, strict=True))
-    return writer.table(name, acquisition.frame_columns(acquisition.timing) | curves, sidecar)
+    return writer.table(name, acquisition.frame_columns() | curves, sidecar)
 
 
 def region_fields(regions: Parcellation) -> dict[str, Any]:
@@ -77,16 +71,13 @@ def region_fields(regions: Parcellation) -> dict[str, Any]:
     return {"NotBrain": not_brain, "Overlapping": regions.repeated} | members
 
 
-def write_frames(
-    writer: Writer, brain: Curves, reasons: Mapping[int, str], acquisition: Acquisition
-) -> Path:
+def write_frames(writer: Writer, brain: Curves, reasons: Mapping[int, str]) -> Path:
     columns = {
         "used": brain.usable.astype(int),
         "reason": [reasons.get(frame) for frame in range(len(brain.timing))],
         "brain": brain.values[0],
     }
-    times = acquisition.frame_columns(brain.timing)
-    return writer.table("desc-used_frames", times | columns, {}, acquisition.unit)
+    return writer.table("desc-used_frames", writer.acquisition.frame_columns() | columns, {})
 
 
 def read_frames(path: Path, acquisition: Acquisition) -> Curves:
@@ -107,8 +98,7 @@ _IMAGE_COLUMNS = ("whole_blood", "whole_blood_se", "spill_in_se")
 def write_blood(
     writer: Writer,
     desc: str,
-    acquisition: Acquisition,
-    settings: Mapping[str, Any],
+    fields: dict[str, Any],
     parent: Plasma,
     blood: TimeActivity | None = None,
 ) -> Path:
@@ -116,24 +106,21 @@ def write_blood(
     curves = {"parent": parent.activity} | ({"whole_blood": blood.activity} if blood else {})
     if parent.errors is not None:
         curves |= zip(ERROR_COLUMNS, parent.errors, strict=True)
-    table = {"time": parent.time + acquisition.injection} | curves
-    fields = {"InjectionStart": acquisition.injection, **settings}
-    return writer.table(f"desc-{desc}_blood", table, fields, acquisition.unit)
+    injection = writer.acquisition.injection
+    table = {"time": parent.time + injection} | curves
+    return writer.table(f"desc-{desc}_blood", table, {"InjectionStart": injection} | fields)
 
 
-def write_image_blood(
-    writer: Writer, blood: ImageBlood, acquisition: Acquisition, fields: Mapping[str, Any]
-) -> Path:
+def write_image_blood(writer: Writer, blood: ImageBlood, fields: Mapping[str, Any]) -> Path:
     values = blood.activity, blood.standard_error, blood.spill_in
-    table = acquisition.frame_columns(acquisition.timing)
-    table |= zip(_IMAGE_COLUMNS, values, strict=True)
+    table = writer.acquisition.frame_columns() | dict(zip(_IMAGE_COLUMNS, values, strict=True))
     sidecar = {
         "Description": "Whole blood from the image's sinuses and carotids. ScaleError is the "
         "relative SD of a factor that all frames share.",
         "ScaleError": blood.scale_error,
         **fields,
     }
-    return writer.table("desc-image_blood", table, sidecar, acquisition.unit)
+    return writer.table("desc-image_blood", table, sidecar)
 
 
 def read_image_blood(path: Path, used: Bools) -> ImageBlood:
@@ -157,17 +144,13 @@ _NAME = "model-subspace_inputintegral"
 
 
 def write_estimate(
-    writer: Writer,
-    estimate: InputEstimate,
-    frames: Curves,
-    acquisition: Acquisition,
-    settings: Mapping[str, Any],
+    writer: Writer, estimate: InputEstimate, frames: Curves, settings: Mapping[str, Any]
 ) -> dict[str, Path]:
     """The integral for people, and the whole estimate for the fits. A failure has no table.
 
     ``frames`` are those up to the end of the fits, with the ones that were used marked.
     """
-    described = acquisition.sidecar_fields()
+    acquisition, described = writer.acquisition, writer.acquisition.sidecar_fields()
     sidecar = {
         **estimate_fields(estimate, acquisition),
         "VerdictReasons": estimate.reasons,
@@ -215,13 +198,11 @@ def estimate_fields(estimate: InputEstimate, acquisition: Acquisition) -> dict[s
     }
 
 
-def write_agreement(
-    writer: Writer, blood: Agreement, acquisition: Acquisition, settings: Mapping[str, Any]
-) -> Path:
+def write_agreement(writer: Writer, blood: Agreement, settings: Mapping[str, Any]) -> Path:
     columns = {"area": blood.area, "integral": blood.area / np.linalg.norm(blood.area)}
     sidecar = {**settings, "PM": blood.pm, "BloodDelay": blood.delay}
-    columns = acquisition.frame_columns(blood.timing) | columns
-    return writer.table("desc-blood_agreement", columns, sidecar, acquisition.unit)
+    columns = writer.acquisition.frame_columns(blood.timing) | columns
+    return writer.table("desc-blood_agreement", columns, sidecar)
 
 
 def _at(moments: Floats, time: Floats, values: Floats) -> Floats:

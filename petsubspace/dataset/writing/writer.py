@@ -30,6 +30,7 @@ class Writer:
     sources: Mapping[str, Sequence[str]] = field(default_factory=dict)
     variant: Mapping[str, str] = field(default_factory=dict)  # the source's space, res and pvc
     scope: str = "scan"  # that of the findings that it is given as sentences
+    acquisition: Any = None  # the stage's `Acquisition`, if it has one, for tables' times and unit
     findings: list[Finding] = field(default_factory=list)
     methods: list[str] = field(default_factory=list)  # sentences for the methods paragraph
     # What must be alike in scans that are pooled, such as a fixed blood volume.
@@ -66,15 +67,10 @@ class Writer:
         _write_text(path, files.table_text(columns))
         return path
 
-    def table(
-        self,
-        name: str,
-        columns: Mapping[str, Any],
-        fields: Mapping[str, Any],
-        unit: str | None = None,
-    ) -> Path:
-        """A table, whose activities are in this ``unit``. Its sidecar explains its columns."""
-        path = self.data_file(f"{name}.tsv", {**fields, **meanings(name, columns, unit)})
+    def table(self, name: str, columns: Mapping[str, Any], fields: Mapping[str, Any]) -> Path:
+        """A table. Its sidecar has these ``fields``, and the `meanings` of its columns."""
+        about = meanings(name, columns, self.acquisition.unit)
+        path = self.data_file(f"{name}.tsv", {**fields, **about})
         _write_text(path, files.table_text(columns))
         return path
 

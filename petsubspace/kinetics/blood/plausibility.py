@@ -138,7 +138,7 @@ def _check_tails(
     lagging = may_lack_correction and lag > limits.BRAIN_LAG * decay
     for name in [each for each in totals if each in blood] or ["parent"]:
         fall, end = blood[name].late_fall(), blood[name].time[-1]
-        if decay > limits.FAST_DECAY:
+        if decay > limits.FAST_DECAY and end > 0:
             # Under a steady infusion it may truly grow, at most in proportion to time.
             twice = -fall > max(limits.FASTEST_BLOOD_RISE * decay, 1 / (0.75 * end))
             steepest = limits.STEEPEST_BLOOD_POWER / (0.75 * end)

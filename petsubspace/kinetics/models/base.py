@@ -1,8 +1,10 @@
 """What a model is: the input that drives it, and the quantities that it gives."""
 
+import tomllib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
+from importlib import resources
 from typing import Any, Generic, Literal, NamedTuple, Self, TypeVar
 
 import numpy as np
@@ -139,50 +141,19 @@ def exact_for_reference(ratio: Measure, curves: Curves, reference: Curves) -> Me
 
 
 class Quantity(NamedTuple):
-    """A measure's meaning, its unit, and what it is relative to, if anything."""
+    """A measure's meaning and unit, what it is relative to, and any other name on the pages."""
 
     description: str
     unit: str = "1"
     scale: Literal["absolute", "reference", "brain", "dose"] = "absolute"
+    printed: str = ""
 
 
-# Cohort tables know a measure by its name, so that means the same in every model.
-_QUANTITIES = {
-    "VT": Quantity("Total distribution volume", "mL/cm^3"),
-    "VTfP": Quantity("V_T over the free fraction in plasma", "mL/cm^3"),
-    "VTrel": Quantity("V_T relative to the whole brain's", scale="brain"),
-    "VTdose": Quantity(
-        "V_T times the plasma's mean SUV over the first hour; comparable within a study only",
-        scale="dose",
-    ),
-    "DVR": Quantity("V_T relative to the reference region's", scale="reference"),
-    "BPND": Quantity("Binding potential against the reference region", scale="reference"),
-    "Ki": Quantity("Net uptake rate", "mL/cm^3/min"),
-    "Kirel": Quantity("Net uptake Ki relative to the whole brain's", scale="brain"),
-    "Kiref": Quantity("Net uptake against the reference region", "1/min", "reference"),
-    "K1": Quantity("Rate of delivery from plasma to tissue", "mL/cm^3/min"),
-    "R1": Quantity("Delivery (K1) relative to the reference region's", scale="reference"),
-    "k2": Quantity("Rate from tissue to plasma", "1/min"),
-    "k3": Quantity("Rate from the first tissue compartment to the second", "1/min"),
-    "k4": Quantity("Rate from the second tissue compartment to the first", "1/min"),
-    "VB": Quantity("Share of the region's volume that is blood"),
-    "SUV": Quantity("Activity over the injected dose per body weight", "g/mL", "dose"),
-    "SUVR": Quantity("Activity relative to the reference region's", scale="reference"),
-}
-_NEED_WASHOUT = {"VT", "VTrel", "VTdose", "DVR", "BPND"}
-
+_DECLARED = tomllib.loads(resources.files(__package__).joinpath("measures.toml").read_text("utf-8"))
+QUANTITIES = {name: Quantity(**about) for name, about in _DECLARED["measures"].items()}
 # The columns of `Fit.goodness`.
-GOODNESS = {
-    "RMSE": Quantity("Weighted root mean square residual, over the fitted frames' mean", "%"),
-    "AIC": Quantity(
-        "Akaike's information criterion. Lower is better, among fits of one curve that follow "
-        "the same frames with the same weights"
-    ),
-    "Identifiable": Quantity(
-        "1 if no fitted parameter is at a limit, and the outcome and every rate constant have a "
-        "standard error under 25%; else 0"
-    ),
-}
+GOODNESS = {name: Quantity(**about) for name, about in _DECLARED["goodness"].items()}
+_NEED_WASHOUT = {"VT", "VTrel", "VTdose", "DVR", "BPND"}
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -216,7 +187,7 @@ class Model(Generic[AnInput]):
     @cached_property
     def measures(self) -> dict[str, Quantity]:
         """The meaning and unit of each measure that it `gives`."""
-        return {name: _QUANTITIES[name] for name in self.gives}
+        return {name: QUANTITIES[name] for name in self.gives}
 
     @property
     def options(self) -> dict[str, Any]:

@@ -183,7 +183,7 @@ def denoise(series: Floats, mask: Bools, voxel_size: Floats, timing: FrameTiming
     count, size = len(components.axes), int(mask.sum())
     window = WINDOW_MM * relative_size(mask, voxel_size) / voxel_size
     lattice = Lattice.over(*extent(mask), np.maximum(window, MIN_WINDOW_VOXELS))
-    moments = _Moments(int(np.prod(lattice.shape)), count, len(timing))
+    sums = np.zeros((np.prod(lattice.shape), 3 + count + count**2 + len(timing)))
     coefficients, gap_pattern = np.empty((size, count), np.float32), np.empty(size, np.int32)
     gap_errors: list[Floats] = []
     centre = components.mean.astype(np.float32)
@@ -191,66 +191,53 @@ def denoise(series: Floats, mask: Bools, voxel_size: Floats, timing: FrameTiming
         coefficients[rows], residuals, pattern, added = components.project(series[where])
         gap_pattern[rows] = np.where(pattern < 0, -1, pattern + len(gap_errors))
         gap_errors.extend(added)
-        moments.add(lattice.windows(where).T, coefficients[rows] - centre, residuals)
+        sums += _window_sums(lattice.windows(where).T, coefficients[rows] - centre, residuals)
 
-    filters, offsets, errors = moments.filters()
+    filters, offsets, errors = _filters(sums, count)
     for rows, where in chunks(mask):
         windows = lattice.windows(where)
         local = (windows @ filters).reshape(-1, count, count)
         kept = np.einsum("nij,nj->ni", local, coefficients[rows] - centre)
         coefficients[rows] = centre + kept + windows @ offsets
     added = np.array(gap_errors, np.float32).reshape(-1, count, count)
-    typical = (moments.weight @ errors).reshape(count, count) / size
+    typical = (sums[:, 0] @ errors).reshape(count, count) / size
     return Denoised(
         mask, timing, components, coefficients, lattice, errors, typical, gap_pattern, added
     )
 
 
-class _Moments:
-    """The local means and covariances of the coefficients, summed in each node's window."""
+def _window_sums(windows: sparse.csc_array, coefficients: Floats, residuals: Floats) -> Floats:
+    """Sum some voxels in each node's window, in the order in which `_filters` reads the columns."""
+    ones, coefficients = np.ones(len(coefficients)), coefficients.astype(float)
+    products = (coefficients[:, :, None] * coefficients[:, None]).reshape(len(ones), -1)
+    parts = ones, (residuals**2).sum(1), coefficients, products, residuals
+    return np.column_stack([*(windows @ part for part in parts), windows.power(2) @ ones])
 
-    def __init__(self, nodes: int, count: int, frames: int) -> None:
-        self.weight, self.squared_weight = np.zeros(nodes), np.zeros(nodes)
-        self.first, self.second = np.zeros((nodes, count)), np.zeros((nodes, count**2))
-        self.residual, self.squared_residual = np.zeros((nodes, frames)), np.zeros(nodes)
 
-    def add(self, windows: sparse.csc_array, coefficients: Floats, residuals: Floats) -> None:
-        ones, coefficients = np.ones(len(coefficients)), coefficients.astype(float)
-        self.weight += windows @ ones
-        self.squared_weight += windows.power(2) @ ones
-        self.first += windows @ coefficients
-        products = coefficients[:, :, None] * coefficients[:, None]
-        self.second += windows @ products.reshape(len(ones), -1)
-        self.residual += windows @ residuals
-        self.squared_residual += windows @ (residuals**2).sum(1)
+def _filters(sums: Floats, count: int) -> list[Floats]:
+    """Compute each node's filter matrix, offset and error covariance, all flattened."""
+    weight, squared_residual, squared_weight = sums[:, 0].clip(TINY), sums[:, 1], sums[:, -1]
+    first, second, residual = np.split(sums[:, 2:-1], [count, count + count**2], 1)
+    mean = first / weight[:, None]
+    covariance = second.reshape(-1, count, count) / weight[:, None, None]
+    covariance -= mean[:, :, None] * mean[:, None]
 
-    def filters(self) -> tuple[Floats, Floats, Floats]:
-        """Compute each node's filter matrix, offset and error covariance, all flattened."""
-        count = self.first.shape[1]
-        weight = np.maximum(self.weight, TINY)
-        mean = self.first / weight[:, None]
-        covariance = self.second.reshape(-1, count, count) / weight[:, None, None]
-        covariance -= mean[:, :, None] * mean[:, None]
+    # The residuals are pure noise: they show its local level, and how far it is correlated.
+    average = max(squared_residual.sum() / weight.sum(), TINY)
+    noise = np.maximum(squared_residual / weight / average, MIN_LOCAL_NOISE)
+    voxels = weight**2 / np.maximum(squared_weight, TINY**2)
+    in_means = (residual**2).sum(1) / weight / noise / average
+    voxels_per_sample = max(in_means.sum() / (weight / np.maximum(voxels, 1)).sum(), 1)
+    mean_error = np.minimum(voxels_per_sample / np.maximum(voxels, 1), 1)
+    samples = voxels / max(voxels_per_sample / VARIANCE_SAMPLES_PER_MEAN_SAMPLE, 1)
+    aspect = (count / np.maximum(samples, 1))[:, None]
 
-        # The residuals are pure noise: they show its local level, and how far it is correlated.
-        average = max(self.squared_residual.sum() / weight.sum(), TINY)
-        noise = np.maximum(self.squared_residual / weight / average, MIN_LOCAL_NOISE)
-        voxels = weight**2 / np.maximum(self.squared_weight, TINY**2)
-        in_means = (self.residual**2).sum(1) / weight / noise / average
-        voxels_per_sample = max(in_means.sum() / (weight / np.maximum(voxels, 1)).sum(), 1)
-        mean_error = np.minimum(voxels_per_sample / np.maximum(voxels, 1), 1)
-        samples = voxels / max(voxels_per_sample / VARIANCE_SAMPLES_PER_MEAN_SAMPLE, 1)
-        aspect = (count / np.maximum(samples, 1))[:, None]
-
-        variances, directions = np.linalg.eigh(covariance / noise[:, None, None])
-        noise_limit = (1 + np.sqrt(aspect)) ** 2  # Marchenko and Pastur's
-        gain = np.clip((variances / noise_limit - 1) / RAMP, 0, 1)
-        gain *= 1 - SHRINKAGE / np.maximum(variances, 1)
-        filters = directions * gain[:, None] @ directions.mT
-        lost = np.eye(count) - filters
-        errors = noise[:, None, None] * (filters + mean_error[:, None, None] * lost)
-        offsets = np.einsum("nij,nj->ni", lost, mean)
-        filters, offsets, errors = (
-            part.reshape(len(mean), -1).astype(np.float32) for part in (filters, offsets, errors)
-        )
-        return filters, offsets, errors
+    variances, directions = np.linalg.eigh(covariance / noise[:, None, None])
+    noise_limit = (1 + np.sqrt(aspect)) ** 2  # Marchenko and Pastur's
+    gain = np.clip((variances / noise_limit - 1) / RAMP, 0, 1)
+    gain *= 1 - SHRINKAGE / np.maximum(variances, 1)
+    filters = directions * gain[:, None] @ directions.mT
+    lost = np.eye(count) - filters
+    errors = noise[:, None, None] * (filters + mean_error[:, None, None] * lost)
+    offsets = np.einsum("nij,nj->ni", lost, mean)
+    return [each.reshape(len(mean), -1).astype(np.float32) for each in (filters, offsets, errors)]

@@ -7,6 +7,8 @@ voxels. The published method fits a mixture model to the raw curves.
 
 from dataclasses import dataclass
 from itertools import product
+from typing import Any
+from warnings import catch_warnings
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -26,12 +28,14 @@ from petsubspace.imaging.lattice import (
 )
 from petsubspace.imaging.smoothing import blur
 from petsubspace.kinetics.timing import FrameTiming
+from petsubspace.kinetics.voxels.brain_voxels import region_curves
 from petsubspace.kinetics.voxels.denoise import TINY, Denoised, denoise
-from petsubspace.kinetics.voxels.maps import region_curves
 
 PUBLISHED_CLUSTERS = 2
 PUBLISHED_LATENT = 2  # the paper gives none; level and washout are how a tissue's curves vary
 
+# A cluster's variances stay above this share of the data's, so that it cannot collapse.
+LEAST_VARIANCE, MOST_STEPS = 1e-9, 200
 # More or less tissue, and more or less binding: the two ways in which a brain's curves differ most.
 FEATURES = 2
 # The centres start on a square grid, with this many along each feature, that spans all but this
@@ -153,12 +157,42 @@ def _published_clusters(series: Floats, mask: Bools, seed: int) -> Ints:
     Returns:
         (n,): each voxel's cluster, in the order of `lattice.chunks`.
     """
-    from petsubspace.kinetics.voxels.mixture import MixturePPCA
 
     sample = sample_curves(series, mask)
     sample = sample[np.argsort(sample.sum(1))]  # so that the seed means the same in any axis order
-    model = MixturePPCA.fit(sample, PUBLISHED_CLUSTERS, PUBLISHED_LATENT, seed)
+    model = fit_mixture(sample, PUBLISHED_CLUSTERS, PUBLISHED_LATENT, seed)
     return np.concatenate([model.predict(series[where]) for _, where in chunks(mask)])
+
+
+def fit_mixture(samples: Floats, clusters: int, rank: int, seed: int, tol: float = 1e-3) -> Any:
+    """Fit a mixture of probabilistic principal component analysers (Tipping and Bishop, 1999).
+
+    That is a Gaussian mixture whose covariances are ``W W' + noise * I``, with a W of low rank. So
+    scikit-learn takes each step of expectation maximisation, and the lesser variances are then made
+    equal, which is where Qiu's iterative updates of W and the noise converge.
+
+    Args:
+        samples: (samples, features).
+        clusters: How many there are.
+        rank: The number of each cluster's principal components, fewer than the features.
+        seed: Sets the start, by k-means.
+        tol: The fit ends once the mean log-likelihood changes by less.
+
+    Returns:
+        A fitted `GaussianMixture`.
+    """
+    from sklearn.mixture import GaussianMixture  # slow to import
+
+    model = GaussianMixture(clusters, tol=tol, max_iter=1, warm_start=True, random_state=seed)
+    model.reg_covar = LEAST_VARIANCE * (samples.var(0, float).mean() or 1)
+    for _ in range(MOST_STEPS):
+        with catch_warnings(action="ignore"):  # of course one step does not converge
+            variances, axes = np.linalg.eigh(model.fit(samples.astype(float)).covariances_)
+        variances[:, :-rank] = variances[:, :-rank].mean(1, keepdims=True)
+        model.precisions_cholesky_ = np.linalg.cholesky(axes / variances[:, None] @ axes.mT)
+        if model.converged_:
+            break
+    return model
 
 
 def _features(denoised: Denoised, chosen: Bools, voxel_size: Floats) -> Floats:
