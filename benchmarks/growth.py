@@ -12,6 +12,7 @@ import tempfile
 import time
 import tracemalloc
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -56,8 +57,9 @@ def python(scratch: Path) -> Ratios:
         assert scan.blood.parent is not None
         return Line.of(ScanSigns.of(values, timing, np.ones(len(values))), scan.blood.parent)
 
-    def learn_from(lines: list[Line]) -> None:
-        subjects = [str(number // 2) for number in range(len(lines))]
+    def learn_from(count: int) -> None:
+        lines = [replace(line) for _ in range(count)]  # copies, so that none is found in a cache
+        subjects = [str(number // 2) for number in range(count)]
         learn(lines, subjects)
         leave_one_subject_out(lines, subjects)
 
@@ -65,7 +67,7 @@ def python(scratch: Path) -> Ratios:
         return partial(fit_scan, *write_study(scratch / name, **SMALL | {"scans": 1} | size))
 
     line = (small := one_scan("small"))()  # which also loads the libraries
-    yield "scans", _over(*(partial(learn_from, [line] * count) for count in (10 * LINES, LINES)))
+    yield "scans", _over(*(partial(learn_from, count) for count in (10 * LINES, LINES)))
     for what in ("regions", "frames", "samples"):
         yield what, _over(one_scan(what, **{what: 10 * SMALL[what]}), small)
 

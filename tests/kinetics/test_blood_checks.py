@@ -140,3 +140,8 @@ def test_plasma_over_whole_blood_shows_a_wrong_column(ratio, cause):
     blood |= {"ratio": Samples(DRAWN, ratio), "parent_fraction": Samples(DRAWN, FRACTION)}
     said = objection(check_input, blood, brain, CARBON)
     assert cause in said if cause else not said
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_sample_from_the_injection_alone_is_refused_without_a_warning():
+    assert "no parent tracer" in judge(TISSUES["fast"], drawn=[0])

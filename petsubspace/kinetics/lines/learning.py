@@ -7,6 +7,7 @@ is the same for every tracer. Scans of one subject count as correlated.
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import lru_cache
 from itertools import compress
 
 import numpy as np
@@ -49,9 +50,7 @@ def learn(lines: Sequence[Line], subjects: Sequence[str]) -> InputModel:
     """
     names = np.array(subjects)
     horizon = HORIZON_SHARE * min(line.signs.end for line in lines)
-    differences = np.array(
-        [of_scan(line.signs, horizon)[0] - of_plasma(line.logs, horizon) for line in lines]
-    )
+    differences, tails = map(np.array, zip(*(_terms(line, horizon) for line in lines), strict=True))
     offsets, noises = np.full((2, len(NAMES)), np.nan)
     for index, usual in enumerate(USUAL_NOISES.values()):
         known = np.isfinite(differences[:, index])
@@ -60,11 +59,16 @@ def learn(lines: Sequence[Line], subjects: Sequence[str]) -> InputModel:
             offsets[index] = _mean_weights(names[known]) @ values
             noises[index] = usual * _shrunk_sd(values[:, None] / usual, names[known])
 
-    times = np.geomspace(tail.EARLY_SECONDS, horizon, 8)
-    tails = np.log([tail.activity(np.r_[0, line.logs[1:]], times) for line in lines])
     spreads = USUAL_SPREADS * _shrunk_sd(tails / np.linalg.norm(USUAL_SPREADS), names)
     mean_tail = _mean_tail(lines, _mean_weights(names))
     return InputModel(mean_tail, spreads, offsets, noises, horizon, len(set(names)))
+
+
+@lru_cache(4096)  # each fold of the cross-validation asks for them again
+def _terms(line: Line, horizon: float) -> tuple[Floats, Floats]:
+    """A line's covariates less its plasma's, and the log of its tail at a few times."""
+    level = tail.activity(np.r_[0, line.logs[1:]], np.geomspace(tail.EARLY_SECONDS, horizon, 8))
+    return of_scan(line.signs, horizon)[0] - of_plasma(line.logs, horizon), np.log(level)
 
 
 def learn_venous(scans: Sequence[tuple[str, Mapping[str, list[float]]]]) -> Venous | None:
