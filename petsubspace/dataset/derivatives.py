@@ -9,7 +9,7 @@ from pathlib import Path
 
 from petsubspace.anatomy.parcellation import MERGED
 from petsubspace.dataset import names
-from petsubspace.dataset.names import PET_ENTITIES, PET_SPACES, T1W_SPACES, ScanName
+from petsubspace.dataset.names import PET_SPACES, T1W_SPACES, ScanName
 from petsubspace.errors import BadInputError
 from petsubspace.settings import TEMPLATE
 
@@ -41,6 +41,11 @@ class Found:
     @property
     def sidecars(self) -> list[Path]:
         return names.inherited(self.path, self.root)
+
+    def serves(self, scan: ScanName, shared: tuple[str, ...] = ()) -> bool:
+        """Whether its name fits the scan. It may lack entities, and differ in the ``shared``."""
+        stated = {k: v for k, v in ScanName.of(self.path).entities.items() if k not in shared}
+        return names.applies_to(stated, scan.entities)
 
 
 def as_label(text: str) -> str:
@@ -93,15 +98,9 @@ def scan_files(roots: Iterable[Path], scan: ScanName, suffix: str, *extensions: 
     Tools drop entities that tell no scans apart, so a file may lack some; ``require_own``
     checks that it then fits no other scan.
     """
-    own = scan.entities
     found = subject_files(roots, scan.subject, suffix, *extensions)
-    fitting = [file for file in found if names.applies_to(scan_entities(file.entities), own)]
-    most = max((len(scan_entities(file.entities)) for file in fitting), default=0)
-    return [file for file in fitting if len(scan_entities(file.entities)) == most]
-
-
-def scan_entities(found: Mapping[str, str]) -> dict[str, str]:
-    return {key: label for key, label in found.items() if key in PET_ENTITIES.values()}
+    stated = {file: len(ScanName.of(file.path).entities) for file in found if file.serves(scan)}
+    return [file for file in stated if stated[file] == max(stated.values())]
 
 
 def require_own(file: Found, scan: ScanName, raw_root: Path, shared: tuple[str, ...] = ()) -> None:
@@ -109,14 +108,13 @@ def require_own(file: Found, scan: ScanName, raw_root: Path, shared: tuple[str, 
 
     Scans that differ only in the ``shared`` entities may use the same file.
     """
-    stated = scan_entities(file.entities)
-    if names.applies_to(scan.entities, stated):
+    if names.applies_to(scan.entities, file.entities):
         return
     if runs_of(scan, raw_root):
         shared += ("run",)
     for other in raw_scans(scan.subject, raw_root):
         differing = {key for key, _ in other.entities.items() - scan.entities.items()}
-        if names.applies_to(stated, other.entities) and differing - set(shared):
+        if file.serves(other) and differing - set(shared):
             raise BadInputError(
                 file.path,
                 f"could belong to {scan} or to {other}. Give its name the entities of its scan.",

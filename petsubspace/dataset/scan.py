@@ -162,22 +162,15 @@ def prepare_scan(
 
 def _excluded_frames(scan: Scan, tables: UserTables, settings: Settings) -> tuple[float, ...]:
     """A row for one run is on that run's own clock, and one for the scan on the scan's."""
-    starts = scan.acquisition.starts
-    clocks, first = [(tables.frames.of(scan.name), starts, 0)], 0
-    for name, run in scan.data.runs.items():
-        clocks.append((tables.frames.of(name, besides=scan.name), run.starts, first))
-        first += len(run.timing)
     excluded = set()
-    for moments, clock, first in clocks:
-        for moment in moments:
-            nearest = int(abs(clock - moment).argmin())
-            if abs(clock[nearest] - moment) > ROUNDING:
-                raise BadInputError(
-                    str(settings.analysis.exclude_frames),
-                    f"no frame of {scan.name} starts at {moment:g} s. The nearest starts at "
-                    f"{clock[nearest]:g} s.",
-                )
-            excluded.add(float(starts[first + nearest]))
+    for moment, _, offset in tables.frames.of(scan.name, scan.data.offsets):
+        starts = scan.acquisition.starts - offset
+        nearest = float(starts[abs(starts - moment).argmin()])
+        if abs(nearest - moment) > ROUNDING:
+            cause = f"no frame of {scan.name} starts at {moment:g} s."
+            mend = f"The nearest starts at {nearest:g} s."
+            raise BadInputError(str(settings.analysis.exclude_frames), cause, mend)
+        excluded.add(nearest + offset)
     return tuple(sorted(excluded))
 
 
@@ -258,9 +251,9 @@ def _composites(scan: Scan, tables: UserTables, analysis: Analysis) -> Composite
 
 
 def _add_blood(scan: Scan, tables: UserTables, settings: Settings) -> None:
-    analysis, runs = settings.analysis, {} if scan.name in scan.data.runs else scan.data.runs
+    analysis = settings.analysis
     try:
-        blood = find_blood(scan.name, settings, runs, tables.samples)
+        blood = find_blood(scan.name, settings, scan.data.offsets, tables.samples)
     except BadInputError as error:
         if analysis.motion_needs_blood:
             raise

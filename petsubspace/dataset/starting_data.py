@@ -19,9 +19,8 @@ from petsubspace.dataset.curves.curve_tables import (
 from petsubspace.dataset.derivatives import Found, prefer
 from petsubspace.dataset.images import Grid, read_grid, read_head_grid
 from petsubspace.dataset.names import IMAGE_EXTENSIONS, PET_SPACES, ScanName
-from petsubspace.dataset.sidecar import units
+from petsubspace.dataset.sidecar import joined_runs, units
 from petsubspace.dataset.sidecar.acquisition import Acquisition, read_acquisition, with_derivative
-from petsubspace.dataset.sidecar.joined_runs import join_acquisitions, joined_table_factors
 from petsubspace.dataset.text import read_metadata
 from petsubspace.dataset.writing.input_state import located_inputs, stage_output
 from petsubspace.errors import (
@@ -48,6 +47,12 @@ class Source:
     tables: list[CurveTable]
     inputs: list[Path]
     notes: list[str]
+
+    @property
+    def offsets(self) -> dict[ScanName, float]:
+        """Each run's TimeZero, in seconds after the first run's."""
+        offsets = joined_runs.clock_offsets(list(self.runs.values()))
+        return dict(zip(self.runs, offsets, strict=True))
 
     @property
     def variant(self) -> dict[str, str]:
@@ -180,7 +185,7 @@ def _joined(
     if len(runs) == 1:
         return runs[0], None
     with blaming(files[-1].path, "cannot serve for the joined runs: "):
-        joined, factors = join_acquisitions(runs)
+        joined, factors = joined_runs.join_acquisitions(runs)
         if len(files) > 1:
             return joined, factors
         if frames != len(joined.timing):
@@ -188,7 +193,8 @@ def _joined(
         if read_metadata(files[0].sidecars).get("SoftwareName") == "petsubspace":
             return joined, None  # we joined them, on the first run's scale
         if files[0].path.suffix == ".tsv":
-            return joined, joined_table_factors(read_columns(files[0].path).values, runs)
+            curves = read_columns(files[0].path).values
+            return joined, joined_runs.joined_table_factors(curves, runs)
         if not np.allclose(factors, 1, rtol=limits.SAME_RUN_SCALE):
             raise NoResultError(
                 "they differ in unit or decay correction, and this series may or may not have "

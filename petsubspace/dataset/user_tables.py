@@ -2,11 +2,10 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Any
 from unicodedata import normalize
 
 import numpy as np
@@ -23,23 +22,21 @@ from petsubspace.settings import Analysis, Settings
 class ScanTimes:
     """Seconds from TimeZero, by the entities that a table's rows give.
 
-    Each time of a blood sample is paired with its column, which is empty for the whole row.
+    Each time is paired with its column of a blood table, which is empty for a whole row or frame.
     """
 
-    rows: dict[ScanName, list[Any]] = field(default_factory=dict)
+    rows: dict[ScanName, list[tuple[float, str]]] = field(default_factory=dict)
 
-    def of(self, scan: ScanName, besides: ScanName | None = None) -> list[Any]:
-        """A row serves each scan that has all of its entities, as ``sub-01`` does every session.
+    def of(self, scan: ScanName, runs: dict[ScanName, float]) -> Iterator[tuple[float, str, float]]:
+        """Each time as it is written, its column, and what to add to put it on the scan's clock.
 
-        Rows that serve ``besides`` too are left out.
+        A row serves each scan that has all of its entities, as ``sub-01`` does every session. One
+        that names a run is on that run's clock, whose offset ``runs`` gives.
         """
-        return [
-            time
-            for named, times in self.rows.items()
-            if names.applies_to(named.entities, scan.entities)
-            if not (besides and names.applies_to(named.entities, besides.entities))
-            for time in times
-        ]
+        clocks = [(name.entities, offset) for name, offset in {scan: 0.0, **runs}.items()]
+        for named, times in self.rows.items():
+            if offsets := [at for own, at in clocks if names.applies_to(named.entities, own)]:
+                yield from ((time, column, offsets[0]) for time, column in times)
 
 
 @dataclass(frozen=True)
@@ -67,9 +64,7 @@ def _read_times(path: Path | None, column: str, root: Path) -> ScanTimes:
         return ScanTimes()
     table, found = read_table(path, ("scan", column)), defaultdict(list)
     times = numbers(table, column, path)
-    subjects = defaultdict(list)
-    for folder in root.glob("sub-*"):
-        subjects[folder.name.casefold()].append(folder.name)
+    subjects = [folder.name for folder in root.glob("sub-*")]
     columns = table.rename(columns=str.lower).get("column", {})
     for line, text, time in zip(table.index, table["scan"], times.tolist(), strict=True):
         if (scan := _named_scan(text, root, subjects)) is None:
@@ -78,12 +73,11 @@ def _read_times(path: Path | None, column: str, root: Path) -> ScanTimes:
             )
         if np.isnan(time):
             raise BadInputError(path, f"line {line} has no {column}. Give it in seconds.")
-        value = "" if is_missing(columns.get(line)) else columns[line]
-        found[scan].append((time, value) if column == "time" else time)
+        found[scan].append((time, "" if is_missing(columns.get(line)) else columns[line]))
     return ScanTimes(dict(found))
 
 
-def _named_scan(text: str, root: Path, subjects: dict[str, list[str]]) -> ScanName | None:
+def _named_scan(text: str, root: Path, subjects: list[str]) -> ScanName | None:
     """The entities in a cell, spelled as in the dataset, if a scan has every part of it."""
     parts = re.sub(r"_pet(\.[a-z.]+)?$", "", Path(text).name).split("_")
     stated = names.entities("_".join(parts).casefold())
@@ -91,7 +85,8 @@ def _named_scan(text: str, root: Path, subjects: dict[str, list[str]]) -> ScanNa
         return None
     fitting = [
         ScanName("_".join(f"{key}-{label}" for key, label in own.items() if key in stated))
-        for subject in subjects.get(parts[0].casefold(), ())
+        for subject in subjects
+        if subject.casefold() == parts[0].casefold()
         for own in (scan.entities for scan in derivatives.raw_scans(subject, root))
         if names.applies_to(stated, {key: label.casefold() for key, label in own.items()})
     ]

@@ -4,8 +4,14 @@ import pytest
 from petsubspace.dataset import files
 from petsubspace.dataset.curves.curve_tables import find_curve_table, has_combined_table
 from petsubspace.dataset.names import ScanName
-from petsubspace.dataset.sidecar.joined_runs import join_acquisitions, joined_table_factors
+from petsubspace.dataset.scan import find_scan
+from petsubspace.dataset.sidecar.joined_runs import (
+    clock_offsets,
+    join_acquisitions,
+    joined_table_factors,
+)
 from petsubspace.errors import NoResultError
+from petsubspace.settings import Analysis
 from reading import blood_of, described
 from studies import PLASMA, TIME, TIMING, TISSUES, read_tsv
 
@@ -83,8 +89,9 @@ def test_a_first_run_in_an_unknown_unit_is_the_one_that_is_named(study):
 
 @pytest.mark.parametrize("layout", ["sub-01", "sub-01_run-1", "split"])
 def test_the_blood_of_combined_runs(study, layout):
-    runs = {ScanName(f"sub-01_run-{n}"): run for n, run in enumerate(two_runs(study, LATER), 1)}
-    joined, _ = join_acquisitions(list(runs.values()))
+    acquisitions = two_runs(study, LATER)
+    joined, _ = join_acquisitions(acquisitions)
+    runs = {ScanName(f"sub-01_run-{n}"): at for n, at in enumerate(clock_offsets(acquisitions), 1)}
     table = study.add_blood("sub-01_run-1" if layout == "split" else layout)
     if layout == "split":
         rows = read_tsv(table)
@@ -93,6 +100,22 @@ def test_the_blood_of_combined_runs(study, layout):
         files.write_table(study.add_blood("sub-01_run-2"), late)
     parent = blood_of(study, acquisition=joined, runs=runs).parent
     np.testing.assert_allclose(parent.integral(LATE.mid), PLASMA.integral(LATE.mid), rtol=0.01)
+
+
+def test_a_row_for_a_run_is_on_that_runs_clock(study):
+    first, second = two_runs(study, LATER)
+    for run, acquisition in enumerate((first, second), 1):
+        curves = acquisition.frame_columns() | {"cortex": np.ones(len(acquisition.timing))}
+        files.write_table(study.path(f"sub-01_run-{run}", "seg-a_tacs.tsv", study.derived), curves)
+    study.add_blood("sub-01")
+    rows = {"scan": ["sub-01", "sub-01_run-2"]}
+    times = [first.starts[3], second.starts[1]]
+    files.write_table(table := study.root / "out.tsv", rows | {"time": times, "frame_start": times})
+    analysis = Analysis(source="tacs", seg="a", exclude_frames=table, exclude_samples=table)
+    scan = find_scan(study.bids, "sub-01", [study.derived], analysis)
+    expected = (times[0], times[1] + RESTART)
+    assert scan.excluded == expected
+    assert scan.blood.excluded == tuple((time, "") for time in expected)
 
 
 def test_petpreps_one_table_is_recognised(study):

@@ -35,8 +35,9 @@ def test_a_row_serves_the_scan_that_it_names_and_no_other(study, row):
     frames = tables(study, "--exclude-frames", f"Moved\nScan;Frame start\n{row}").frames
     samples = tables(study, "--exclude-samples", f"scan;Time\n{row}\nsub-Ab;60").samples
     scans = [ScanName("sub-Ab_ses-one"), ScanName("sub-Ab_ses-two")]
-    assert list(map(frames.of, scans)) == [[12.5], []]
-    assert list(map(samples.of, scans)) == [[(12.5, ""), (60, "")], [(60, "")]]
+    first, later = (12.5, "", 0), (60, "", 0)
+    assert [list(frames.of(scan, {})) for scan in scans] == [[first], []]
+    assert [list(samples.of(scan, {})) for scan in scans] == [[first, later], [later]]
 
 
 @pytest.mark.parametrize("scan", ["sub-01_one", "sub-01 ses-one", "sub-01.one", "ses-one", ""])

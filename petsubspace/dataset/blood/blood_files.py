@@ -1,16 +1,14 @@
 """Finding a scan's blood tables: raw recordings, and a curve that another tool made of them."""
 
 import re
-from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from petsubspace.dataset import derivatives, names
 from petsubspace.dataset.derivatives import Found
 from petsubspace.dataset.names import ScanName
-from petsubspace.dataset.sidecar.acquisition import Acquisition
-from petsubspace.dataset.sidecar.joined_runs import clock_offsets
 from petsubspace.dataset.text import read_metadata
 from petsubspace.dataset.user_tables import ScanTimes
 from petsubspace.errors import BadInputError
@@ -34,14 +32,14 @@ class BloodFiles:
 
 
 def find_blood(
-    scan: ScanName, settings: Settings, runs: Mapping[ScanName, Acquisition], samples: ScanTimes
+    scan: ScanName, settings: Settings, runs: dict[ScanName, float], samples: ScanTimes
 ) -> BloodFiles:
     """A scan's blood tables, which may be none. Raises BadInputError if it is unclear whose.
 
     Args:
         scan: Its name.
         settings: The datasets.
-        runs: Those that the scan combines, in order of time. Empty for a single run.
+        runs: Its runs in order of time, each with its TimeZero in seconds after the first's.
         samples: The rows of ``--exclude-samples``.
     """
     processed = _processed([scan, *runs][:2], settings)
@@ -55,15 +53,12 @@ def find_blood(
     sidecars = [file.sidecars for file in found]
     metadata = [read_metadata(paths) for paths in sidecars]
     for file, fields in zip(found, metadata, strict=True):
-        if runs and "run" in file.entities:
-            fields[CLOCK_OFFSET] = _clock_offset(file.entities, runs)
+        for run, offset in runs.items():
+            if names.same_label("run", run.entities.get("run"), file.entities.get("run")):
+                fields[CLOCK_OFFSET] = offset
     tables = [file.path for file in found]
-    excluded = samples.of(scan)
-    for run in runs:
-        for moment, column in samples.of(run, besides=scan):
-            excluded.append((moment + _clock_offset(run.entities, runs), column))
-    files = tables + [path for paths in sidecars for path in paths]
-    return BloodFiles(tables, metadata, files, tuple(excluded))
+    excluded = tuple((time + offset, column) for time, column, offset in samples.of(scan, runs))
+    return BloodFiles(tables, metadata, [*tables, *chain(*sidecars)], excluded)
 
 
 def kind_of(table: Path) -> str:
@@ -79,11 +74,15 @@ def kind_of(table: Path) -> str:
 
 
 def _recordings(scan: ScanName, runs: list[ScanName], root: Path) -> list[Found]:
-    """For each recording, and each run of a combined scan, the file named most like the scan."""
+    """For each recording, and each run of a combined scan, the file named most like the scan.
+
+    Blood belongs to an injection, however often its images were reconstructed.
+    """
     files = derivatives.subject_files([root], scan.subject, "blood", ".tsv")
+    files = [file for file in files if file.entities.get("ses") == scan.entities.get("ses")]
     nearest: dict[tuple[str, ScanName], Found] = {}
     for owner in [scan, *runs]:
-        fitting = [file for file in files if _is_of_injection(file, owner)]
+        fitting = [file for file in files if file.serves(owner, shared=("rec",))]
         fitting.sort(key=lambda file: len(file.entities.items() & owner.entities.items()))
         nearest |= {(file.entities.get("recording", ""), owner): file for file in fitting}
     chosen = sorted(
@@ -92,12 +91,6 @@ def _recordings(scan: ScanName, runs: list[ScanName], root: Path) -> list[Found]
     for file in chosen:
         derivatives.require_own(file, scan, root, shared=("rec",))
     return chosen
-
-
-def _is_of_injection(file: Found, scan: ScanName) -> bool:
-    """Blood belongs to an injection, however often its images were reconstructed."""
-    stated = {k: v for k, v in derivatives.scan_entities(file.entities).items() if k != "rec"}
-    return names.applies_to(stated, scan.entities) and stated.get("ses") == scan.entities.get("ses")
 
 
 def _processed(owners: list[ScanName], settings: Settings) -> list[Found]:
@@ -115,9 +108,3 @@ def _processed(owners: list[ScanName], settings: Settings) -> list[Found]:
             derivatives.require_own(chosen, owners[0], settings.bids_dir, shared=("rec",))
             return [chosen]
     return []
-
-
-def _clock_offset(own: Mapping[str, str], runs: Mapping[ScanName, Acquisition]) -> float:
-    """The TimeZero of the run with the entities ``own``, in seconds after the first run's."""
-    is_own = [names.same_label("run", run.entities["run"], own["run"]) for run in runs]
-    return clock_offsets(list(runs.values()))[is_own.index(True)]

@@ -292,17 +292,17 @@ def _correction(file: Found) -> str:
 
 def _find_morph(table: Found) -> Path | None:
     """The volumes that go with a curve table: beside it, or with the subject's anatomy."""
-    subject, reference = ScanName.of(table.path).subject, reference_name(table.path)
+    scan, reference = ScanName.of(table.path), reference_name(table.path)
     found = [
         file
-        for file in derivatives.subject_files([table.root], subject, "morph", ".tsv")
+        for file in derivatives.subject_files([table.root], scan.subject, "morph", ".tsv")
         if reference_name(file.path) == reference
         and (reference or file.seg == table.seg)
         and file.entities.get("hemi") == table.entities.get("hemi")
     ]
     found = prefer(
         found,
-        lambda file: names.applies_to(derivatives.scan_entities(file.entities), table.entities),
+        lambda file: file.serves(scan),
         lambda file: file.entities.get("ses") == table.entities.get("ses"),
     )
     return found[0].path if found else None

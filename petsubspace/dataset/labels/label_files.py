@@ -176,8 +176,7 @@ def _within_reach(
 
 def _fits(file: Found, scans: list[ScanName]) -> bool:
     made_for_a_scan = space_of(file) is None or file.path.parent.name == "pet"
-    stated = derivatives.scan_entities(file.entities)
-    return not made_for_a_scan or any(names.applies_to(stated, scan.entities) for scan in scans)
+    return not made_for_a_scan or any(map(file.serves, scans))
 
 
 def _name_tables(file: Found) -> list[Path]:

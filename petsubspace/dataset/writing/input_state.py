@@ -188,8 +188,7 @@ def _on_offer(runs: list[ScanName], datasets: Mapping[str, Path]) -> list[Path]:
             found += names.inherited(raw / run.folder / f"{run}_pet.json", raw)
         for suffix in _BLOOD:
             for file in derivatives.subject_files(roots, run.subject, suffix, ".tsv"):
-                stated = derivatives.scan_entities(file.entities).items()
-                if names.applies_to({k: v for k, v in stated if k != "rec"}, run.entities):
+                if file.serves(run, shared=("rec",)):
                     found += [file.path, *file.sidecars]
     return found
 
