@@ -10,20 +10,13 @@ import pandas as pd
 from petsubspace.dataset import names
 from petsubspace.dataset.names import ScanName
 from petsubspace.dataset.sidecar import units
-from petsubspace.dataset.text import (
-    column_unit,
-    is_missing,
-    quantity,
-    read_metadata,
-    read_table,
-)
+from petsubspace.dataset.text import column_unit, is_missing, quantity, read_metadata, read_table
 from petsubspace.errors import BadInputError
 
 _WEIGHT_COLUMNS = ("weight", "body_weight", "bodyweight", "weight_kg")
 _NO_VALUE = re.compile(r"[-?.\u2013\u2014]+|-9{2,}(\.0*)?")
 _ALL_NINES = re.compile(r"-9|9{3,}")
 _JOINTS = re.compile(r"(?<=[^\W\d])([ _-](?=[^\W\d])|\.$)")  # between words, or a full stop
-_SPELLINGS = dict.fromkeys(("yr", "yrs", "year", "years", "yo"), "y") | {"lbs": "lb", "kgs": "kg"}
 _KNOWN_UNITS = {*units.KILOGRAMS, "y", "mo", "months", "weeks", "days", "cm", "m", "mg", "ug"}
 
 
@@ -100,10 +93,10 @@ def read_covariate(table: pd.DataFrame, column: str, path: Path) -> pd.Series:
     Raises BadInputError for text among numbers, or numbers in several units.
     """
     cells = _stated(table[column])
-    found = {line: amount for line, cell in cells.items() if (amount := _quantity(cell))}
+    found = {line: amount for line, cell in cells.items() if (amount := quantity(cell))}
     stated = Counter(unit for _, unit in found.values() if unit)
     coded = len(stated) > 1 and not stated.keys() <= _KNOWN_UNITS  # such as the stages 1a and 2b
-    numeric = sum(bool(_quantity(cell.replace(",", "."))) for cell in cells)
+    numeric = sum(bool(quantity(cell.replace(",", "."))) for cell in cells)
     if coded or numeric <= len(cells) / 2:
         return read_levels(table, column)
     usual = max(sorted(stated), key=stated.__getitem__, default=None)
@@ -116,11 +109,6 @@ def read_covariate(table: pd.DataFrame, column: str, path: Path) -> pd.Series:
             )
     values = {line: number for line, (number, _) in found.items()}
     return pd.Series(values, table.index, float, column)
-
-
-def _quantity(cell: str) -> tuple[float, str | None] | None:
-    found = quantity(cell)
-    return found and (found[0], _SPELLINGS.get(found[1] or "", found[1]))
 
 
 def listed_weight(scan: ScanName, root: Path) -> dict[str, float]:

@@ -229,8 +229,6 @@ def current_scans(raw: Iterable[ScanName], output: Path) -> list[ScanName]:
     """The raw dataset's scans, with the runs that were last analysed together taken as one."""
 
     def current(name: ScanName) -> ScanName:
-        if name.without_run == name:
-            return name
         joined = record.read_record(record.record_path(output, name.without_run))
         together = name.stem in joined.get("Runs", ()) and not joined.get("Superseded")
         return name.without_run if together else name

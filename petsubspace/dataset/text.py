@@ -21,7 +21,8 @@ from petsubspace.errors import BadInputError, MissingInputError
 _MOST_MEGABYTES = 64
 _COMMA_NUMBER = re.compile(r"[-+]?\d+,\d+([eE][-+]?\d+)?")
 _QUANTITY = re.compile(r"([-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?)\+?\s*([a-z%\u00b5][a-z/]*)?\.?")
-MISSING = frozenset({"", "n/a", "na", "nan", "#n/a", "null"})
+_SPELLINGS = dict.fromkeys(("yr", "yrs", "year", "years", "yo"), "y") | {"lbs": "lb", "kgs": "kg"}
+MISSING = frozenset({"", "n/a", "na", "nan", "-nan", "#n/a", "null"})
 
 
 def require_file(path: Path) -> None:
@@ -88,13 +89,13 @@ def word_in(metadata: dict[str, Any], field: str) -> str:
 
 
 def quantity(cell: object) -> tuple[float, str | None] | None:
-    """A number and its unit in lower case, if it has one. BIDS writes 89+ for the oldest ages.
+    """A number and any unit, in one lower-case spelling. BIDS writes 89+ for the oldest ages.
 
     >>> quantity("77.5 Kg"), quantity("89+"), quantity("heavy")
     ((77.5, 'kg'), (89.0, None), None)
     """
     match = _QUANTITY.fullmatch(str(cell).strip().lower())
-    return (float(match[1]), match[2]) if match else None
+    return (float(match[1]), _SPELLINGS.get(match[2], match[2])) if match else None
 
 
 def column_unit(metadata: dict[str, Any], column: str) -> str | None:
@@ -181,14 +182,9 @@ def parse_numbers(table: pd.DataFrame | np.ndarray) -> tuple[Floats, Bools]:
     Cells that are empty, infinite or text are NaN.
     """
     cells = np.asarray(table, object)
-    cells = np.where(cells == "n/a", "nan", cells)
-    text = np.zeros(cells.shape, bool)
-    try:
-        values = cells.astype(float)
-    except ValueError:
-        number = pd.notna(pd.to_numeric(cells.ravel(), errors="coerce")).reshape(cells.shape)
-        text[~number] = [not is_missing(cell) for cell in cells[~number]]
-        values = np.where(number, cells, "nan").astype(float)
+    values = pd.to_numeric(cells.ravel(), errors="coerce").astype(float).reshape(cells.shape)
+    text = np.isnan(values)
+    text[text] = [not is_missing(cell) for cell in cells[text]]
     return np.where(np.isfinite(values), values, np.nan), text
 
 

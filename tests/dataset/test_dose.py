@@ -49,6 +49,7 @@ def dose_of(study, suv=1.0, **changes):
         (NO_DOSE | {"RadionuclideTotalDose": 2e8}, 1),
         ({"RadionuclideTotalDose": 200}, 1),
         ({"BodyWeight": None, "PatientWeight": 80}, 1),
+        ({"BodyWeight": None, "body_weight": [80]}, 1),  # as R writes a number
         ({"BodyWeight": 80000, "BodyWeightUnits": "g"}, 1),
         ({"InjectionStart": 90, "ImageDecayCorrectionTime": 90}, 1),
         (OWN_CLOCK | {"ConversionSoftware": ["dcm2niix", "pypet2bids"]}, LEFT),

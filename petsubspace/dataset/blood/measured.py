@@ -119,11 +119,13 @@ def read_blood(
     @cache
     def source(kind: str) -> Recordings | ProcessedInput:
         read = [BloodTable(path, own, scan, blood.findings) for path, own in given[kind].items()]
-        if kind == "processed":
-            return ProcessedInput(*read)
         if kind == "raw" or not arterial:
             for moment, column in excluded:
                 exclude(read, moment, column)
+        for table in read:
+            table.parse()
+        if kind == "processed":
+            return ProcessedInput(*read)
         return Recordings(read, no_metabolites, curve, dispersion)
 
     def judge(check: Callable[..., None], curves: dict[str, Samples]) -> None:

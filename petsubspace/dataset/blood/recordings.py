@@ -28,7 +28,6 @@ class ProcessedInput:
     """The curves that another tool fitted, which are used as they are."""
 
     def __init__(self, table: BloodTable) -> None:
-        table.parse()
         self.table = table
 
     def parent(self) -> Plasma:
@@ -79,8 +78,6 @@ class Recordings:
     def __init__(
         self, tables: list[BloodTable], no_metabolites: bool, curve: str, dispersion: float | None
     ) -> None:
-        for table in tables:
-            table.parse()
         for table in tables:
             table.borrow_units(tables)
         self.tables, self.path, self.curve = tables, tables[-1].path, curve

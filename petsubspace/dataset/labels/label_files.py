@@ -1,7 +1,7 @@
 """Finding a scan's T1w, labels and mask, and their way to the PET's space."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -201,13 +201,12 @@ def is_selected(anatomy: Path, settings: Settings) -> bool:
     return accepts(settings.selection.t1w, names.entities(anatomy), ANATOMY_ENTITIES)
 
 
-def t1w_images(roots: Iterable[Path], subject: str) -> list[Found]:
+def t1w_images(roots: Collection[Path], subject: str) -> list[Found]:
     """A subject's T1-weighted magnitude images, in the subject's own space."""
     return [
         file
-        for root in roots
         for suffix in _T1W_SUFFIXES
-        for file in derivatives.subject_files([root], subject, suffix)
+        for file in derivatives.subject_files(roots, subject, suffix)
         if space_of(file) == "T1w" and file.entities.get("part", "mag") == "mag"
     ]
 

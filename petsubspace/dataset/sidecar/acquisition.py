@@ -39,7 +39,7 @@ class Acquisition:
     injection: float
     decay_corrected: bool  # as stored; ``decay_factors`` corrects the data if they are not
     decay_reference: float | None  # the time to which the data are then corrected
-    metadata: dict[str, Any]
+    metadata: dict[str, Any]  # with single values taken out of their lists
     notes: tuple[str, ...]  # what was assumed
     fault: str | None = None  # a contradiction that spoils absolute values, and no curve's shape
     decay_notes: tuple[str, ...] = ()  # those of the notes that are about the decay correction
@@ -56,7 +56,7 @@ class Acquisition:
 
     @property
     def unit(self) -> str | None:
-        stated = unwrap(self.metadata.get("Units"))
+        stated = self.metadata.get("Units")
         return None if stated is None else units.standard_spelling(str(stated))
 
     @property
@@ -106,14 +106,14 @@ class Acquisition:
         With ``as_stored`` it is one of the source, and reads back to this acquisition.
         """
         corrected = self.decay_corrected or not as_stored
-        fields = {key: unwrap(self.metadata.get(key)) for key in _CARRIED_FIELDS}
+        fields = {key: self.metadata.get(key) for key in _CARRIED_FIELDS}
         fields |= {
             "Units": self.unit,
             "InjectionStart": self.injection,
             "ImageDecayCorrected": corrected,
             _FAULT_FIELD: self.fault,
         }
-        fields |= weight_fields(unwrap(self.metadata.get(WEIGHT)))
+        fields |= weight_fields(self.metadata.get(WEIGHT))
         if self.timed:
             fields["FrameTimesStart"] = self.starts.tolist()
             fields["FrameDuration"] = self.timing.duration.tolist()
@@ -159,7 +159,7 @@ def read_acquisition(
 ) -> Acquisition:
     """Interpret the merged sidecars of data with this many frames, if known. Errors name them."""
     with blaming(sidecar):
-        return _interpret(metadata, frame_count)
+        return _interpret({key: unwrap(value) for key, value in metadata.items()}, frame_count)
 
 
 def weight_fields(kilograms: float | None) -> dict[str, Any]:
@@ -190,7 +190,7 @@ def _interpret(metadata: dict[str, Any], frame_count: int | None) -> Acquisition
         notes.append(f"InjectionStart is not given; {admin:g} s was taken from {decay.TIME}.")
     corrected, stated_injection = decay.is_corrected(metadata), moment(metadata, "InjectionStart")
     injection = stated_injection or 0.0
-    stated = unwrap(metadata.get("TracerRadionuclide"))
+    stated = metadata.get("TracerRadionuclide")
     named, timed_as = units.nuclide(str(stated)), units.nuclide_with(metadata.get(_HALF_LIFE))
     nuclide, half_life = named or timed_as or (stated, math.inf)
     if nuclide is not None:

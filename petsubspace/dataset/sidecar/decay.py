@@ -89,8 +89,7 @@ def find_reference(
         return Reference(time, fault=_contradiction(time, recorded, source, timing, injection))
     prompt = injection == 0 and abs(timing.start[0]) <= ROUNDING
     if prompt and _same_scale(recorded or 0.0, 0.0, timing):
-        note = "time zero was assumed, when both the scan and the injection began."
-        return Reference(0.0, (f"{TIME} is not given; {note}",))
+        recorded, source = 0.0, "the start of both the scan and the injection"
     if recorded is None:
         return Reference(None)
     note = f"The sidecar has no {TIME}; {recorded:.0f} s was taken from {source}."

@@ -13,7 +13,7 @@ import numpy as np
 from petsubspace.dataset.sidecar import decay, units
 from petsubspace.dataset.sidecar.acquisition import DOSE_TIME, WEIGHT, Acquisition
 from petsubspace.dataset.sidecar.frame_times import moment
-from petsubspace.dataset.text import quantity, unwrap
+from petsubspace.dataset.text import quantity
 from petsubspace.errors import NoResultError
 from petsubspace.kinetics.curves import Curves
 from petsubspace.kinetics.models.shared.uptake_window import lacks_uptake
@@ -121,12 +121,12 @@ def describe_clock(acquisition: Acquisition, dose: Dose) -> dict[str, str]:
 def _stated_doses(metadata: dict[str, Any]) -> tuple[float | None, float | None]:
     """BIDS' dose and the scanner's own, in Bq."""
     low, high = limits.DOSE_BECQUERELS
-    amount, unit = quantity(unwrap(metadata.get("InjectedRadioactivity"))) or (None, None)
-    size = units.becquerels(str(unit or unwrap(metadata.get("InjectedRadioactivityUnits"))))
+    amount, unit = quantity(metadata.get("InjectedRadioactivity")) or (None, None)
+    size = units.becquerels(str(unit or metadata.get("InjectedRadioactivityUnits")))
     stated = amount * size if amount and size else None
     if stated and not low <= stated <= high:
         raise NoResultError(f"A dose of {stated / 1e6:g} MBq is not plausible. Check its unit.")
-    dicom, _ = quantity(unwrap(metadata.get(_DICOM_DOSE))) or (0.0, None)
+    dicom, _ = quantity(metadata.get(_DICOM_DOSE)) or (0.0, None)
     if not low <= dicom <= high:  # some converters write it in another unit than DICOM's
         return stated, None
     if stated and max(stated / dicom, dicom / stated) > limits.SAME_DOSE_FACTOR:
@@ -185,9 +185,9 @@ def _body_weight(metadata: dict[str, Any], listed: dict[str, float]) -> float | 
     if WEIGHT in metadata:
         return units.kilograms(metadata[WEIGHT])
     weights = {
-        f"the PET sidecar's {field}": units.kilograms(stated, unwrap(metadata.get(f"{field}Units")))
+        f"the PET sidecar's {field}": units.kilograms(stated, metadata.get(f"{field}Units"))
         for field in ("BodyWeight", "PatientWeight")
-        if (stated := unwrap(metadata.get(field)))
+        if (stated := metadata.get(field))
     } | listed
     if weights and max(weights.values()) > limits.SAME_WEIGHT_FACTOR * min(weights.values()):
         found = " and ".join(f"{weight:.4g} kg by {place}" for place, weight in weights.items())

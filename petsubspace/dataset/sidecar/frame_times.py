@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from petsubspace.arrays import Floats
-from petsubspace.dataset.text import unwrap
 from petsubspace.errors import NoResultError
 from petsubspace.kinetics.quality import limits
 from petsubspace.kinetics.timing import ROUNDING, FrameTiming, overlapping
@@ -42,7 +41,7 @@ def moment(metadata: dict[str, Any], field: str) -> float | None:
 
 def time_of_day(metadata: dict[str, Any]) -> float:
     """TimeZero in seconds since midnight, or NaN. DICOM writes it without colons."""
-    stated = str(unwrap(metadata.get("TimeZero"))).strip()
+    stated = str(metadata.get("TimeZero")).strip()
     match = re.fullmatch(r"(?:.*[T ])?(\d\d?):?(\d\d):?(\d\d(?:\.\d*)?)Z?", stated)
     return float(np.dot([*map(float, match.groups())], [3600, 60, 1])) if match else math.nan
 

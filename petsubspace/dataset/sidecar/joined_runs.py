@@ -12,7 +12,6 @@ from petsubspace.arrays import Floats
 from petsubspace.dataset.sidecar import decay
 from petsubspace.dataset.sidecar.acquisition import Acquisition
 from petsubspace.dataset.sidecar.frame_times import DAY, time_of_day
-from petsubspace.dataset.text import unwrap
 from petsubspace.errors import NoResultError
 from petsubspace.kinetics.quality import limits
 from petsubspace.kinetics.timing import FrameTiming, overlapping
@@ -85,9 +84,8 @@ def joined_table_factors(curves: Floats, runs: Sequence[Acquisition]) -> Floats:
 def _jump(time: Floats, level: Floats, at: int) -> float:
     """The logarithm of the factor by which an exponential curve jumps before one of its frames."""
     design = np.c_[np.arange(len(time)) >= at, np.ones(len(time)), time - time[at]][level > 0]
-    if np.linalg.matrix_rank(design) < 3:
-        return math.nan
-    return float(np.linalg.lstsq(design, np.log(level[level > 0]))[0][0])
+    solution, _, rank, _ = np.linalg.lstsq(design, np.log(level[level > 0]))
+    return float(solution[0]) if rank == 3 else math.nan
 
 
 def clock_offsets(runs: Sequence[Acquisition]) -> list[float]:
@@ -135,7 +133,7 @@ def _is_timed(run: Acquisition) -> bool:
 
 def _require_one_tracer(first: Acquisition, run: Acquisition, number: int) -> None:
     for field in ("TracerRadionuclide", "TracerName"):
-        stated = [str(unwrap(one.metadata[field])) for one in (first, run) if field in one.metadata]
+        stated = [str(one.metadata[field]) for one in (first, run) if field in one.metadata]
         if len({re.sub(r"\W", "", name).lower() for name in stated}) > 1:
             raise NoResultError(
                 f"the {field} of run {number} is {stated[1]} and that of the first is "

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.interpolate import make_interp_spline
 
 from petsubspace.anatomy.parcellation import Parcellation
 from petsubspace.arrays import Bools, Floats, Ints
@@ -176,10 +177,11 @@ def write_estimate(
 
     fitted = frames.used().timing[estimate.first_frame :]
     rows = frames.timing[frames.timing.start >= fitted.start[0]]
-    values = {"integral": estimate.integral, "integral_low": estimate.low}
-    values["integral_high"] = estimate.high
     columns = acquisition.frame_columns(rows)
-    columns |= {name: _at(rows.mid, fitted.mid, value) for name, value in values.items()}
+    # Straight lines bridge the frames that were left out, and carry on past the last fitted one.
+    values = estimate.integral, estimate.low, estimate.high
+    lines = make_interp_spline(fitted.mid, values, k=1, axis=1, check_finite=False)
+    columns |= zip(("integral", "integral_low", "integral_high"), lines(rows.mid), strict=True)
     columns["fitted"] = np.isin(rows.start, fitted.start).astype(int)
     return outputs | {"integral": writer.table(_NAME, columns, sidecar)}
 
@@ -203,12 +205,6 @@ def write_agreement(writer: Writer, blood: Agreement, settings: Mapping[str, Any
     sidecar = {**settings, "PM": blood.pm, "BloodDelay": blood.delay}
     columns = writer.acquisition.frame_columns(blood.timing) | columns
     return writer.table("desc-blood_agreement", columns, sidecar)
-
-
-def _at(moments: Floats, time: Floats, values: Floats) -> Floats:
-    """Lines between the known values, and past the last the line through the last two."""
-    slope = (values[-1] - values[-2]) / (time[-1] - time[-2])
-    return np.interp(moments, time, values) + slope * np.maximum(moments - time[-1], 0)
 
 
 def read_estimate(path: Path) -> InputEstimate:

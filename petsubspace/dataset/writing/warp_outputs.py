@@ -4,10 +4,9 @@ from pathlib import Path
 
 import nibabel as nb
 import numpy as np
-from isal import igzip
 
 from petsubspace.anatomy.warp import Warp
-from petsubspace.dataset.images import write_nifti
+from petsubspace.dataset.images import read_grid, read_series, write_nifti
 
 _RAS_TO_LPS = np.array([-1, -1, 1], np.float32)
 # Displacements are rounded to this many mm, which halves a file and the time to compress it.
@@ -26,7 +25,4 @@ def write_warp(path: Path, warp: Warp) -> None:
 
 def read_warp(path: Path) -> Warp:
     """Read a file that `write_warp` wrote."""
-    with igzip.open(path) as stream:
-        image = nb.Nifti1Image.from_stream(stream)
-        field = np.asarray(image.dataobj)[..., 0, :]
-    return Warp(np.ascontiguousarray(field * _RAS_TO_LPS), image.affine)
+    return Warp(np.ascontiguousarray(read_series(path) * _RAS_TO_LPS), read_grid(path).affine)
