@@ -9,7 +9,8 @@ from petsubspace.kinetics.solvers.basis import convolve
 from petsubspace.kinetics.solvers.least_squares import regress
 from petsubspace.kinetics.timing import FrameTiming
 
-STEP = 1.0  # seconds
+# Seconds between the points at which the blood is read: around the bolus, and once that has mixed.
+STEP, LATE_STEP, MIXED_SECONDS = 1.0, 5.0, 600.0
 # For this long after the plasma's peak, or after an infusion's first minutes, one tissue describes
 # any tracer.
 EARLY_SECONDS, LATEST_PEAK = 240.0, 180.0
@@ -20,6 +21,34 @@ SPECTRUM = np.append(0, np.geomspace(0.003, 2.0, 25)) / 60
 # The whole brain is seldom more blood than this, and the tube and the arm disperse by about so
 # many seconds. The frames hardly tell the two apart, so these decide between them.
 BRAIN_BLOOD, BRAIN_BLOOD_SPREAD, USUAL_DISPERSION = 0.05, 0.01, 15.0
+
+
+def spectral_amounts(basis: Floats, curve: Floats) -> Floats:
+    """The amounts (functions,), none negative, of ``basis`` (frames, functions) nearest ``curve``.
+
+    Both are already multiplied by the root of any weights.
+    """
+    from scipy.optimize import nnls  # slow to import
+
+    sizes = np.linalg.norm(basis, axis=0) + np.finfo(float).eps
+    return nnls(basis / sizes, curve, maxiter=100 * len(sizes))[0] / sizes
+
+
+def delayed_bases(
+    plasma: TimeActivity, vessels: TimeActivity, timing: FrameTiming, rates: Floats, delays: Floats
+) -> Floats:
+    """The basis of spectral analysis at each of the rising ``delays``, in seconds.
+
+    Returns:
+        (delays, frames, 1 + rates): frame means of ``vessels``, and then of ``plasma`` convolved
+        with an exponential decay at each of ``rates``, in 1/s.
+    """
+    first = np.floor(max(plasma.time[0], -MIXED_SECONDS))
+    last = timing.end[-1] - delays[0] + LATE_STEP
+    time: Floats = np.r_[first:MIXED_SECONDS:STEP, MIXED_SECONDS:last:LATE_STEP]
+    supply, held = (np.interp(time, each.time, each.activity, left=0) for each in (plasma, vessels))
+    curves = np.vstack([held, convolve(time, supply, rates)])
+    return timing.average(time, curves, delays).transpose(1, 2, 0)
 
 
 def estimate_delay(plasma: TimeActivity, brain_curve: Floats, timing: FrameTiming) -> float:
@@ -37,15 +66,11 @@ def estimate_delay(plasma: TimeActivity, brain_curve: Floats, timing: FrameTimin
     freedom = early.sum() - PARAMETERS
     if freedom < 1 or not (brain_curve[early] > 0).any():
         return np.nan
-    timing, root_weights = timing[early], np.sqrt(timing.duration[early])
+    timing, root = timing[early], np.sqrt(timing.duration[early])
     longest = limits.LONGEST_BLOOD_DELAY
-    time = np.arange(min(timing.start[0], 0) - longest, timing.end[-1] + longest, STEP)
-    blood = np.interp(time, plasma.time, plasma.activity, left=0)
-    curves = np.vstack([blood, convolve(time, blood, WASHOUT_RATES)])
-
     delays = np.arange(-longest, longest + STEP, STEP)
-    means = timing.average(time, curves, delays).swapaxes(0, 1) * root_weights
-    misfit = _least_misfit(brain_curve[early] * root_weights, means[:, :1], means[:, 1:]).min(1)
+    means = delayed_bases(plasma, plasma, timing, WASHOUT_RATES, delays).mT * root
+    misfit = _least_misfit(brain_curve[early] * root, means[:, :1], means[:, 1:]).min(1)
     # About the 95% limit of an F test, which widens when few frames are to spare.
     plausible = delays[misfit <= misfit.min() * (1 + (2 + 4 / freedom) ** 2 / freedom)]
     if np.ptp(plausible) > limits.WIDEST_DELAY_INTERVAL or np.abs(plausible).max() == longest:
@@ -76,21 +101,18 @@ def align(
         The further seconds to add to the blood's times, and the time constant (s) to undo.
     """
     from scipy.interpolate import CubicSpline  # slow to import
-    from scipy.optimize import least_squares, nnls
+    from scipy.optimize import least_squares
 
-    time = np.arange(min(timing.start[0], plasma.time[0]) - REACH, timing.end[-1] + REACH, STEP)
-    supply, held = (np.interp(time, each.time, each.activity, left=0) for each in (plasma, vessels))
     delays, root = np.arange(-REACH, REACH + STEP, STEP), timing.weights**0.25
-    means = timing.average(time, np.vstack([held, convolve(time, supply, SPECTRUM)]), delays) * root
-    sizes = np.linalg.norm(means, axis=(1, 2))
-    basis = CubicSpline(delays, means.transpose(1, 2, 0) / sizes)
-    target = brain_curve * root / (size := np.linalg.norm(brain_curve * root))
+    root /= np.linalg.norm(brain_curve * root)
+    bases = delayed_bases(plasma, vessels, timing, SPECTRUM, delays) * root[:, None]
+    basis, target = CubicSpline(delays, bases), brain_curve * root
 
     def residuals(point: Floats, noise: float) -> Floats:
         delay, dispersion = point[0], point[1:].sum()
         design = basis(delay) - dispersion * basis(delay, 1)
-        amounts = nnls(design, target, maxiter=100 * len(sizes))[0]
-        excess = max(amounts[0] * size / sizes[0] - BRAIN_BLOOD, 0) / BRAIN_BLOOD_SPREAD
+        amounts = spectral_amounts(design, target)
+        excess = max(amounts[0] - BRAIN_BLOOD, 0) / BRAIN_BLOOD_SPREAD
         priors = noise * np.array([excess, dispersion / USUAL_DISPERSION])
         return np.r_[design @ amounts - target, priors]
 

@@ -9,17 +9,15 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from scipy.optimize import nnls
 
 from petsubspace.arrays import Floats
 from petsubspace.errors import NoResultError
+from petsubspace.kinetics.blood.delay import SPECTRUM, delayed_bases, spectral_amounts
 from petsubspace.kinetics.blood.samples import Samples
 from petsubspace.kinetics.curves import TimeActivity
 from petsubspace.kinetics.quality import limits
-from petsubspace.kinetics.solvers.basis import convolve
 from petsubspace.kinetics.timing import FrameTiming
 
-_WASHOUT_RATES = np.r_[0, np.geomspace(0.003, 3, 20)] / 60
 _DELAYS, _FAR_DELAYS = np.arange(-60.0, 61.0, 15.0), np.arange(-600.0, 601.0, 15.0)
 _FIRST_PASS, _MIXED = 150.0, 270.0  # by the second, tracer has entered the cells that take it up
 
@@ -37,11 +35,17 @@ def check_input(blood: Mapping[str, Samples], brain: Floats, timing: FrameTiming
     """
     _check_columns(blood)
     time, activity = blood["parent"]
+    root = np.sqrt(timing.duration / timing.duration.sum()) / np.maximum(brain, brain.max() / 5)
 
     def misfits(corrections: int, delays: Floats = _DELAYS) -> Floats:
-        """If the blood is decay corrected so many times more."""
-        factors = np.exp(corrections * timing.decay_rate * time)
-        return _misfits(Samples(time, activity * factors), brain, timing, delays)
+        """At each delay, the least relative error with which any compartments give the curve.
+
+        The blood is first decay corrected ``corrections`` times more.
+        """
+        plasma = TimeActivity(time, activity * np.exp(corrections * timing.decay_rate * time))
+        bases = delayed_bases(plasma, plasma, timing, SPECTRUM, delays) * root[:, None]
+        fitted = np.array([basis @ spectral_amounts(basis, brain * root) for basis in bases])
+        return np.linalg.norm(fitted - brain * root, axis=1)
 
     misfit, good = misfits(0).min(), limits.GOOD_BLOOD_FIT
     _check_tails(blood, brain, timing, misfits(1).min() < misfit + limits.POOR_BLOOD_FIT)
@@ -194,16 +198,3 @@ def _require_between(ratio: float, bounds: tuple[float, float]) -> None:
     if not bounds[0] < ratio < bounds[1]:
         sentence = f"The brain cannot hold {ratio:.2g} times the activity of the parent plasma."
         raise NoResultError(sentence, _UNITS)
-
-
-def _misfits(parent: Samples, brain: Floats, timing: FrameTiming, delays: Floats) -> Floats:
-    """At each delay, the least relative error with which any compartments give the curve."""
-    time = np.linspace(min(parent.time[0], _DELAYS[0]), timing.end[-1] - delays[0], 1500)
-    supply = np.interp(time, *parent, left=0)
-    responses = np.vstack([supply, convolve(time, supply, _WASHOUT_RATES)])
-    weights = np.sqrt(timing.duration / timing.duration.sum()) / np.maximum(brain, brain.max() / 5)
-    bases = (timing.average(time, responses, delays) * weights).transpose(1, 2, 0)
-    bases /= np.linalg.norm(bases, axis=1, keepdims=True) + np.finfo(float).tiny
-    return np.array(
-        [nnls(each, brain * weights, maxiter=100 * len(responses))[1] for each in bases]
-    )

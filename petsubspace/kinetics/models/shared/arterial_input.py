@@ -16,7 +16,7 @@ import numpy as np
 
 from petsubspace.arrays import Floats
 from petsubspace.errors import NoResultError
-from petsubspace.kinetics.blood.delay import SPECTRUM
+from petsubspace.kinetics.blood.delay import SPECTRUM, spectral_amounts
 from petsubspace.kinetics.curves import Curves, Plasma, TimeActivity
 from petsubspace.kinetics.evidence import Evidence
 from petsubspace.kinetics.fit import Fit
@@ -52,16 +52,13 @@ class ArterialInput(Input):
         The brain's impulse response comes from spectral analysis. The result has 1 + modes rows,
         and is None if the plasma's errors are not known, or in a refit, which keeps no errors.
         """
-        from scipy.optimize import nnls  # slow to import
-
         if self.scan.whole or self.plasma.errors is None:
             return None
         curve, timing = self.scan.mean_curve.values[0], self.scan.used.timing
         time, root = self.plasma.time, np.sqrt(timing.duration)
         tissues = timing.average(time, convolve(time, self.plasma.activity, SPECTRUM))
         design = np.vstack([tissues, frame_means(self.vessels, timing)]) * root
-        sizes = np.linalg.norm(design, axis=1)
-        amounts = (nnls(design.T / sizes, curve * root, maxiter=100 * len(sizes))[0] / sizes)[:-1]
+        amounts = spectral_amounts(design.T, curve * root)[:-1]
         responses = amounts[amounts > 0] @ convolve(time, self.plasma.errors, SPECTRUM[amounts > 0])
         return Curves.of(np.vstack([curve, curve - timing.average(time, responses)]), timing)
 
