@@ -7,7 +7,7 @@ the same steps as Numba's array expressions six times.
 import numba
 import numpy as np
 
-from petsubspace.arrays import Floats
+from petsubspace.arrays import Bools, Floats
 
 # Chosen on a phantom, as in the paper's section 2.3: `python benchmarks/motion_mu.py`.
 DEFAULT_MU = 0.0068
@@ -37,7 +37,8 @@ def basis_pursuit(
     sizes = np.sqrt(np.nansum(scaled**2, axis=1, keepdims=True))
     scaled /= np.where(sizes > 0, sizes, 1)
     coefficients = np.zeros((len(curves), basis.shape[1]))
-    _solve_all(scaled, design, design.T @ design, float(mu), positive, coefficients)
+    projections = np.nan_to_num(scaled) @ design
+    _solve_all(projections, np.isnan(scaled), design, float(mu), positive, coefficients)
     return coefficients * sizes / lengths
 
 
@@ -59,25 +60,15 @@ def cross_validation_losses(curves: Floats, basis: Floats, weights: Floats) -> F
 
 @numba.njit(cache=True, nogil=True)
 def _solve_all(
-    curves: Floats, design: Floats, shared_gram: Floats, mu: float, positive: bool, out: Floats
+    projections: Floats, unseen: Bools, design: Floats, mu: float, positive: bool, out: Floats
 ) -> None:
-    """Solve for each curve, taking its NaN frames out of the Gram matrix. Fills ``out``."""
-    frames, functions = design.shape
-    gram, projection = np.empty((functions, functions)), np.empty(functions)
-    for row in range(len(curves)):
-        for i in range(functions):
-            projection[i] = 0
-            for j in range(functions):
-                gram[i, j] = shared_gram[i, j]
-        for frame in range(frames):
-            value = curves[row, frame]
-            for i in range(functions):
-                if np.isnan(value):
-                    for j in range(functions):
-                        gram[i, j] -= design[frame, i] * design[frame, j]
-                else:
-                    projection[i] += design[frame, i] * value
-        _solve(gram, projection, mu, positive, out[row])
+    """Solve for each curve, taking its ``unseen`` frames out of the Gram matrix. Fills ``out``."""
+    whole = design.T @ design
+    for row in range(len(out)):
+        gram = whole
+        for frame in np.flatnonzero(unseen[row]):
+            gram = gram - np.outer(design[frame], design[frame])
+        _solve(gram, projections[row], mu, positive, out[row])
 
 
 @numba.njit(cache=True, nogil=True)
@@ -104,16 +95,16 @@ def _solve(gram: Floats, projection: Floats, mu: float, positive: bool, x: Float
                 for b in range(count):
                     system[a, b] = gram[active[a], active[b]]
                 system[a, a] += _RIDGE
-                system[a, size] = projection[active[a]] - mu * signs[a]
+                system[a, count] = projection[active[a]] - mu * signs[a]
             _eliminate(system, count)
             # Walk towards the solution until a coefficient would change sign, and drop that one.
             reach, blocked = 1.0, -1
             for a in range(count):
-                now, goal = x[active[a]], system[a, size]
+                now, goal = x[active[a]], system[a, count]
                 if goal * signs[a] < 0 and now / (now - goal) < reach:
                     reach, blocked = now / (now - goal), a
             for a in range(count):
-                x[active[a]] += reach * (system[a, size] - x[active[a]])
+                x[active[a]] += reach * (system[a, count] - x[active[a]])
             if blocked < 0:
                 break
             x[active[blocked]] = 0
@@ -123,15 +114,13 @@ def _solve(gram: Floats, projection: Floats, mu: float, positive: bool, x: Float
 
 @numba.njit(cache=True, nogil=True)
 def _eliminate(system: Floats, count: int) -> None:
-    """Solve a positive definite system in place. Its last column is the right-hand side."""
-    last = system.shape[1] - 1
+    """Solve a positive definite system in place, by Gauss and Jordan's elimination.
+
+    Column ``count`` holds the right-hand side, and then the solution.
+    """
     for pivot in range(count):
-        for row in range(pivot + 1, count):
-            factor = system[row, pivot] / system[pivot, pivot]
-            for column in range(pivot + 1, count):
-                system[row, column] -= factor * system[pivot, column]
-            system[row, last] -= factor * system[pivot, last]
-    for row in range(count - 1, -1, -1):
-        for column in range(row + 1, count):
-            system[row, last] -= system[row, column] * system[column, last]
-        system[row, last] /= system[row, row]
+        for column in range(pivot + 1, count + 1):
+            scaled = system[pivot, column] / system[pivot, pivot]
+            for row in range(count):
+                system[row, column] -= system[row, pivot] * scaled
+            system[pivot, column] = scaled
