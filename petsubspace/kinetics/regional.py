@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from petsubspace.arrays import Floats, Ints
+from petsubspace.arrays import Floats
 from petsubspace.kinetics.blind.input_estimate import InputEstimate
 from petsubspace.kinetics.fit import COVERAGE, COVERAGE_Z, Measure
 from petsubspace.kinetics.graphical import fit_ma1, ma1_volumes
@@ -50,15 +50,14 @@ class Volumes:
         shares = shares / shares.sum()
         level = shares @ value
         levels = np.where(np.isfinite(self.draws), self.draws, value) @ shares
-        # Rows that hold one curve share its error, which cancels where the mean holds it too.
-        curve = _same_curves(value)
-        share = np.bincount(curve, shares)
-        variance = np.bincount(curve, own_se**2) / np.bincount(curve)
-        in_mean, ratio = share**2 * variance, value / level
-        own = variance[curve] * (1 - ratio * share[curve]) ** 2
-        own_se = np.sqrt(own + ratio**2 * (in_mean.sum() - in_mean[curve])) / level
+        # Rows that hold one curve have one V_T, and so one rank. They share the curve's error,
+        # which cancels where the mean holds it too.
+        curve = np.searchsorted(np.sort(value), value * (1 - SAME_CURVE))
+        share, ratio = np.bincount(curve, shares)[curve], value / level
+        of_mean = (shares * share) @ own_se**2
+        own_se = np.sqrt(np.abs(own_se**2 * (1 - 2 * ratio * share) + ratio**2 * of_mean)) / level
         found = _measure(self.value / level, self.draws / levels[:, None], own_se)
-        is_reference = np.isclose(share[curve], 1, rtol=1e-12, atol=0) & np.isfinite(found.value)
+        is_reference = np.isclose(share, 1, rtol=1e-12, atol=0) & np.isfinite(found.value)
         return Measure(np.where(is_reference, 1, found.value), np.where(is_reference, 0, found.se))
 
     def calibrated(self) -> Measure:
@@ -98,14 +97,6 @@ def fit_volumes(curves: Floats, timing: FrameTiming, estimate: InputEstimate) ->
     draws = ma1_volumes(curves, timing, estimate.draws, first)
     own_se = np.hypot(fit.se, MODEL_ERROR * value)
     return Volumes(value, draws, own_se, estimate, timing.mid[first:])
-
-
-def _same_curves(value: Floats) -> Ints:
-    """Number the rows so that duplicates of a curve, which have the same V_T, share a number."""
-    order = np.argsort(value)
-    curve = np.empty(len(value), int)
-    curve[order] = np.cumsum(np.r_[False, np.diff(value[order]) > SAME_CURVE * value[order][1:]])
-    return curve
 
 
 def _measure(value: Floats, draws: Floats, own_se: Floats) -> Measure:

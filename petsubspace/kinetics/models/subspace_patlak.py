@@ -19,7 +19,6 @@ from petsubspace.kinetics.lines import tail
 from petsubspace.kinetics.models.base import Model, TabulatedInput
 from petsubspace.kinetics.quality.limits import PLAUSIBLE_UPTAKE
 from petsubspace.kinetics.solvers import net_uptake
-from petsubspace.kinetics.solvers.basis import convolve
 
 CANDIDATES = 1000
 # In the middle of the window, the plasma falls as this power of time, and its area rises as that
@@ -120,17 +119,15 @@ def _calibrated(source: TrappedInput, brain: Floats) -> TrappedInput:
 
 def _candidates(times: Floats, infusion: bool) -> tuple[Floats, Floats]:
     """Areas and plasma curves (candidates, times), each between a power law and an exponential."""
-    rng, size = np.random.default_rng(0), (CANDIDATES, 1)
+    rng, size = np.random.default_rng(0), (CANDIDATES, 1, 1)
     median, spread = INFUSED_RISE if infusion else RISE
     rise, bend = rng.lognormal(np.log(median), spread, size), rng.uniform(size=size)
     fall = rng.normal(size=size)
     fall = INFUSED_FALL * fall if infusion else FALL[0] * np.exp(FALL[1] * fall)
-    time = times / np.sqrt(times[0] * times[-1])
-    fine = np.union1d(np.linspace(time[0], time[-1], 40), [*time, 1])
-    plasmas = np.exp(-fall * ((1 - bend) * np.log(fine) + bend * (fine - 1)))
-    areas = convolve(fine, plasmas, [0])[:, 0]
-    areas += 1 / rise - areas[:, fine == 1]
-    return areas[:, np.isin(fine, time)], plasmas[:, np.isin(fine, time)]
+    # (times, steps): from the middle of the window, where the plasma is 1, to each of the times.
+    time = np.linspace(1, times / np.sqrt(times[0] * times[-1]), 12, axis=1)
+    plasmas = np.exp(-fall * ((1 - bend) * np.log(time) + bend * (time - 1)))
+    return 1 / rise[..., 0] + np.trapezoid(plasmas, time), plasmas[..., -1]
 
 
 def _solve(curves: Curves, source: TrappedInput) -> Fit:

@@ -66,8 +66,6 @@ def trapping_rows(curves: Curves, clearing: Floats) -> Bools:
         late = curves.values[:, window]
         trapped, free = (late * root @ solver.T * supply[-1]).T
         built_up = trapped / (trapped + free) > limits.TRAPPED_SHARE
-        if not built_up.any():
-            return built_up
         area = curves.area[:, window] @ beyond.T
         pull = -area / np.vecdot(area, area)[:, None]
         washout = np.vecdot(pull, late @ beyond.T)
