@@ -6,9 +6,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from petsubspace.dataset.blood.measured import FREE_FRACTION
-from petsubspace.dataset.results import Result
-from petsubspace.dataset.text import read_json
 from petsubspace.group.analyses import named
 from petsubspace.group.stats.descriptive import outlying
 from petsubspace.kinetics.quality import limits
@@ -44,31 +41,3 @@ def flag_blood(
         if flagged.any()
     ]
     return pd.DataFrame(causes).any(axis=1).astype(int), remarks
-
-
-def compare_free_fractions(
-    scans: pd.DataFrame, results: Mapping[str, Result], levels: pd.Series
-) -> list[str]:
-    """A remark for each tracer whose free fraction in plasma differs between the ``levels``.
-
-    Args:
-        scans: With the columns ``scan`` and ``tracer``.
-        results: By the scan's name.
-        levels: Each scan's session or group, and NaN for one that is not compared.
-    """
-    percents = {
-        name: fields[FREE_FRACTION]
-        for name, result in results.items()
-        for fields in map(read_json, result.find("_blood.json"))
-        if FREE_FRACTION in fields
-    }
-    logs, remarks = np.log(scans["scan"].map(percents).astype(float)), []
-    for _, own in logs.dropna().groupby(scans["tracer"]):
-        means = np.exp(own.groupby(levels).mean())
-        if means.max() > limits.UNLIKE_FREE_FRACTION * means.min():
-            listed = ", ".join(f"{mean:.3g}% in {level}" for level, mean in means.items())
-            remarks.append(
-                f"The free fraction in plasma differs between the levels compared ({listed}). "
-                "V_T follows it even where binding is the same, so compare V_T/f_P too."
-            )
-    return remarks

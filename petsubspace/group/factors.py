@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from petsubspace.dataset.blood.measured import FREE_FRACTION
 from petsubspace.dataset.derivatives import as_label
 from petsubspace.dataset.results import Result
 from petsubspace.errors import UsageError
@@ -110,7 +111,7 @@ class Factor:
         covariates: The columns to adjust for, by name.
         options: Those of the group level. The two sessions of a retest are averaged unless
             ``paired``, and sessions that an option names keep its order.
-        results: By scan, for advice on their fit windows.
+        results: By scan, for their free fractions and for advice on their fit windows.
         notes: Gathers why tests or subjects were left out, each with the models that it concerns.
     """
 
@@ -312,9 +313,23 @@ class Factor:
             why = "blood samples shaped the estimated input mostly at one of them"
             options = "--calibrate none"
         else:
+            if first["measure"].iloc[0] == "VT":
+                self._compare_free_fractions(pd.concat({a: first, b: second}))
             return True
         self.remark(f"{a} and {b} were not compared, since {why}. {analyses.refit(options)}", first)
         return False
+
+    def _compare_free_fractions(self, fits: pd.DataFrame) -> None:
+        """Remark if the geometric mean of f_P differs between the levels that index ``fits``."""
+        percents = fits["scan"].map(lambda scan: self.results[scan].estimate.get(FREE_FRACTION))
+        means = np.exp(np.log(percents.astype(float)).groupby(level=0, sort=False).mean())
+        if means.max() > limits.UNLIKE_FREE_FRACTION * means.min():
+            listed = ", ".join(f"{mean:.3g}% in {level}" for level, mean in means.items())
+            self.remark(
+                f"the free fraction in plasma differs between the levels compared ({listed}). "
+                "V_T follows it even where binding is the same, so compare V_T/f_P too.",
+                fits,
+            )
 
 
 def level_label(level: str) -> str:

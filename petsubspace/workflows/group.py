@@ -2,7 +2,6 @@
 
 import logging
 import tempfile
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +14,6 @@ from petsubspace.errors import MissingInputError, NothingMatchedError
 from petsubspace.group import input_model, maps, occupancy, regional
 from petsubspace.group.agreement import regional_agreement, scan_agreement
 from petsubspace.group.analyses import named
-from petsubspace.group.blood_flags import compare_free_fractions
 from petsubspace.group.cohort import Cohort, load_cohort
 from petsubspace.group.factors import Factor
 from petsubspace.group.participants import Participants
@@ -74,8 +72,6 @@ def _analyse(settings: Settings, folder: Path) -> tuple[Cohort, dict[str, Any]]:
         for name, table in maps.tests(images, factor, seed, folder / "maps").items():
             tables[name] = pd.concat([tables.get(name), table])
         remarks += factor.remarks
-    for levels in _levels_compared(cohort.scans, options, factors):
-        remarks += compare_free_fractions(cohort.scans, cohort.results, levels)
     for name, table in (("scans", cohort.scans), ("regions", values)):
         tables[name] = table.merge(participants.columns(), on="participant_id", how="left")
     for name, table in tables.items():
@@ -105,19 +101,6 @@ def _analyse(settings: Settings, folder: Path) -> tuple[Cohort, dict[str, Any]]:
         "Methods": shared_methods([_methods(records[scan]) for scan in included]),
         "Remarks": list(dict.fromkeys(remarks + about_models)),
     }
-
-
-def _levels_compared(
-    scans: pd.DataFrame, options: Group, factors: list[Factor]
-) -> Iterator[pd.Series]:
-    """For each comparison that was asked for, each scan's level in it."""
-    if options.occupancy_sessions:
-        yield scans["session"].where(scans["session"].isin(options.occupancy_sessions))
-    for factor in factors:
-        if factor.paired:
-            yield scans["session"]
-        elif factor.column == "level":
-            yield factor.with_values(scans)["level"]
 
 
 def _require_sessions(scans: pd.DataFrame, options: Group) -> None:
