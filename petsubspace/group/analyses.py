@@ -53,7 +53,7 @@ _DIFFERENCES = {
     "window": ("fit window", ""),
     "Anatomy": ("anatomy", "--anatomy pet"),  # it differs where only some subjects have a T1w
 }
-_MOST_VALUES = 6
+_LONGEST_LIST = 500  # letters
 
 
 def fit_keys(
@@ -99,15 +99,14 @@ def by_members(uses: pd.DataFrame, column: str, *scope: str) -> tuple[pd.Series,
     place = counts.groupby(keys).cumcount() + 1
     counts["name"] = counts[column].where(place == 1, counts[column] + place.map(" ({})".format))
     for _, own in counts[counts.duplicated(keys, keep=False)].groupby(keys):
-        labels = [set(members.split("+")) for members in own["members"][:_MOST_VALUES]]
-        apart = (", ".join(sorted(each - set.intersection(*labels))) for each in labels)
-        listed = "; ".join(
-            f"{name} has {shorten(more, 80) or 'nothing more'}"
-            for name, more in zip(own["name"], apart, strict=False)
-        )
+        labels = {row.name: set(row.members.split("+")) for row in own.itertuples()}
+        shared = set.intersection(*labels.values())
+        apart = {name: named(sorted(each - shared), 4, "") for name, each in labels.items()}
+        listed = "; ".join(f"{name} has {more or 'nothing more'}" for name, more in apart.items())
         remarks.append(
             f"The {column} {own['name'].iloc[0]} has other members in some scans, which are kept "
-            f"apart: beyond any that they share, {listed}. {refit('the same --regions')}"
+            f"apart: beyond any that they share, {shorten(listed, _LONGEST_LIST)}. "
+            f"{refit('the same --regions')}"
         )
     names = uses[[*keys, "members"]].merge(counts, "left")["name"]
     return names.set_axis(uses.index), remarks
@@ -157,14 +156,12 @@ def differences(fits: pd.DataFrame, results: Mapping[str, Result]) -> Iterator[s
             rows = kinds.get_group(min(unlike, key=lambda kind: measures.rank(*kind[:2])))
             members = sorted(rows.groupby(key)["scan"].unique().items(), key=lambda x: -len(x[1]))
             listed = [f"{value or 'none'} in {named(list(of), 2, '')}" for value, of in members]
-            if len(listed) > _MOST_VALUES:
-                listed[_MOST_VALUES:] = ["and more"]
             usual = next(value for value, _ in members if value)
             mend = window_options(own, results) if key == "window" else mend.format(usual)
             yield (
                 f"{f'Scans of {tracer}' if tracer else 'The scans'} differ in their {noun} "
-                f"({'; '.join(listed)}). Those that differ are neither pooled nor "
-                f"contrasted. {mend and refit(mend)}"
+                f"({shorten('; '.join(listed), _LONGEST_LIST)}). Those that differ are neither "
+                f"pooled nor contrasted. {mend and refit(mend)}"
             ).strip()
 
 

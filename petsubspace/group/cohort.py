@@ -33,8 +33,8 @@ _FIT_COLUMNS = [
     *("scan", "seg", "table", "space", "grid", "path", *FIT_KEYS, *_OWN),
     *("Choices", "members", "composites", "one_tissue", "requested"),
 ]
-_NUMBERS = {"value": "", "se_percent": "-se", "se": "-se-abs"}
-_GOODNESS = {"aic": "AIC", "identifiable": "Identifiable"}
+_LABELS = ["region", "members", "brain", "overlapping"]
+_NUMBERS = ["value", "se_percent", "se", "aic", "identifiable"]
 _Row = dict[str, Any]
 _NO_VALUES = "It has neither regional values nor maps in a template space."
 
@@ -176,25 +176,20 @@ def _fits(result: Result) -> Iterator[_Row]:
 
 
 def _regional(fits: pd.DataFrame) -> pd.DataFrame:
-    columns = [*_IDENTITY, "analysis", *REGIONAL_KEYS, *_OWN, "verdict"]
-    parts: dict[str, list[Any]] = {
-        key: [] for key in ("region", "members", "brain", "overlapping", *_NUMBERS, *_GOODNESS)
-    }
-    for table, measure, composites in fits[["table", "measure", "composites"]].to_numpy():
+    """A row for each region of each fit."""
+    rows = []
+    for fit, table, measure, composites in fits[["table", "measure", "composites"]].itertuples():
         regions = table.values.index.tolist()
         overlapping = set(table.sidecar.get("Overlapping", ()))
         not_brain = set(table.sidecar.get("NotBrain", [r for r in regions if not is_brain(r)]))
-        parts["region"].append(np.array(regions, object))
-        parts["members"].append(np.array([composites.get(name, name) for name in regions], object))
-        parts["brain"].append([region not in not_brain for region in regions])
-        parts["overlapping"].append([region in overlapping for region in regions])
-        for column, ending in _NUMBERS.items():
-            parts[column].append(table.values[measure + ending].to_numpy())
-        for column, name in _GOODNESS.items():
-            parts[column].append(np.array(table.values.get(name, np.full(len(regions), np.nan))))
-    rows = fits.index.repeat([len(regions) for regions in parts["region"]])
-    regional = fits[columns].loc[rows].reset_index(drop=True)
-    return regional.assign(**{key: np.concatenate(own or [[]]) for key, own in parts.items()})
+        sources = [measure, f"{measure}-se", f"{measure}-se-abs", "AIC", "Identifiable"]
+        columns = (table.values.get(name, [np.nan] * len(regions)) for name in sources)
+        for name, *numbers in zip(regions, *columns, strict=True):
+            labels = name, composites.get(name, name), name not in not_brain, name in overlapping
+            rows.append((fit, *labels, *numbers))
+    regional = pd.DataFrame(rows, columns=["fit", *_LABELS, *_NUMBERS]).set_index("fit")
+    keys = fits[[*_IDENTITY, "analysis", *REGIONAL_KEYS, *_OWN, "verdict"]]
+    return keys.join(regional, how="inner").reset_index(drop=True)
 
 
 _UNFINISHED = {"missing": "It has not been processed.", "incomplete": "Its run was interrupted."}

@@ -114,16 +114,19 @@ def retest(
     return {"retest": table, "retest_outcomes": medians}
 
 
-def _outliers(pair: Comparison, first: Floats, second: Floats) -> list[str]:
-    """The scans whose values lie far from their own retest's, and farther from the cohort's."""
-    if len(pair.subjects) < limits.FEWEST_PEERS:
-        return []
-    ratio, later = descriptive.retest_distances(first, second)
-    far = ratio > limits.UNLIKE_RETEST_RATIO
-    assert pair.baseline is not None
-    odd = (pair.baseline, far & ~later), (pair.scans, far & later)
-    scans = pd.concat(rows[rows[SUBJECT].isin(pair.subjects[own])] for rows, own in odd)
-    return list(scans["scan"])
+def _outliers(pair: Comparison, *sessions: Floats) -> Iterator[str]:
+    """The scans whose values lie far from their own retest's, and farther from the cohort's.
+
+    Each of the two ``sessions`` is (regions, subjects). A distance is the mean absolute difference.
+    """
+    first, second = (pd.DataFrame(values, columns=pair.subjects) for values in sessions)
+    apart, typical = (second - first).abs().mean(), pd.concat([first.T, second.T]).median()
+    if len(pair.subjects) >= limits.FEWEST_PEERS and apart.median() > 0:
+        for subject in apart.index[apart > limits.UNLIKE_RETEST_RATIO * apart.median()]:
+            before, after = ((own[subject] - typical).abs().mean() for own in (first, second))
+            odd = pair.scans if after > before else pair.baseline
+            assert odd is not None
+            yield from odd["scan"][odd[SUBJECT] == subject]
 
 
 def retest_outliers(outcomes: pd.DataFrame, leading: str | None) -> list[str]:

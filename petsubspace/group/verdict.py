@@ -113,9 +113,7 @@ def outcomes_of(result: Result) -> dict[tuple[str, str], Outcome]:
 
     def add(outcome: Outcome, form: str) -> None:
         if is_main(*(kind := (outcome.model, outcome.measure))):
-            forms = found.setdefault(kind, outcome).forms
-            if form not in forms:
-                forms.append(form)
+            found.setdefault(kind, outcome).forms.append(form)
 
     for table in in_order(result.parameters()):
         for measure in table.measures:

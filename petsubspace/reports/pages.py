@@ -12,9 +12,10 @@ from markupsafe import Markup, escape
 
 from petsubspace import __version__
 from petsubspace.dataset.text import is_missing
+from petsubspace.group.analyses import describe_window
 from petsubspace.reports.wording import SYMBOL, counted, tracer, unit
 
-_ROUNDING_ERROR = 1e-12
+_DECIMALS = 12  # beyond these lies rounding error
 
 
 def render(template: str, context: dict[str, Any]) -> str:
@@ -36,13 +37,11 @@ def _digits(value: Any, digits: int = 3) -> str:
     >>> _digits(0.5), _digits(1234.5), _digits(9.996, 2), _digits("n/a")
     ('0.500', '1234', '10', 'n/a')
     """
-    number = _number(value)
+    number = round(_number(value), _DECIMALS)
     if not math.isfinite(number):
         return "n/a"
     if number.is_integer() or abs(number) >= 10 ** (digits - 1):
-        return f"{number:.0f}"
-    if abs(number) < _ROUNDING_ERROR:
-        return "0"
+        return f"{number:z.0f}"
     return f"{number:#.{digits}g}".removesuffix(".")
 
 
@@ -53,11 +52,6 @@ def _p_value(value: Any) -> str:
 def _percent(value: Any) -> str:
     number = _number(value)
     return f"{100 * number:.1f}%" if math.isfinite(number) else "n/a"
-
-
-def _window(seconds: tuple[float, float]) -> str:
-    start, end = (max(moment, 0) / 60 for moment in seconds)
-    return f"{start:.0f} to {end:.0f}" if math.isfinite(start + end) else "n/a"
 
 
 def _symbols(text: str) -> Markup:
@@ -79,7 +73,7 @@ _ENVIRONMENT = Environment(
 )
 _ENVIRONMENT.filters.update(
     digits=_digits,
-    window=_window,
+    window=describe_window,
     symbols=_symbols,
     p_value=_p_value,
     percent=_percent,

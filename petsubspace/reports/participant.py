@@ -127,15 +127,10 @@ def _coverage(table: Parameters) -> list[dict[str, Any]]:
 
 def _remarks(tables: list[Parameters]) -> dict[str, str]:
     """Why a region lacks values. Models that give one reason share it."""
-    reasons: dict[str, dict[str, list[str]]] = {}
+    reasons, remarks = defaultdict(list), defaultdict[str, str](str)
     for table in tables:
         for name, why in table.sidecar.get("Unfitted", {}).items():
-            reasons.setdefault(name, {}).setdefault(why, []).append(wording.model(table.model))
-    remarks = {
-        name: " ".join(
-            why if len(models) == len(tables) else f"{', '.join(models)}: {why}"
-            for why, models in own.items()
-        )
-        for name, own in reasons.items()
-    }
+            reasons[name, why].append(wording.model(table.model))
+    for (name, why), models in reasons.items():
+        remarks[name] += f"{why} " if len(models) == len(tables) else f"{', '.join(models)}: {why} "
     return remarks | dict.fromkeys(tables[0].sidecar.get("NotBrain", ()), "Not brain tissue.")

@@ -46,24 +46,6 @@ def retest(first: Floats, second: Floats) -> dict[str, Floats]:
 
 
 @np.errstate(divide="ignore", invalid="ignore")
-def retest_distances(first: Floats, second: Floats) -> tuple[Floats, Bools]:
-    """How far each subject's two sessions lie apart, and which is the odd one.
-
-    Args:
-        first: (regions, subjects) in any unit.
-        second: The same subjects' second session.
-
-    Returns:
-        (subjects,) the mean absolute difference, over the median subject's; and (subjects,) whether
-        the second session lies farther from the cohort's medians than the first.
-    """
-    typical = np.ma.median(np.ma.masked_invalid([first, second]), (0, 2)).filled(np.nan)[:, None]
-    apart, *odd = (_mean(np.abs(x).T) for x in (second - first, first - typical, second - typical))
-    usual = np.ma.median(np.ma.masked_invalid(apart))
-    return np.ma.filled(apart / np.ma.masked_equal(usual, 0), np.nan), odd[1] > odd[0]
-
-
-@np.errstate(divide="ignore", invalid="ignore")
 def contrast(values: Floats, design: Design, baseline: Floats | None = None) -> dict[str, Floats]:
     """The second level minus the first, by the paired or Welch's t-test with any covariates.
 
