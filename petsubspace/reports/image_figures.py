@@ -19,7 +19,7 @@ from petsubspace.kinetics.models.base import Model
 from petsubspace.kinetics.models.registry import estimates_input, is_main
 from petsubspace.kinetics.timing import FrameTiming
 from petsubspace.reports import plotting, wording
-from petsubspace.reports.montage import Picture, Planes, Row, Shades, montage, row
+from petsubspace.reports.montage import Planes, Row, Shades, montage, row
 from petsubspace.reports.plotting import BLUE, GREEN, GREY, ORANGE, RED, SKY
 
 _LABEL_COLOURS = 10
@@ -36,27 +36,17 @@ def mask(petref: Floats, grid: Grid, brain: Bools) -> str:
 
 
 def labels(petref: Floats, grid: Grid, voxels: Ints) -> str:
-    """Labels on the mean PET image."""
-    title = "Labels on the mean PET image"
-    return _tinted(title, petref, grid, _cycled(voxels), _LABEL_SHADES, opacity=0.35)
+    """The outlines of labels on the mean PET image."""
+    planes = Planes.through_head(voxels != 0, grid)
+    return montage([_outlined("Labels on the mean PET image", planes, petref, voxels)])
 
 
 def clusters(petref: Floats, grid: Grid, voxels: Ints) -> str:
     """The kinetic clusters on the mean PET image."""
-    numbers, shades = np.where(voxels > 0, voxels, np.nan), Shades("turbo", 0.5, voxels.max() + 0.5)
-    return _tinted("Kinetic clusters", petref, grid, numbers, shades, opacity=0.8)
-
-
-def _tinted(
-    title: str, petref: Floats, grid: Grid, numbers: Floats, shades: Shades, opacity: float
-) -> str:
-    """The mean PET image under the colours of ``numbers``, which are NaN outside the brain."""
-    brain = ~np.isnan(numbers)
-    planes = Planes.through_head(brain, grid)
-    shown = row(title, planes, petref, greys(petref, brain))
-    for picture, pixels in zip(shown.pictures, planes.cut(numbers), strict=True):
-        share = opacity * ~np.isnan(pixels)[..., None]
-        picture.colours += share * (shades(pixels) - picture.colours)
+    planes, shades = Planes.through_head(voxels > 0, grid), Shades("turbo", 0.5, voxels.max() + 0.5)
+    shown = row("Kinetic clusters", planes, petref, greys(petref, voxels > 0))
+    for picture, numbers in zip(shown.pictures, planes.cut(voxels), strict=True):
+        picture.colours[numbers > 0] = shades(numbers[numbers > 0])
     return montage([shown])
 
 
@@ -79,23 +69,17 @@ def t1w(
     level = _EDGE_LEVEL * tissue / (smooth(inside, _LOCAL_MM, box.voxel_size) + 1e-3)
     edges = [(smooth(anatomy, _EDGE_MM, box.voxel_size) / (2 * level + 1e-3 * shades.high), ORANGE)]
     above = row("The mean PET image under the T1w's edges", planes, pet, greys(pet, inside), edges)
-    below = row("The regions on the T1w", planes, anatomy, shades)
-    for picture, regions in zip(below.pictures, planes.cut(_cycled(drawn[0])), strict=True):
-        _outline(picture, regions)
-    return montage([above, below])
+    return montage([above, _outlined("The regions on the T1w", planes, anatomy, drawn[0])])
 
 
-def _cycled(voxels: Ints) -> Floats:
-    """Each label's number among `_LABEL_SHADES`, and NaN where there is none."""
-    numbers = np.searchsorted(np.unique(voxels), voxels) % _LABEL_COLOURS
-    return np.where(voxels != 0, numbers.astype(np.float32), np.nan)
-
-
-def _outline(picture: Picture, regions: Floats) -> None:
-    """Paint each region's rim, on halved pixels. A hundred contours would take megabytes."""
-    regions, picture.colours = (a.repeat(2, 0).repeat(2, 1) for a in (regions, picture.colours))
-    rims = np.isfinite(regions) & (ndimage.laplace(np.nan_to_num(regions, nan=-1)) != 0)
-    picture.colours[rims] = _LABEL_SHADES(regions[rims])
+def _outlined(title: str, planes: Planes, image: Floats, voxels: Ints) -> Row:
+    """An image with each label's rim painted on halved pixels. Contours would take megabytes."""
+    shown, known = row(title, planes, image, greys(image, voxels != 0)), np.unique(voxels)
+    for picture, cut in zip(shown.pictures, planes.cut(voxels), strict=True):
+        regions, picture.colours = (a.repeat(2, 0).repeat(2, 1) for a in (cut, picture.colours))
+        rims = (regions != 0) & (ndimage.laplace(regions, float) != 0)
+        picture.colours[rims] = _LABEL_SHADES(known.searchsorted(regions[rims]) % _LABEL_COLOURS)
+    return shown
 
 
 def maps(rows: Mapping[Model, list[Row]]) -> str:

@@ -20,7 +20,7 @@ from petsubspace.reports.plotting import BLACK, BLUE, GREEN, GREY, ORANGE, PINK,
 _SHOWN_FRAMES = 3
 _SLAB = 5.0  # mm on each side of a plane; one slice of a late carbon-11 frame is mostly noise
 _MARGIN = 25.0  # mm around the usual window, for the face and for a head that has moved
-_SIGMAS = (2.0, 3.0, 4.0, 6.0)  # mm
+_LEAST_SIGMA, _MOST_SIGMA = 2.0, 6.0  # mm
 _NOISE_LIMIT = 0.06  # RMS difference from the frame before, over the 98th percentile
 _MM_PER_RADIAN = 60.0  # about the mean distance of brain tissue from its centre
 _OUTLINE = 0.3  # of a frame's bright level
@@ -41,12 +41,10 @@ class Preview:
         middle = np.nan_to_num(runs[0].series[..., len(runs[0].timing) // 2])
         planes = Planes.through_head(middle, grid, _MARGIN)
         planes = replace(planes, cuts=(planes.cuts[0], planes.cuts[3]))
-        cuts = [
-            _slabs(planes, run.series)
-            if run.series.shape[:3] == grid.shape
-            else _slabs(planes, np.broadcast_to(np.float32(0), (*grid.shape, len(run.timing))))
-            for run in runs
-        ]
+        cuts = []
+        for run in runs:
+            blank = np.broadcast_to(np.float32(0), (*grid.shape, len(run.timing)))
+            cuts.append(_slabs(planes, run.series if run.series.shape == blank.shape else blank))
         return cls(planes, [np.concatenate(parts, -1) for parts in zip(*cuts, strict=True)])
 
 
@@ -112,12 +110,13 @@ def _slabs(planes: Planes, series: Floats) -> list[Floats]:
 
 
 def _display_sigma(aligned: Floats, shown: Ints, pixel_size: Floats) -> float:
-    """The least smoothing at which the ``shown`` frames look like the ones before them."""
-    for sigma in _SIGMAS:
-        change = np.diff(_for_display(aligned, sigma, pixel_size))[..., np.maximum(shown - 1, 0)]
-        if np.sqrt((change**2).mean()) < _NOISE_LIMIT:
-            break
-    return sigma
+    """The smoothing at which the ``shown`` frames look like the ones before them.
+
+    Noise in a plane falls as one over the width of the smoothing.
+    """
+    change = np.diff(_for_display(aligned, _LEAST_SIGMA, pixel_size))[..., np.maximum(shown - 1, 0)]
+    excess = np.sqrt((change**2).mean()) / _NOISE_LIMIT
+    return np.clip(_LEAST_SIGMA * excess, _LEAST_SIGMA, _MOST_SIGMA)
 
 
 def _for_display(frames: Floats, sigma: float, pixel_size: Floats) -> Floats:
