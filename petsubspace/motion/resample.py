@@ -11,10 +11,12 @@ import numpy as np
 from petsubspace.arrays import Bools, Floats
 from petsubspace.errors import NoResultError
 from petsubspace.imaging import interpolation, rigid
+from petsubspace.imaging.smoothing import blur
 from petsubspace.kinetics.quality import limits
 from petsubspace.kinetics.timing import FrameTiming
 
 _MOST_THREADS = 4  # each holds about three frames of its own
+_FILL_SD = 0.6  # voxels; this Gaussian reaches two voxels, as a cubic spline does
 Result = TypeVar("Result")
 
 
@@ -146,31 +148,11 @@ def reference_image(series: Floats, timing: FrameTiming) -> Floats:
 
 
 def fill_invalid(frame: Floats) -> Floats:
-    """Replace each voxel that is not finite by the mean of valid ones nearby, or else by 0.
-
-    The loop is compiled because SciPy's filters take nine times as long.
-    """
-    return _filled(np.ascontiguousarray(frame.T, np.float32)).T
-
-
-@numba.njit(cache=True, nogil=True)
-def _filled(frame: Floats) -> Floats:
-    filled = frame.copy()
-    last_i, last_j, last_k = frame.shape[0] - 1, frame.shape[1] - 1, frame.shape[2] - 1
-    for i, j, k in np.ndindex(frame.shape):
-        if np.isfinite(frame[i, j, k]):
-            continue
-        total, count = 0.0, 0
-        for step in (-2, -1, 1, 2):  # as far as a cubic spline reaches
-            for value in (
-                frame[min(max(i + step, 0), last_i), j, k],
-                frame[i, min(max(j + step, 0), last_j), k],
-                frame[i, j, min(max(k + step, 0), last_k)],
-            ):
-                if np.isfinite(value):
-                    total, count = total + value, count + 1
-        filled[i, j, k] = total / max(count, 1)
-    return filled
+    """Replace each voxel that is not finite by a mean of valid ones nearby, or else by 0."""
+    valid = np.isfinite(frame.T)  # transposed, as a frame is stored
+    known = np.where(valid, frame.T, 0)
+    total, weight = (blur(np.asarray(each, np.float32), _FILL_SD) for each in (known, valid))
+    return np.divide(total, weight, out=known, where=~valid & (weight > 0)).T
 
 
 @numba.njit(cache=True, nogil=True)
