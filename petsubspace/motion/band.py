@@ -7,12 +7,13 @@ little memory. The raw frames are read again only for the final resampling.
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
-from typing import NamedTuple
 
 import numpy as np
+from scipy import fft
 
-from petsubspace.arrays import Bools, Floats, Ints
-from petsubspace.imaging import interpolation, rigid
+from petsubspace.arrays import Floats, Ints
+from petsubspace.imaging import rigid
+from petsubspace.imaging.interpolation import PAD, interpolate, move_points
 from petsubspace.imaging.lattice import Lattice
 from petsubspace.imaging.smoothing import FWHM_PER_SIGMA, transform_axes
 from petsubspace.motion.resample import Run, fill_invalid, map_frames
@@ -43,15 +44,8 @@ class Band:
     margin: float = 4.0
 
 
-class _Pair(NamedTuple):
-    """A frame, and its invalid voxels if it has any, as amplitudes or spline coefficients."""
-
-    values: Floats
-    invalid: Floats | None
-
-
 class Spectra:
-    """The lowest cosine amplitudes (z, y, x) of the raw frames, from which every band is made.
+    """The lowest cosine amplitudes of the raw frames, from which every band is made.
 
     A frame's ``index`` counts on through all the runs of one injection.
 
@@ -60,7 +54,8 @@ class Spectra:
         usable: The indices of the frames that take part.
         threads: How many frames may be worked on at once.
         run_of: The run that each frame belongs to, by index.
-        of_frame: The amplitudes of each usable frame, by index.
+        of_frame: The amplitudes (layers, z, y, x) of each usable frame, by index. The first layer
+            is the frame's own. If it has invalid voxels, the second is that of their mask.
     """
 
     def __init__(self, runs: Sequence[Run], usable: Ints, threads: int) -> None:
@@ -73,20 +68,17 @@ class Spectra:
         """Return a frame's activity, summed over the volume of its field of view."""
         run = self.runs[self.run_of[index]]
         volume = np.prod(run.series.shape[:3] * rigid.voxel_sizes(run.affine))
-        return self.of_frame[index].values[0, 0, 0] * volume
+        return self.of_frame[index][0, 0, 0, 0] * volume
 
-    def _analyse(self, index: int) -> _Pair:
+    def _analyse(self, index: int) -> Floats:
         run = self.run_of[index]
         frame = self.runs[run].series[..., index - np.searchsorted(self.run_of, run)]
         cells = _cells(self.runs[run], FINEST_SPACING)
-        matrices = list(map(_analysis, frame.shape, cells.shape))[::-1]
-
-        def amplitudes(volume: Floats | Bools) -> Floats:
-            return transform_axes(np.ascontiguousarray(volume.T, np.float32), matrices)
-
+        layers = frame.T[None]
         if (invalid := ~np.isfinite(frame)).any():
-            return _Pair(amplitudes(fill_invalid(frame)), amplitudes(invalid))
-        return _Pair(amplitudes(frame), None)
+            layers = np.array([fill_invalid(frame).T, invalid.T])
+        matrices = list(map(_analysis, frame.shape, cells.shape))[::-1]
+        return transform_axes(np.ascontiguousarray(layers, np.float32), matrices)
 
 
 def _cells(run: Run, spacing: float) -> Lattice:
@@ -116,16 +108,16 @@ class _BandFilter:
             stop = np.clip(np.ceil(voxels.max(0) + reach) + 1, self._first + 1, stop).astype(int)
         self._backward = [_synthesis(*a) for a in zip(self.shape, self._first, stop, strict=True)]
         smooth = self._gaussian(band.smoothing)
-        self._gain = smooth * (1 - self._gaussian(band.background)) if band.background else smooth
-        self._near = self._gaussian(band.smoothing + band.margin)
+        gain = smooth * (1 - self._gaussian(band.background)) if band.background else smooth
+        self._gains = np.array([gain, self._gaussian(band.smoothing + band.margin)])
 
-    def reduce(self, spectrum: _Pair) -> _Pair:
-        """Turn a frame's amplitudes into the spline coefficients of its filtered copy."""
-        values, invalid = spectrum
-        share = None if invalid is None else self._filter(invalid, self._near)
-        return _Pair(self._filter(values, self._gain), share)
+    def reduce(self, amplitudes: Floats) -> Floats:
+        """Filter the layers of a frame's `Spectra`, giving spline coefficients in their layout."""
+        gains = self._gains[: len(amplitudes)]
+        lowest = amplitudes[*map(slice, gains.shape)]
+        return transform_axes(lowest * gains, self._backward[::-1])
 
-    def sample(self, frame: _Pair, transform: Floats, grid: SampleGrid) -> tuple[Floats, Floats]:
+    def sample(self, frame: Floats, transform: Floats, grid: SampleGrid) -> tuple[Floats, Floats]:
         """Interpolate a frame at the points of a grid, and weight each from 0 (unseen) to 1.
 
         Args:
@@ -133,14 +125,12 @@ class _BandFilter:
             transform: From the reference space to the frame, (4, 4).
             grid: The points.
         """
-        coefficients, invalid = frame
         to_voxels = np.linalg.inv(self.affine) @ transform @ grid.affine
         seen = self._edge_weights(to_voxels, grid)
         to_voxels[:3, 3] -= self._first
-        values = interpolation.interpolate(coefficients, to_voxels, grid.runs)
-        if invalid is not None:
-            share = interpolation.interpolate(invalid, to_voxels, grid.runs)
-            seen *= np.clip(1 - _INVALID_COST * share, 0, 1)
+        values, *invalid = (interpolate(layer.T, to_voxels, grid.runs) for layer in frame)
+        if invalid:
+            seen *= np.clip(1 - _INVALID_COST * invalid[0], 0, 1)
         outside = np.isnan(values)
         values[outside] = seen[outside] = 0
         return values, seen
@@ -149,12 +139,9 @@ class _BandFilter:
         """Taper weights at the edge, since points that drop in and out prevent convergence."""
         to_centred = to_voxels[:3] * (self._extent / self.shape)[:, None]
         to_centred[:, 3] -= self._extent * (1 - 1 / self.shape) / 2
-        matrix = (to_centred / self._band.margin).astype(np.float32)
-        half = (self._extent[:, None] / 2 / self._band.margin).astype(np.float32)
-        offsets = matrix[:, :3] @ grid.indices
-        offsets += matrix[:, 3:]
-        depth = np.subtract(half, np.abs(offsets, out=offsets), out=offsets).min(0)
-        return np.clip(depth, 0, 1) ** 2
+        half = (self._extent[:, None] / 2).astype(np.float32)
+        depth = half - np.abs(move_points(to_centred, grid.indices))
+        return np.clip(depth.min(0) / self._band.margin, 0, 1) ** 2
 
     def _gaussian(self, fwhm: float) -> Floats:
         """A Gaussian's gain on each cosine, as (z, y, x)."""
@@ -164,28 +151,18 @@ class _BandFilter:
         )
         return (z[:, None, None] * y[:, None] * x).astype(np.float32)
 
-    def _filter(self, amplitudes: Floats, gain: Floats) -> Floats:
-        lowest = amplitudes[tuple(map(slice, gain.shape))]
-        return transform_axes(lowest * gain, self._backward[::-1]).T
-
-
-def _cosines(count: int, positions: Floats, size: int) -> Floats:
-    return np.cos(np.pi * np.outer(np.arange(count), positions + 0.5) / size)
-
 
 @cache
 def _analysis(native: int, reduced: int) -> Floats:
-    """The matrix from samples to the amplitudes of their lowest cosines."""
-    matrix = _cosines(reduced, np.arange(float(native)), native) * 2 / native
-    matrix[0] /= 2
-    return matrix.astype(np.float32)
+    """The matrix from samples to the amplitudes of their lowest cosines, the first their mean."""
+    return fft.dct(np.eye(native), axis=0, norm="forward")[:reduced].astype(np.float32)
 
 
 def _synthesis(size: int, first: int, stop: int) -> Floats:
     """The matrix from amplitudes to padded spline coefficients, from ``first`` to ``stop``."""
     spline_gain = (2 + np.cos(np.pi * np.arange(size) / size)) / 3
-    positions = np.arange(first - interpolation.PAD, stop + interpolation.PAD, dtype=float)
-    return (_cosines(size, positions, size).T / spline_gain).astype(np.float32)
+    cosines = fft.idct(np.diag(1 / spline_gain), axis=0, norm="forward").astype(np.float32)
+    return np.pad(cosines, [(PAD, PAD), (0, 0)], "symmetric")[first : stop + 2 * PAD]
 
 
 class FilteredFrames:
