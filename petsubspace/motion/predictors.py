@@ -210,7 +210,6 @@ _NOISE_ONLY = 0.1  # a point below this share of the bright ones holds mainly no
 _REFERENCE_SHARE = 0.1  # of the bright points
 _VALIDATION_CURVES = 150
 _CHUNK = 4096  # curves fitted at a time, which bounds the memory for long series
-_TERMS = 8  # of the fitted series' singular vectors; the rest are far below the noise
 
 
 @dataclass(eq=False)
@@ -247,15 +246,13 @@ class _KineticModel(ABC):
             sample = by_activity[:: max(len(by_activity) // _VALIDATION_CURVES, 1)]
             losses = pursuit.cross_validation_losses(curves_at(sample), basis, 1 / variance)
             self._mu = float(pursuit.MU_GRID[losses.argmin()])
-        coefficients = np.zeros((len(grid), basis.shape[1]))
+        maps = np.zeros((basis.shape[1], len(grid)), np.float32)
         for points in np.array_split(np.flatnonzero(fitted), len(grid) // _CHUNK + 1):
-            coefficients[points] = pursuit.basis_pursuit(
+            maps[:, points] = pursuit.basis_pursuit(
                 curves_at(points), basis, 1 / variance, self._mu, positive=self._positive
-            )
-
-        curves, maps = _compressed(basis, coefficients, variance)
+            ).T
         weights = (signal * grid.interior(fitted.astype(np.float32))).astype(np.float32)
-        return Prediction(curves, maps, variance, weights)
+        return Prediction(basis, maps, variance, weights)
 
 
 @dataclass(eq=False)
@@ -328,12 +325,3 @@ class Spectral(_KineticModel):
 
     def _basis(self, values: Floats, seen: Floats, grid: SampleGrid, activity: Floats) -> Floats:
         return spectral_basis(self.plasma, self.timing)
-
-
-def _compressed(basis: Floats, coefficients: Floats, variance: Floats) -> tuple[Floats, Floats]:
-    """Reduce the fitted series to a few curves and maps, which are cheaper to differentiate."""
-    scale = np.sqrt(variance)[:, None]
-    frame_axes, triangle = np.linalg.qr(basis / scale)
-    maps = triangle @ coefficients.T
-    leading = np.linalg.eigh(maps @ maps.T)[1][:, -_TERMS:]
-    return scale * frame_axes @ leading, (leading.T @ maps).astype(np.float32)
