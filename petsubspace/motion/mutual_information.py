@@ -6,7 +6,6 @@ import numpy as np
 from dipy.align.imaffine import AffineRegistration, MutualInformationMetric
 from dipy.align.transforms import RigidTransform3D
 
-from petsubspace.arrays import Bools, Floats
 from petsubspace.imaging import rigid
 from petsubspace.motion.band import Band
 from petsubspace.motion.groupwise import Alignment
@@ -15,7 +14,7 @@ from petsubspace.motion.sample_grid import HEAD_RADIUS
 
 _BAND = Band(spacing=4.0, smoothing=6.0)
 _BINS = 32
-_MOST_EVALUATIONS = 100
+_ONE_LEVEL = {"level_iters": [100], "sigmas": [0.0], "factors": [1]}  # the band is smooth already
 _LEAST_COUNTS = 0.25  # of the best frame's; a short frame at the bolus peak is a poor target
 _LARGEST_MOVE = 5.0  # mm; a search that ends further from its start has found no nearby optimum
 
@@ -41,35 +40,20 @@ def align_to_brightest(rough: RoughStart, progress: Callable[[str], None]) -> Al
     # With the head as origin and its radius as unit, turns and shifts are of like size.
     to_units = np.diag([*[1 / HEAD_RADIUS] * 3, 1])
     to_units[:3, 3] = -head.centre / HEAD_RADIUS
-    affine = to_units @ box.affine
+    grids = dict.fromkeys(["static_grid2world", "moving_grid2world"], to_units @ box.affine)
+    metric = MutualInformationMetric(nbins=_BINS)
+    search = AffineRegistration(metric=metric, verbosity=0, **_ONE_LEVEL)
 
     fixed, fixed_seen = frames.sample(target, rough.transforms[target], box)
-    template, transforms = box.to_volume(fixed), rough.transforms.copy()
+    transforms = rough.transforms.copy()
     for position in np.delete(np.arange(len(frames)), target):
         moving, seen = frames.sample(int(position), transforms[position], box)
         shared = box.interior(np.minimum(seen, fixed_seen)) > 0.5
-        found = _register(template, box.to_volume(moving), box.to_volume(shared), affine)
-        transforms[position] @= np.linalg.inv(to_units) @ found @ to_units
+        mask = box.to_volume(shared).astype(np.int32)
+        images = np.array([box.to_volume(fixed), box.to_volume(moving)], float)
+        found = search.optimize(*images, RigidTransform3D(), None, static_mask=mask, **grids)
+        transforms[position] @= np.linalg.inv(to_units) @ found.affine @ to_units
         progress(f"frame {position + 1} of {len(frames)} is aligned")
     converged = rigid.mean_distance(transforms, rough.transforms, rough.grid.points) < _LARGEST_MOVE
     unknown = np.full(len(frames), np.nan)
     return Alignment(transforms, unknown, unknown, converged, 1, _DESCRIPTION, _SETTINGS)
-
-
-def _register(fixed: Floats, moving: Floats, mask: Bools, affine: Floats) -> Floats:
-    search = AffineRegistration(
-        metric=MutualInformationMetric(nbins=_BINS),
-        level_iters=[_MOST_EVALUATIONS],
-        sigmas=[0.0],
-        factors=[1],
-        verbosity=0,
-    )
-    return search.optimize(
-        fixed.astype(float),
-        moving.astype(float),
-        RigidTransform3D(),
-        None,
-        static_grid2world=affine,
-        moving_grid2world=affine,
-        static_mask=mask.astype(np.int32),
-    ).affine
