@@ -128,10 +128,7 @@ class Lattice:
     def gaussian_means(self, volumes: Floats, sigma: Floats) -> Floats:
         """Downsample ``volumes`` (..., x, y, z) to the nodes, smoothed by ``sigma`` (3,) voxels."""
         nodes = (self.origin[i] + self.step[i] * np.arange(self.shape[i]) for i in range(3))
-        matrices = list(map(gaussian_matrix, volumes.shape[-3:], sigma, nodes))
-        if volumes.ndim == 3 and volumes.flags.f_contiguous:  # transposed, it needs no copy
-            return transform_axes(volumes.T, matrices[::-1]).T
-        return transform_axes(volumes, matrices)
+        return transform_axes(volumes, list(map(gaussian_matrix, volumes.shape[-3:], sigma, nodes)))
 
     def gather(self, image: Floats) -> Floats:
         """Sum ``image`` (x, y, z) over each node's window. The result has the lattice's shape."""

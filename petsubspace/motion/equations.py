@@ -18,6 +18,7 @@ from scipy.spatial.distance import cdist
 
 from petsubspace.arrays import Floats
 from petsubspace.errors import NoResultError
+from petsubspace.imaging.interpolation import move_points, sample
 from petsubspace.imaging.lattice import Lattice, extent
 from petsubspace.motion.predictors import Prediction
 from petsubspace.motion.sample_grid import SampleGrid
@@ -187,7 +188,6 @@ def edge_filter(model: Prediction, values: Floats, seen: Floats, grid: SampleGri
     for position, scale in enumerate(np.sqrt(model.variance * len(values))):
         noise = seen[position] * (values[position] - model.frame(position)) / scale - noise
     ratio = local_power(noise[None]) @ np.linalg.inv(local_power(signal) + 1e-6 * np.eye(3))
-    gains = np.linalg.inv(np.eye(3) + 4 * ratio @ ratio).astype(np.float32)
-    volumes = gains.reshape(-1, 9).T.reshape(9, *nodes.shape)
-    at_points = [grid.from_volume(nodes.spread(each, grid.mask.shape)) for each in volumes]
-    return np.reshape(at_points, (3, 3, -1))
+    gains = np.linalg.inv(np.eye(3) + 4 * ratio @ ratio).reshape(*nodes.shape, 9)
+    places = move_points(np.linalg.inv(nodes.to_voxels), grid.indices)
+    return sample(gains, places).reshape(3, 3, -1)
