@@ -17,7 +17,7 @@ from typing import Self
 import numpy as np
 from scipy import sparse
 
-from petsubspace.arrays import Bools, Floats, Ints
+from petsubspace.arrays import Bools, Floats
 from petsubspace.errors import NoResultError
 from petsubspace.imaging.factors import factor_analysis, unpredictable_variance
 from petsubspace.imaging.lattice import (
@@ -101,30 +101,32 @@ class Components:
         """The components (components, frames), in the unit of the series."""
         return self.axes * self.noise
 
-    def project(self, curves: Floats) -> tuple[Floats, Floats, Ints, Floats]:
-        """Coefficients of ``curves`` (n, frames), which may have gaps, and what they leave.
+    def posterior(self, seen: Bools) -> Floats:
+        """The coefficients' covariance (n, components, components), given the frames ``seen``.
 
-        Returns the coefficients, the residuals in noise SDs, an index for each curve's pattern
-        of gaps, and the covariance that each pattern adds. Gaps take their expected value.
+        ``seen`` is (n, frames). Few of its rows differ, so each is solved once.
+        """
+        patterns, which = np.unique(seen, axis=0, return_inverse=True)
+        information = (self.axes * patterns[:, None]) @ self.axes.T
+        return np.linalg.inv(np.linalg.inv(self.signal) + information)[which]
+
+    def project(self, curves: Floats) -> tuple[Floats, Floats, Bools]:
+        """Project ``curves`` (n, frames) on the components. Gaps take their expected value.
+
+        Returns:
+            The coefficients (n, components), the residuals (n, frames) in noise SDs, and which
+            frames saw each curve.
         """
         white = (curves / self.noise).astype(np.float32)
         seen = np.isfinite(white)
-        incomplete = np.flatnonzero(~seen.all(1))
-        patterns, which = np.unique(seen[incomplete], axis=0, return_inverse=True)
-        prior = np.linalg.inv(self.signal)
-        posterior = np.linalg.inv(prior + (self.axes * patterns[:, None]) @ self.axes.T)
-        deviation = (
-            np.where(seen[incomplete], white[incomplete] - self.mean @ self.axes, 0) @ self.axes.T
-        )
-        expected = self.mean + np.einsum("nij,nj->ni", posterior[which], deviation)
-        white[incomplete] = np.where(seen[incomplete], white[incomplete], expected @ self.axes)
+        gappy = np.flatnonzero(~seen.all(1))
+        deviation = np.where(seen[gappy], white[gappy] - self.mean @ self.axes, 0) @ self.axes.T
+        expected = self.mean + np.einsum("nij,nj->ni", self.posterior(seen[gappy]), deviation)
+        white[gappy] = np.where(seen[gappy], white[gappy], expected @ self.axes)
 
         axes = self.axes.astype(np.float32)
         coefficients = white @ axes.T
-        pattern = np.full(len(curves), -1, np.int32)
-        pattern[incomplete] = which
-        added = posterior - np.linalg.inv(prior + np.eye(len(prior)))
-        return coefficients, white - coefficients @ axes, pattern, added.astype(np.float32)
+        return coefficients, white - coefficients @ axes, seen
 
 
 def _frame_noise(mean: Floats, covariance: Floats, timing: FrameTiming, factors: int) -> Floats:
@@ -148,8 +150,7 @@ class Denoised:
     lattice: Lattice
     errors: Floats  # (nodes, components**2): the covariance of the coefficients' errors
     typical_error: Floats  # (components, components): its mean over the mask
-    gap_pattern: Ints  # (voxels,): a row of gap_errors, or -1 if every frame saw the voxel
-    gap_errors: Floats  # (patterns, components, components)
+    seen: Bools  # (voxels, frames)
 
     def chunks(self) -> Iterator[Curves]:
         """The curves, a few thousand at a time, each lot with its noise."""
@@ -163,8 +164,10 @@ class Denoised:
         gradient = (gradient @ self.components.curves.T).astype(np.float32)
         count = gradient.shape[1]
         errors = (self.lattice.windows(where) @ self.errors).reshape(-1, count, count)
-        pattern = self.gap_pattern[rows]
-        errors[pattern >= 0] += self.gap_errors[pattern[pattern >= 0]]
+        # Gaps add what the posterior lacks of that of a complete curve.
+        seen, posterior = self.seen[rows], self.components.posterior
+        gappy = ~seen.all(1)
+        errors[gappy] += posterior(seen[gappy]) - posterior(np.ones_like(seen[:1]))
         pulled = np.einsum("nij,nj->ni", errors, gradient)
         # In single precision, the variance of a curve without washout overflows.
         return np.maximum(np.vecdot(pulled, gradient, dtype=float), 0)
@@ -184,13 +187,10 @@ def denoise(series: Floats, mask: Bools, voxel_size: Floats, timing: FrameTiming
     window = WINDOW_MM * relative_size(mask, voxel_size) / voxel_size
     lattice = Lattice.over(*extent(mask), np.maximum(window, MIN_WINDOW_VOXELS))
     sums = np.zeros((np.prod(lattice.shape), 3 + count + count**2 + len(timing)))
-    coefficients, gap_pattern = np.empty((size, count), np.float32), np.empty(size, np.int32)
-    gap_errors: list[Floats] = []
+    coefficients, seen = np.empty((size, count), np.float32), np.empty((size, len(timing)), bool)
     centre = components.mean.astype(np.float32)
     for rows, where in chunks(mask):
-        coefficients[rows], residuals, pattern, added = components.project(series[where])
-        gap_pattern[rows] = np.where(pattern < 0, -1, pattern + len(gap_errors))
-        gap_errors.extend(added)
+        coefficients[rows], residuals, seen[rows] = components.project(series[where])
         sums += _window_sums(lattice.windows(where).T, coefficients[rows] - centre, residuals)
 
     filters, offsets, errors = _filters(sums, count)
@@ -199,11 +199,8 @@ def denoise(series: Floats, mask: Bools, voxel_size: Floats, timing: FrameTiming
         local = (windows @ filters).reshape(-1, count, count)
         kept = np.einsum("nij,nj->ni", local, coefficients[rows] - centre)
         coefficients[rows] = centre + kept + windows @ offsets
-    added = np.array(gap_errors, np.float32).reshape(-1, count, count)
     typical = (sums[:, 0] @ errors).reshape(count, count) / size
-    return Denoised(
-        mask, timing, components, coefficients, lattice, errors, typical, gap_pattern, added
-    )
+    return Denoised(mask, timing, components, coefficients, lattice, errors, typical, seen)
 
 
 def _window_sums(windows: sparse.csc_array, coefficients: Floats, residuals: Floats) -> Floats:

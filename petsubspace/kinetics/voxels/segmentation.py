@@ -222,7 +222,7 @@ def _clean_voxels(denoised: Denoised, voxel_size: Floats, timing: FrameTiming) -
     reach = np.rint(rim / voxel_size - 1e-3).astype(int)
     inner = to_rows(ndimage.minimum_filter(denoised.mask, 2 * reach + 1), denoised.mask)
     clean = np.ones_like(inner)
-    for kept in (denoised.gap_pattern < 0, inner, ~_is_vascular(denoised, timing)):
+    for kept in (denoised.seen.all(1), inner, ~_is_vascular(denoised, timing)):
         if (clean & kept).mean() >= MIN_CLEAN_SHARE:
             clean &= kept
     return clean
