@@ -80,7 +80,7 @@ class Parcellation:
 
     def rows(self, names: Sequence[str]) -> Ints:
         """Return the row numbers of the regions with these ``names``, each once."""
-        return np.unique([self._places[name] for name in names])
+        return np.unique([self.names.index(name) for name in names])
 
     def mean_curve(self, curves: Floats, names: Sequence[str]) -> Floats:
         """Average the ``curves`` (regions, frames) of the regions in ``names``, by volume.
@@ -120,10 +120,6 @@ class Parcellation:
             _repeating(composites, self.repeated),
             coverage,
         )
-
-    @cached_property
-    def _places(self) -> dict[str, int]:
-        return {name: row for row, name in enumerate(self.names)}
 
 
 def _repeating(composites: Composites, repeated: tuple[str, ...]) -> tuple[str, ...]:

@@ -79,15 +79,15 @@ def blood_from_image(
         NoResultError: If the frames miss the first pass or are too long, or no vessel stands out.
     """
     _require_first_pass(brain)
-    found = _first_pass(series, voxel_size, mask, brain)
+    image, vessels, noise = _first_pass(series, voxel_size, mask, brain)
     fwhm = fwhm or _resolution(series, voxel_size, mask, brain)
 
     # Each segment is analysed in a cube of voxels around its centre.
     half = np.rint(_REACH / voxel_size).astype(int)
     offsets = np.moveaxis(np.indices(2 * half + 1), 0, -1) - half
     distance = np.linalg.norm(offsets * voxel_size, axis=-1)
-    voxels = _segment_centres(found.vessels, voxel_size)[:, None, None, None] + offsets
-    cubes, first_pass = _values_at(series, voxels), np.nan_to_num(_values_at(found.image, voxels))
+    voxels = _segment_centres(vessels, voxel_size)[:, None, None, None] + offsets
+    cubes, first_pass = _values_at(series, voxels), np.nan_to_num(_values_at(image, voxels))
     seen = np.isfinite(cubes[..., brain.usable]).all(-1)
 
     working = max(fwhm, _WORKING_FWHM)
@@ -108,28 +108,14 @@ def blood_from_image(
     recovery = float(first_pass[widest].mean()) / pure_blood
     # The deconvolution has to undo the smoothing too, so a sharp scan is no safer for its recovery.
     undone = np.log(pure_blood / widened[widest].mean())
-    scale_error = float(np.hypot(limits.SPILL_OUT_DOUBT * undone, found.noise))
+    scale_error = float(np.hypot(limits.SPILL_OUT_DOUBT * undone, noise))
 
     shares = first_pass[whole] / pure_blood
     blood, uncorrected = _unmix(
         cubes[whole], shares, lumen[whole], around[whole], brain, scale_error
     )
     read = voxels[whole][lumen[whole]]
-    return Vessels(blood, uncorrected, found.vessels / pure_blood, read, fwhm, recovery)
-
-
-class _FirstPass(NamedTuple):
-    """An image of the blood in the tracer's first pass.
-
-    Attributes:
-        image: A weighted sum (x, y, z) of the early frames, in which brain tissue cancels.
-        vessels: Its smoothed copy, set to zero away from where the large vessels lie.
-        noise: That copy's SD, relative to its value in the brightest vessels.
-    """
-
-    image: Floats
-    vessels: Floats
-    noise: float
+    return Vessels(blood, uncorrected, vessels / pure_blood, read, fwhm, recovery)
 
 
 def _require_first_pass(brain: Curves) -> None:
@@ -143,7 +129,9 @@ def _require_first_pass(brain: Curves) -> None:
         raise NoResultError("The early frames are too long or too few to show the first pass.")
 
 
-def _first_pass(series: Floats, voxel_size: Floats, mask: Bools, brain: Curves) -> _FirstPass:
+def _first_pass(
+    series: Floats, voxel_size: Floats, mask: Bools, brain: Curves
+) -> tuple[Floats, Floats, float]:
     """Split each voxel's early curve into blood and brain, and keep the blood.
 
     The brain's rate of rise is the first guess at the blood's curve, and the curve of the voxels
@@ -154,6 +142,11 @@ def _first_pass(series: Floats, voxel_size: Floats, mask: Bools, brain: Curves) 
         voxel_size: In mm, (3,).
         mask: The brain, (x, y, z).
         brain: Its mean curve, with the frames that may be used.
+
+    Returns:
+        A weighted sum (x, y, z) of the early frames, in which brain tissue cancels; its smoothed
+        copy, set to zero away from where the large vessels lie; and that copy's SD, relative to
+        its value in the brightest vessels.
     """
     early = np.flatnonzero(brain.usable & (brain.timing.start < _EARLY))
     tissue, timing = brain.values[0, early], brain.timing[early]
@@ -185,7 +178,7 @@ def _first_pass(series: Floats, voxel_size: Floats, mask: Bools, brain: Curves) 
     level = vessels[brightest].mean()
     if level <= max(middle, 0) + limits.LEAST_VESSEL_CONTRAST * (middle - low):
         raise NoResultError(_NO_VESSEL)
-    return _FirstPass(image, vessels, float((middle - low) / level))
+    return image, vessels, float((middle - low) / level)
 
 
 def _weighted_sum(series: Floats, weights: Floats) -> Floats:

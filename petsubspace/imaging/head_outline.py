@@ -69,13 +69,11 @@ def find_head(images: list[Floats], spacing: Floats) -> Head:
 def _roundness(image: Floats, spacing: Floats) -> Floats:
     """Score the curvature by its normalised determinant: high in a ball, low in a cylinder."""
     slopes = np.gradient(image, *spacing)
-    xx, xy, xz, yy, yz, zz = (
-        -np.gradient(slopes[i], spacing[j], axis=j) for i in range(3) for j in range(i, 3)
-    )
-    total = np.where(xx + yy + zz > 0, xx + yy + zz, np.inf).astype(float)
-    xx, yy, zz = (term / total + FLATNESS_ALLOWED for term in (xx, yy, zz))
-    xy, xz, yz = xy / total, xz / total, yz / total
-    determinant = xx * (yy * zz - yz**2) - xy * (xy * zz - xz * yz) + xz * (xy * yz - xz * yy)
+    curvature = -np.array([np.gradient(slope, *spacing) for slope in slopes], float)
+    total = np.trace(curvature)
+    curvature /= np.where(total > 0, total, np.inf)
+    curvature[range(3), range(3)] += FLATNESS_ALLOWED
+    determinant = (curvature[0] * np.cross(curvature[1], curvature[2], axis=0)).sum(0)
     return np.clip(determinant, FLATNESS_ALLOWED**3, (1 / 3 + FLATNESS_ALLOWED) ** 3)
 
 

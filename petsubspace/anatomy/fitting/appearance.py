@@ -86,11 +86,8 @@ class View:
         voxels = grid_points(basis.shape, np.linalg.inv(channels.affine) @ to_pet @ basis.affine)
         pulled = sample(_antialiased(channels, basis.spacing), voxels + 1)
         # A large voxel blurs twice: as a box when it is filled, and when it is interpolated.
-        widths = [
-            RESOLUTION_MM,
-            ANTIALIAS * basis.spacing,
-            0.5 * max(channels.spacing.mean() - 2.5, 0),
-        ]
+        from_voxels = 0.5 * max(channels.spacing.mean() - 2.5, 0)
+        widths = [RESOLUTION_MM, ANTIALIAS * basis.spacing, from_voxels]
         images, seen = pulled[:-1] / np.maximum(pulled[-1], 0.05), np.clip(4 * pulled[-1] - 3, 0, 1)
         return cls(basis, images, seen, float(np.linalg.norm(widths)))
 
@@ -125,9 +122,8 @@ class Appearance:
         prior_weights, images = weights, view.images
         for _ in range(2):
             levels = _levels(fractions, images, robust)
-            inner, outer = (
-                _mix(levels[:, part], fractions[part]) for part in (BRAIN, SURROUNDINGS)
-            )
+            inner = _mix(levels[:, BRAIN], fractions[BRAIN])
+            outer = _mix(levels[:, SURROUNDINGS], fractions[SURROUNDINGS])
             ratio = (view.images[0] - outer[0]) / np.maximum(inner[0], 1e-3)
             gain, confidence = _focal_gain(ratio, fractions, view.seen, spacing)
             images, weights = outer + (view.images - outer) / gain, prior_weights * confidence
@@ -281,8 +277,7 @@ def _local_median(values: Floats, weights: Floats, sigma: float) -> Floats:
     Unlike SciPy's median filter, it takes weights, and changes smoothly with the image.
     """
     levels = LOG_GAINS[:, None, None, None]
-    balance = blur(weights * np.clip((values - levels) / STEP, -1, 1), sigma) - 2e-3 * np.sign(
-        levels
-    )
+    votes = weights * np.clip((values - levels) / STEP, -1, 1)
+    balance = blur(votes, sigma) - 2e-3 * np.sign(levels)
     passed = np.clip(balance[:-1] / np.maximum(balance[:-1] - balance[1:], 1e-9), 0, 1)
     return LOG_GAINS[0] + STEP * passed.sum(0)

@@ -108,10 +108,8 @@ def _mix(series: Floats, mixing: Floats, typical: Floats) -> Floats:
         missing = np.isnan(curves[:, incomplete])
         known, seen = weights @ np.where(missing, 0, curves[:, incomplete]), 1 - share @ missing
         level = known[0] / np.maximum(seen, MIN_SEEN_SHARE) / (mixing[0] @ typical)
-        filled = np.vstack(
-            [known + level * ((mixing * typical) @ missing), np.ones(len(incomplete))]
-        )
-        values[:, incomplete] = filled * (seen > MIN_SEEN_SHARE)
+        filled = known + level * ((mixing * typical) @ missing)
+        values[:, incomplete] = np.vstack([filled, np.ones(len(seen))]) * (seen > MIN_SEEN_SHARE)
         mixed[:, :, plane] = values.reshape(-1, *series.shape[1::-1]).T
     return mixed
 

@@ -172,7 +172,8 @@ def _unfolded(basis: CosineBasis, coefficients: Floats) -> Floats:
 def _invert(field: Floats, targets: Floats) -> Floats:
     """The points x (3, n) with x + field(x) = targets, all in voxels, by Newton's method."""
     points = targets - sample(field, targets - sample(field, targets))
-    unsolved = np.flatnonzero(_length(points + sample(field, points) - targets) > TOLERANCE)
+    miss = points + sample(field, points) - targets
+    unsolved = np.flatnonzero(np.linalg.norm(miss, axis=0) > TOLERANCE)
     for step_number in range(MAX_STEPS):
         trial = points[:, unsolved]
         shift, slopes = sample_with_slopes(field, trial)
@@ -180,9 +181,9 @@ def _invert(field: Floats, targets: Floats) -> Floats:
         adjugate, volume = _adjugate(slopes)
         step = (adjugate * miss).sum(1) / np.maximum(volume, COLLAPSED_VOLUME)
         # Ever shorter steps cannot go round in a circle.
-        step /= np.maximum(_length(step) / (LONGEST_STEP * 0.85**step_number), 1)
+        step /= np.maximum(np.linalg.norm(step, axis=0) / (LONGEST_STEP * 0.85**step_number), 1)
         points[:, unsolved] = trial + step
-        unsolved = unsolved[_length(miss) > TOLERANCE]
+        unsolved = unsolved[np.linalg.norm(miss, axis=0) > TOLERANCE]
     return points
 
 
@@ -191,7 +192,3 @@ def _adjugate(slopes: Floats) -> tuple[Floats, Floats]:
     slopes[range(3), range(3)] += 1
     adjugate = np.array([np.cross(slopes[i - 2], slopes[i - 1], axis=0) for i in range(3)])
     return adjugate, (adjugate[0] * slopes[0]).sum(0)
-
-
-def _length(vectors: Floats) -> Floats:
-    return np.sqrt(np.einsum("an,an->n", vectors, vectors))

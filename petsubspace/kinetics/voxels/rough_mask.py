@@ -93,17 +93,15 @@ def seen_enough(series: Floats, timing: FrameTiming) -> Bools:
     Returns:
         Those voxels, (x, y, z).
     """
-    enough = np.ones(series.shape[:3], bool, order="F")
-    active = np.zeros_like(enough)
+    enough = np.asarray(series.any(-1))
     is_late = timing.end > timing.end[-1] / 2
     for half in (~is_late, is_late):
         missed = np.zeros_like(enough, np.float32)
         for frame in np.flatnonzero(half):
             unseen = ~np.isfinite(series[..., frame])
             missed += np.float32(timing.duration[frame]) * unseen
-            active |= series[..., frame] != 0
         enough &= missed <= (1 - MIN_SEEN_SHARE) * timing.duration[half].sum()
-    return enough & active
+    return enough
 
 
 def _phases(series: Floats, timing: FrameTiming) -> tuple[Floats, Floats]:
