@@ -31,6 +31,7 @@ from petsubspace.dataset.sidecar.dose import Dose, read_dose
 from petsubspace.dataset.text import read_sidecar
 from petsubspace.dataset.writing.outputs import read_frames, read_plasma
 from petsubspace.dataset.writing.writer import Writer
+from petsubspace.errors import BadInputError, NoResultError
 from petsubspace.interfaces.failure import Failure
 from petsubspace.kinetics.curves import Curves, Plasma, TimeActivity
 from petsubspace.settings import OPTIONS
@@ -107,6 +108,8 @@ class Stage(SimpleInterface):
         activity: What it does, for the progress display.
         fewest_frames: How many frames a scan needs for it to do that.
         scope: That of its findings, unless one says otherwise.
+        excused: The errors that cost only its own outputs. Any other ends the scan.
+        lacking: What the user is then told is withheld.
         roles: The kinds of input file, besides the PET, that its sidecars list as sources.
         options: The options of `settings.Analysis` that it takes. Each becomes an input.
         needs: The `PRODUCTS` of earlier stages that are its mandatory inputs.
@@ -120,6 +123,8 @@ class Stage(SimpleInterface):
     activity: ClassVar[str]
     fewest_frames: ClassVar[int] = 1
     scope: ClassVar[str] = "scan"
+    excused: ClassVar[tuple[type[BadInputError | NoResultError], ...]] = ()
+    lacking: ClassVar[str]
     roles: ClassVar[tuple[str, ...]] = ()
     options: ClassVar[tuple[str, ...]] = ()
     needs: ClassVar[tuple[str, ...]] = ()
@@ -150,7 +155,11 @@ class Stage(SimpleInterface):
         try:
             acquisition = self.acquisition() if isinstance(inputs, TimedInputs) else None
             writer = Writer(folder, scan, inputs.sources, inputs.variant, self.scope, acquisition)
-            outputs = {name: paths for name, paths in self.compute(writer).items() if paths}
+            try:
+                outputs = {name: paths for name, paths in self.compute(writer).items() if paths}
+            except self.excused as error:
+                writer.withhold(self.lacking, error)
+                outputs = {}
             files.write_json(manifest, writer.manifest(outputs))
         except Exception as error:
             Failure.of(error).record(folder.parent)

@@ -27,6 +27,7 @@ class FindClusters(Stage):
     activity = "clustering the brain's curves"
     fewest_frames = FEWEST_DYNAMIC_FRAMES
     scope, roles = "estimate", ("mask",)
+    excused, lacking = (NoResultError,), "No kinetic clusters."
     options = ("estimator", "random_seed")
     needs, takes = ("frames",), ("petref", "mask")
     makes = ("cluster_labels", "clusters", "denoised")
@@ -38,17 +39,13 @@ class FindClusters(Stage):
         estimator, seed = self.chosen["estimator"], self.chosen["random_seed"]
         if used.sum() < MIN_FRAMES or (mask is None and estimator != "published"):
             return {}
-        try:
-            series, timing = only_frames(self.series(), used), acquisition.timing[used]
-            if mask is None:
-                mask = published_mask(series)
-                writer.methods.append(
-                    "The mask held the voxels whose sum over frames reached 5% of the largest."
-                )
-            found = segment(series, grid.voxel_size, timing, mask, estimator=estimator, seed=seed)
-        except NoResultError as error:
-            writer.withhold("No kinetic clusters.", error)
-            return {}
+        series, timing = only_frames(self.series(), used), acquisition.timing[used]
+        if mask is None:
+            mask = published_mask(series)
+            writer.methods.append(
+                "The mask held the voxels whose sum over frames reached 5% of the largest."
+            )
+        found = segment(series, grid.voxel_size, timing, mask, estimator=estimator, seed=seed)
         denoised = writer.working_file("denoised.pickle")
         denoised.write_bytes(pickle.dumps(found.denoised))
         writer.methods.append(found.description)

@@ -88,6 +88,7 @@ class PlaceLabels(Stage):
 
     activity = "placing the labels"
     scope, roles = "regions", ("labels",)
+    excused, lacking = (BadInputError, NoResultError), "No regional results."
     needs, takes, makes = ("petref",), ("from_template",), ("labels", "morph")
 
     class input_spec(PlacedInputs):
@@ -97,12 +98,7 @@ class PlaceLabels(Stage):
     def compute(self, writer: Writer) -> dict[str, Any]:
         petref, grid = self.petref()
         image, table, anchor = Path(self.inputs.image), Path(self.inputs.names), self.path("anchor")
-        try:
-            pull = pull_to(grid, self)
-            voxels, regions, left_out = place_labels(image, table, pull, self.inputs.seg)
-        except (BadInputError, NoResultError) as error:
-            writer.withhold("No regional results.", error)
-            return {}
+        voxels, regions, left_out = place_labels(image, table, pull_to(grid, self), self.inputs.seg)
         if left_out:
             writer.withhold(left_out)
         if self.inputs.in_template:
@@ -122,16 +118,13 @@ class PlaceMask(Stage):
 
     activity = "placing the brain mask"
     scope, roles = "maps", ("mask",)
+    excused, lacking = (BadInputError, NoResultError), "No brain mask, and so no maps."
     needs, takes, makes = ("petref",), ("from_template",), ("mask",)
     input_spec = PlacedInputs
 
     def compute(self, writer: Writer) -> dict[str, Any]:
         petref, grid = self.petref()
-        try:
-            mask = place_mask(Path(self.inputs.image), pull_to(grid, self))
-        except (BadInputError, NoResultError) as error:
-            writer.withhold("No brain mask, and so no maps.", error)
-            return {}
+        mask = place_mask(Path(self.inputs.image), pull_to(grid, self))
         writer.methods.append("The brain mask was the user's own.")
         writer.figure("mask", image_figures.mask(petref, grid, mask))
         return {"mask": write_mask(writer, mask, grid, "The user's own, on the PET's grid")}

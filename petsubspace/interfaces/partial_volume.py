@@ -31,6 +31,7 @@ class CorrectPartialVolume(Stage):
 
     activity = "correcting for partial volume"
     scope, roles = "pvc", ("labels",)
+    excused, lacking = (NoResultError,), "No partial volume correction."
     options = ("psf",)
     takes, makes = ("regions", "references", "mask", "from_template"), ("regions", "merged")
 
@@ -38,14 +39,9 @@ class CorrectPartialVolume(Stage):
         corrected = traits.Bool(False, usedefault=True, desc="whether the series already is")
 
     def compute(self, writer: Writer) -> dict[str, Any]:
-        try:
-            regions = self._corrected(self._checked(writer))
-        except NoResultError as error:
-            writer.withhold("No partial volume correction.", error)
-            return {}
+        regions = self._corrected(self._checked(writer))
         psf = self.inputs.psf
-        writer.choices.update(self.choices_of("regions"))
-        writer.choices.update(choices({"pvc": "gtm", "psf": psf}))
+        writer.choices.update(self.choices_of("regions") | choices({"pvc": "gtm", "psf": psf}))
         writer.methods.append(
             "Regional curves were also corrected for partial volume by the symmetric geometric "
             f"transfer matrix, for a Gaussian point spread function of {psf:g} mm, with "

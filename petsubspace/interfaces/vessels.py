@@ -25,6 +25,7 @@ class FindVessels(Stage):
     activity = "finding the vessels"
     fewest_frames = limits.FEWEST_FIRST_PASS_FRAMES
     scope, roles = "estimate", ("mask",)
+    excused, lacking = (NoResultError,), "No blood curve from the image."
     options = ("psf", "blood_delay")
     needs, takes, makes = ("frames",), ("mask", "blood"), ("image_blood",)
     input_spec = SeriesInputs
@@ -35,15 +36,11 @@ class FindVessels(Stage):
         if mask is None:
             writer.assume("No blood curve from the image, since there is no brain mask.")
             return {}
-        try:
-            acquisition.require_resolution(psf)
-        except NoResultError as error:
-            writer.withhold("No blood curve from the image.", error)
-            return {}
+        acquisition.require_resolution(psf)
         try:
             found = blood_from_image(self.series(), grid.voxel_size, mask, brain, psf)
         except NoResultError as error:
-            writer.assume(f"No blood curve from the image. {error}")
+            writer.assume(f"{self.lacking} {error}")
             return {}
         whole = timing.duration * brain.usable
         windows = {"Early": whole * (timing.start < _EARLY), "Whole": whole}
