@@ -106,7 +106,6 @@ class Stage(SimpleInterface):
 
     Attributes:
         activity: What it does, for the progress display.
-        fewest_frames: How many frames a scan needs for it to do that.
         scope: That of its findings, unless one says otherwise.
         excused: The errors that cost only its own outputs. Any other ends the scan.
         lacking: What the user is then told is withheld.
@@ -121,7 +120,6 @@ class Stage(SimpleInterface):
     """
 
     activity: ClassVar[str]
-    fewest_frames: ClassVar[int] = 1
     scope: ClassVar[str] = "scan"
     excused: ClassVar[tuple[type[BadInputError | NoResultError], ...]] = ()
     lacking: ClassVar[str]
@@ -166,11 +164,6 @@ class Stage(SimpleInterface):
             raise
         self._results = outputs | {"manifest": manifest}
         return runtime
-
-    @property
-    def is_idle(self) -> bool:
-        """Whether the scan has too few frames for this stage to do what it is named for."""
-        return self.fewest_frames > 1 and len(self.acquisition().timing) < self.fewest_frames
 
     @property
     def chosen(self) -> dict[str, Any]:

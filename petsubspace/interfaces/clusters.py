@@ -12,7 +12,6 @@ from petsubspace.dataset.writing.outputs import write_curves
 from petsubspace.dataset.writing.writer import Writer
 from petsubspace.errors import NoResultError
 from petsubspace.interfaces.base import SeriesInputs, Stage
-from petsubspace.kinetics.quality.limits import FEWEST_DYNAMIC_FRAMES
 from petsubspace.kinetics.voxels.rough_mask import published_mask
 from petsubspace.kinetics.voxels.segmentation import MIN_FRAMES, segment
 from petsubspace.reports import image_figures
@@ -25,7 +24,6 @@ class FindClusters(Stage):
     """
 
     activity = "clustering the brain's curves"
-    fewest_frames = FEWEST_DYNAMIC_FRAMES
     scope, roles = "estimate", ("mask",)
     excused, lacking = (NoResultError,), "No kinetic clusters."
     options = ("estimator", "random_seed")

@@ -32,7 +32,6 @@ from petsubspace.kinetics.evidence import EVIDENCE_OPTIONS, Evidence
 from petsubspace.kinetics.input import estimate_from
 from petsubspace.kinetics.lines.model import NO_VENOUS_MODEL, InputModel
 from petsubspace.kinetics.lines.record import Line, ScanSigns
-from petsubspace.kinetics.quality.limits import FEWEST_DYNAMIC_FRAMES
 from petsubspace.reports import curve_figures
 
 
@@ -61,7 +60,6 @@ class EstimateInput(KineticStage):
     """Estimate the plasma's area from clusters or regions, and score it against any blood."""
 
     activity = "estimating the input"
-    fewest_frames = FEWEST_DYNAMIC_FRAMES
     scope, roles = "estimate", ("blood",)
     options = (
         *EVIDENCE_OPTIONS,

@@ -34,7 +34,6 @@ class CorrectMotion(Stage):
     """
 
     activity = "correcting motion"
-    fewest_frames = 2
     options = ("hmc_method", "blood_delay")
     takes, makes = ("blood", "labels"), ("series", "petref", "transforms", "confounds", "voxels")
 

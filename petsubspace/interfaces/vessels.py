@@ -9,7 +9,6 @@ from petsubspace.dataset.writing.outputs import write_image_blood
 from petsubspace.dataset.writing.writer import Writer
 from petsubspace.errors import NoResultError
 from petsubspace.interfaces.base import SeriesInputs, Stage
-from petsubspace.kinetics.quality import limits
 from petsubspace.kinetics.solvers.basis import frame_means
 from petsubspace.reports import image_figures
 
@@ -23,7 +22,6 @@ class FindVessels(Stage):
     """
 
     activity = "finding the vessels"
-    fewest_frames = limits.FEWEST_FIRST_PASS_FRAMES
     scope, roles = "estimate", ("mask",)
     excused, lacking = (NoResultError,), "No blood curve from the image."
     options = ("psf", "blood_delay")

@@ -19,6 +19,7 @@ from petsubspace.dataset.text import require_file
 from petsubspace.dataset.user_tables import UserTables, read_user_tables
 from petsubspace.dataset.writing import input_state, record
 from petsubspace.errors import BadInputError, MissingInputError
+from petsubspace.kinetics.quality.limits import FEWEST_DYNAMIC_FRAMES
 from petsubspace.settings import Settings
 from petsubspace.workflows.stages import Step, scan_steps
 
@@ -36,6 +37,7 @@ class Job:
         kept: The stages that are finished, and whose files are read from the output folder.
         header: The start of its new record.
         memory: The bytes that it needs.
+        slow: Whether it is a dynamic series, whose stages take long enough to be logged.
     """
 
     name: ScanName
@@ -45,7 +47,7 @@ class Job:
     kept: list[str]
     header: dict[str, Any]
     memory: float
-    from_images: bool
+    slow: bool
 
 
 @dataclass
@@ -126,8 +128,9 @@ def _job(scan: Scan, state: dict[str, Any], earlier: dict[str, Any], settings: S
         "Clock": describe_clock(scan.acquisition, scan.dose),
     }
     header = state | {"Fingerprint": input_state.digest(prints | about)} | about
-    memory = _require_memory(scan, settings)
-    return Job(scan.name, steps, prints, earlier, kept, header, memory, scan.grid is not None)
+    memory, frames = _require_memory(scan, settings), len(scan.acquisition.timing)
+    slow = scan.grid is not None and frames >= FEWEST_DYNAMIC_FRAMES
+    return Job(scan.name, steps, prints, earlier, kept, header, memory, slow)
 
 
 def _fingerprints(

@@ -198,6 +198,5 @@ def _configure(workflow: Workflow, work_dir: Path, verbosity: int) -> None:
 
 def _announce(job: Job, node: Node) -> None:
     """Say what a node is about to do. Quick ones show on a terminal, but would clutter a log."""
-    slow = job.from_images and not node.interface.is_idle
-    level = logging.INFO if slow else logging.DEBUG
+    level = logging.INFO if job.slow else logging.DEBUG
     logger.log(level, "%s: %s", job.name, node.interface.activity, extra={"activity": True})
