@@ -4,7 +4,6 @@ import gc
 import logging
 import multiprocessing
 import os
-import shutil
 import signal
 import sys
 import threading
@@ -20,7 +19,7 @@ from nipype.pipeline import plugins
 from nipype.pipeline.engine import Node, Workflow
 
 from petsubspace.errors import UsageError
-from petsubspace.interfaces.failure import FILE, Failure
+from petsubspace.interfaces.failure import Failure
 from petsubspace.settings import Execution, Settings
 from petsubspace.workflows.plan import Job
 from petsubspace.workflows.scan_workflow import LAST_NODE, init_job_wf
@@ -131,15 +130,12 @@ def _run(job: Job, settings: Settings, graph_dir: Path, threads: int) -> Failure
 def run_on_cluster(jobs: list[Job], settings: Settings, graph_dir: Path) -> Outcomes:
     """Let one of Nipype's plugins submit each stage of each job."""
     execution = settings.execution
-    graph, by_name, done = Workflow(graph_dir.name), {}, []
+    graph, by_name = Workflow(graph_dir.name), {}
+    ended: dict[Job, Failure | None] = {}
     _configure(graph, graph_dir.parent, execution.verbosity)
     graph.config["execution"]["stop_on_first_crash"] = str(execution.stop_on_first_crash)
     for job in jobs:
         workflow = init_job_wf(job, settings.output_dir, graph_dir, execution.omp_nthreads or 1)
-        crashes = graph_dir / workflow.name / "crashes"
-        shutil.rmtree(crashes, ignore_errors=True)
-        for name in workflow.list_node_names():
-            workflow.get_node(name).config = {"execution": {"crashdump_dir": str(crashes)}}
         by_name[workflow.name] = job
         graph.add_nodes([workflow])
 
@@ -147,25 +143,20 @@ def run_on_cluster(jobs: list[Job], settings: Settings, graph_dir: Path) -> Outc
         job = by_name[node.fullname.split(".")[1]]
         if state == "start":
             _announce(job, node)
-        elif state == "end" and node.name == LAST_NODE:
-            done.append(job)
-
-    def crash_of(name: str) -> Failure | None:
-        folder = graph_dir / name
-        for crash in folder.glob("crashes/*.txt"):
+        elif state == "exception":
             # A job that the scheduler ended has had no chance to say why.
-            return Failure.recorded_in(folder) or Failure(MemoryError(), crash.read_text())
-        return None
+            killed = Failure(MemoryError(), f"Nipype's report on {node} is in {graph_dir}.")
+            ended[job] = Failure.recorded_in(Path(node.output_dir()).parent) or killed
+        elif node.name == LAST_NODE:
+            ended[job] = None
 
     arguments = {**execution.plugin_args, "status_callback": status}
     try:
         graph.run(plugin_class(execution)(plugin_args=arguments))
     except RuntimeError:
-        if not any(map(crash_of, by_name)):
+        if not any(ended.values()):
             raise
-    for name, job in by_name.items():
-        if (crash := crash_of(name)) or job in done:
-            yield job, crash
+    yield from ended.items()
 
 
 def plugin_class(execution: Execution) -> type[plugins.base.DistributedPluginBase]:
@@ -183,8 +174,6 @@ def _configure(workflow: Workflow, work_dir: Path, verbosity: int) -> None:
     for name in ("nipype", "nipype.workflow", "nipype.interface", "nipype.utils"):
         logging.getLogger(name).setLevel("INFO" if verbosity > 1 else "CRITICAL")
     workflow.base_dir = str(work_dir)
-    for earlier in (work_dir / workflow.name).glob(f"*/{FILE}"):
-        earlier.unlink()
     workflow.config["execution"] = {
         "create_report": "false",
         "remove_unnecessary_outputs": "false",

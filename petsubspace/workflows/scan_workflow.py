@@ -19,6 +19,7 @@ from petsubspace.dataset.writing.input_state import digest
 from petsubspace.dataset.writing.writer import Writer
 from petsubspace.group.verdict import judge
 from petsubspace.interfaces.base import Stage, StageInputs
+from petsubspace.interfaces.failure import FILE
 from petsubspace.settings import Analysis
 from petsubspace.workflows.plan import Job
 from petsubspace.workflows.stages import Step, scan_steps
@@ -88,6 +89,8 @@ def init_job_wf(job: Job, output_dir: Path, work_dir: Path, threads: int = 1) ->
     # Nipype's cache knows a file only by its size and time, so the name tells of their content.
     content = digest({key: job.header[key] for key in ("Version", "Inputs", "OptionFiles")})
     name = f"{work_name(job.name.stem, output_dir)}_{content[:8]}"
+    for earlier in (work_dir / name).glob(f"*/{FILE}"):  # or it would be taken for this run's
+        earlier.unlink()
     shared = work_dir / work_name(job.name.subject, output_dir)
     workflow = _connect(job.steps, name, finished, job.memory, threads=threads, shared=shared)
     # Nipype cannot see whether the output folder still holds the files, so this always runs.
