@@ -3,8 +3,9 @@
 import pickle
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -28,14 +29,6 @@ from petsubspace.settings import OPTIONS, TEMPLATE, choices
 
 _PREFER_ANOTHER = "Prefer a model that is fitted without being asked for."
 _ROLES = {"blood": "blood", "reference": "labels"}  # of the files behind each kind of input
-
-
-class _Prepared(NamedTuple):
-    """A model with its input, and what the sidecars of its results say of them."""
-
-    model: Model
-    source: Input
-    fields: dict[str, Any]
 
 
 class FitModels(KineticStage):
@@ -68,20 +61,19 @@ class FitModels(KineticStage):
             sentence = f"No SUV{' or V_T per dose' if by_dose else ''}. {scan.dose.refusal}"
             writer.findings.append(Finding("withheld" if missed else "assumed", "dose", sentence))
         sources = _checked(map(scan.prepared, chosen), requested, evidence, writer)
-        prepared = [self._prepare(*each, scan, evidence) for each in sources.items()]
-        fits, tables = [], []
+        sources = {model: self._described(model, own, scan) for model, own in sources.items()}
+        fits = []
         for regions in filter(None, [labels, merged]):
             curves = scan.curves_of(regions)
-            for model, source, fields in prepared:
-                fitted = Fitted(model, source, regions.parcellation, model.fit(curves, source))
-                fits.append(fitted)
-                tables.append(_write_parameters(writer, fitted, fields))
+            for model, source in sources.items():
+                fits.append(Fitted(model, source, regions.parcellation, model.fit(curves, source)))
+        tables = [_write_parameters(writer, fitted) for fitted in fits]
         if not self.with_figures:
             return {"tables": tables}
         for name, figure in draw(fits, evidence, self.acquisition().unit).items():
             writer.figure(name, figure)
         stability = _stability(writer, fits, evidence) if fits else {}
-        maps = self._maps(writer, prepared, evidence.voxels) if evidence.voxels else []
+        maps = self._maps(writer, sources, evidence.voxels) if evidence.voxels else []
         return {"tables": tables, **stability, "maps": maps}
 
     def _evidence(self, scan: LoadedScan, writer: Writer) -> Evidence:
@@ -97,10 +89,9 @@ class FitModels(KineticStage):
             writer.withhold("No results against a reference region.", error, "reference")
             return scan.evidence(estimate=estimate, voxels=voxels)
 
-    def _prepare(
-        self, model: Model, source: Input, scan: LoadedScan, evidence: Evidence
-    ) -> _Prepared:
-        options, acquisition = self.chosen, self.acquisition()
+    def _described(self, model: Model, source: Input, scan: LoadedScan) -> Input:
+        """The model's input, whose ``settings`` hold all that the sidecars say of the fit."""
+        options, acquisition, evidence = self.chosen, self.acquisition(), source.scan
         fields = {
             "ModelName": model.name,
             "TStar": source.start + acquisition.injection,
@@ -122,9 +113,9 @@ class FitModels(KineticStage):
             fields["Choices"] = found
         if "reference" in source.uses:
             fields["ReferenceMembers"] = scan.members(options["ref_region"])
-        return _Prepared(model, source, fields)
+        return replace(source, settings=fields)
 
-    def _maps(self, writer: Writer, models: Iterable[_Prepared], voxels: Voxels) -> list[Path]:
+    def _maps(self, writer: Writer, sources: dict[Model, Input], voxels: Voxels) -> list[Path]:
         grid, paths, rows, resample = self.grid(), [], {}, None
         # A series that another tool put in a standard space stays there.
         spaces = ("petref",) if writer.in_standard_space else self.chosen["output_spaces"]
@@ -134,19 +125,21 @@ class FitModels(KineticStage):
             target = TEMPLATE_GRID.shape, TEMPLATE_GRID.affine
             resample = read_warp(warp).resampler(grid.affine, *target).volume
         in_place = "petref" in spaces or resample is None
-        for each in (each for each in models if each.model.maps):
+        for model in (model for model in sources if model.maps):
+            source = sources[model]
             try:
-                maps = fit_voxels(each.model, each.source, voxels)
+                maps = fit_voxels(model, source, voxels)
             except NoResultError as error:
-                writer.withhold(f"No {each.model.name} maps.", error, "maps")
+                writer.withhold(f"No {model.name} maps.", error, "maps")
                 continue
-            if each.source.denoised:
+            if source.denoised:
                 writer.methods.append(DENOISING)
-            rows[each.model] = image_figures.map_rows(each.model, maps.measures, grid, voxels.mask)
+            rows[model] = image_figures.map_rows(model, maps.measures, grid, voxels.mask)
             if in_place:
-                paths += _write_maps(writer, each, maps, grid)
+                paths += _write_maps(writer, model, source, maps, grid)
             if resample:
-                paths += _write_maps(writer, each, maps.through(resample), TEMPLATE_GRID, TEMPLATE)
+                warped = maps.through(resample)
+                paths += _write_maps(writer, model, source, warped, TEMPLATE_GRID, TEMPLATE)
         if rows:
             writer.figure("maps", image_figures.maps(rows))
         if paths and in_place and "petref" not in spaces:
@@ -187,11 +180,11 @@ def _roles(source: Input) -> list[str]:
     return [role for need, role in _ROLES.items() if need in source.uses]
 
 
-def _write_parameters(writer: Writer, fitted: Fitted, fields: dict[str, Any]) -> Path:
-    """The table of one model's fit to one parcellation, with these ``fields`` in its sidecar."""
+def _write_parameters(writer: Writer, fitted: Fitted) -> Path:
+    """The table of one model's fit to one parcellation."""
     model, source, regions, fit = fitted
     columns: dict[str, Any] = {"name": regions.names}
-    sidecar = fields | {"Measures": list(fit.measures)}
+    sidecar = {**source.settings, "Measures": list(fit.measures)}
     for name, measure in fit.measures.items():
         description, unit = model.measures[name][:2]
         columns |= {name: measure.value, f"{name}-se": measure.percent_se}
@@ -208,14 +201,14 @@ def _write_parameters(writer: Writer, fitted: Fitted, fields: dict[str, Any]) ->
 
 
 def _write_maps(
-    writer: Writer, fitted: _Prepared, maps: Maps, grid: Grid, space: str | None = None
+    writer: Writer, model: Model, source: Input, maps: Maps, grid: Grid, space: str | None = None
 ) -> list[Path]:
     """An image of each measure, and one of its error if it has any."""
-    paths, writer = [], writer.using("mask", *_roles(fitted.source))
+    paths, writer = [], writer.using("mask", *_roles(source))
     for name, measure in maps.measures.items():
-        own = fitted.fields | {"UnfittedVoxels": maps.unfitted, "SkullStripped": True}
-        own |= column(*fitted.model.measures[name][:2])
-        stem = f"model-{fitted.model.name}_meas-{name}"
+        own = {**source.settings, "UnfittedVoxels": maps.unfitted, "SkullStripped": True}
+        own |= column(*model.measures[name][:2])
+        stem = f"model-{model.name}_meas-{name}"
         paths.append(writer.image(f"{stem}_mimap", measure.value, grid, own, space))
         if np.isfinite(measure.se).any():
             own |= {"Description": f"Standard error of {name}, in its unit"}
