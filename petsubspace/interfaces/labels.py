@@ -24,6 +24,7 @@ class Coregister(Stage):
 
     activity = "registering the PET to the anatomy"
     scope = "anatomy"
+    excused, lacking = (BadInputError, NoResultError), "No transform for the labels or the mask."
     needs, makes = ("petref",), ("transform",)
 
     class input_spec(StageInputs):
@@ -32,11 +33,7 @@ class Coregister(Stage):
 
     def compute(self, writer: Writer) -> dict[str, Any]:
         anchor = Path(self.inputs.anchor)
-        try:
-            return {"transform": register_rigidly(self, writer, anchor, self.inputs.space)}
-        except (BadInputError, NoResultError) as error:
-            writer.withhold(f"No transform to {anchor.name}.", error)
-            return {}
+        return {"transform": register_rigidly(self, writer, anchor, self.inputs.space)}
 
 
 def register_rigidly(stage: Stage, writer: Writer, anchor: Path, space: str) -> Path:

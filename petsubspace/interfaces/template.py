@@ -79,7 +79,10 @@ class RegisterToTemplate(Stage):
         if anatomy and anatomy.registration:
             outputs |= self._warps(writer, anatomy.registration, petref)
         if self.inputs.with_mask:
-            outputs |= self._mask(writer, anatomy, petref)
+            try:
+                outputs["mask"] = self._mask(writer, anatomy, petref)
+            except NoResultError as error:
+                writer.withhold("No brain mask, and so no maps.", error)
         if self.inputs.with_atlas and anatomy:
             outputs |= _atlas(writer, anatomy, petref, self.grid())
         return outputs
@@ -126,29 +129,24 @@ class RegisterToTemplate(Stage):
             write_warp(paths[output], warp)
         return paths
 
-    def _mask(self, writer: Writer, anatomy: Anatomy | None, petref: Floats) -> dict[str, Path]:
+    def _mask(self, writer: Writer, anatomy: Anatomy | None, petref: Floats) -> Path:
         grid, (series, timing) = self.grid(), self._after_injection()
         if anatomy:
             mask = anatomy.mask & seen_enough(series, timing)
             mask &= ~missing_part(petref, anatomy.labels > 0)
             about, method = "The brain with its ventricles and sulci", anatomy.mask_method
         else:
-            try:
-                mask = rough_brain_mask(series, grid.voxel_size, timing)
-            except NoResultError as error:
-                writer.withhold("No brain mask, and so no maps.", error)
-                return {}
+            mask = rough_brain_mask(series, grid.voxel_size, timing)
             about, method = "Drawn on the PET without the template", _ROUGH_METHOD
             writer.warn(
                 "The brain mask was drawn without the template, and may hold scalp or face. Check "
                 "it in the report, or give your own."
             )
         if not mask.any():
-            writer.withhold("No brain mask, and so no maps. Too few frames saw the brain.")
-            return {}
+            raise NoResultError("Too few frames saw the brain.")
         writer.methods.append(method)
         writer.figure("mask", image_figures.mask(petref, grid, mask))
-        return {"mask": write_mask(writer, mask, grid, about)}
+        return write_mask(writer, mask, grid, about)
 
 
 def _atlas(writer: Writer, anatomy: Anatomy, petref: Floats, grid: Grid) -> dict[str, Path]:
