@@ -79,7 +79,6 @@ def _run_scans(
     run = run_locally if local else run_on_cluster
     done: list[Job] = []
     failed: dict[ScanName, AppError] = {}
-    unfinished = Counter(job.name.subject for job in jobs)
     logger.debug("Running %d scan(s)", len(jobs), extra={"progress": (0, len(jobs))})
     with closing(run(jobs, settings, graph_dir)) as outcomes:
         for job, crash in outcomes:
@@ -94,8 +93,7 @@ def _run_scans(
             done.append(job)
             logger.info("%s: done (%d of %d)", job.name, *progress["progress"], extra=progress)
             spent = list(graph_dir.glob(f"{work_name(job.name.stem, settings.output_dir)}_*"))
-            unfinished[job.name.subject] -= 1
-            if not unfinished[job.name.subject]:
+            if all(other in done for other in jobs if other.name.subject == job.name.subject):
                 spent.append(graph_dir / work_name(job.name.subject, settings.output_dir))
             for folder in spent:
                 shutil.rmtree(folder, ignore_errors=True)
