@@ -58,3 +58,35 @@ def test_a_bug_that_cannot_be_pickled_is_told_all_the_same(study, monkeypatch, c
     assert "a fault of its own, LocalError: out of place" in capsys.readouterr().err
     (crash,) = study.out.glob("logs/*/crash_sub-01.txt")
     assert "in compute" in crash.read_text()
+
+
+def test_a_plugins_failed_job_is_told_anew_and_spares_the_next_scan(study, monkeypatch, capsys):
+    choose, failure = ChooseFrames.compute, "No frame is left."
+
+    def compute(self, writer):
+        if writer.scan.stem == "sub-01":
+            raise NoResultError(failure)
+        return choose(self, writer)
+
+    def end_without_a_word(self, runtime):
+        raise RuntimeError
+
+    for scan in ("sub-01", "sub-02"):
+        study.add_curves(scan)
+    (study.root / "plugin.yml").write_text("plugin: MultiProc\n")
+    options = [
+        *study.from_curves,
+        "--use-plugin",
+        study.root / "plugin.yml",
+        "-w",
+        study.root / "w",
+    ]
+    with monkeypatch.context() as patch:
+        patch.setattr(ChooseFrames, "compute", compute)  # forked workers inherit it
+        assert study.run(*options) == 1
+    assert failure in capsys.readouterr().err
+    assert study.result("sub-02", "seg-rois_model-subspace_kinpar.tsv").exists()
+
+    monkeypatch.setattr(ChooseFrames, "_run_interface", end_without_a_word)
+    assert study.run(*options) == 1
+    assert "a worker was killed" in capsys.readouterr().err
