@@ -66,8 +66,6 @@ class Console(logging.StreamHandler):
                 layout = "{n}/{total} scans |{bar:20}| {elapsed} {desc}"
                 self._bar = tqdm(total=total, bar_format=layout, leave=False, dynamic_ncols=True)
             self._bar.update(done - self._bar.n)
-            if done == total:
-                self._bar.close()
         elif activity and self._bar is not None:
             self._bar.set_description_str(record.getMessage())
 

@@ -120,10 +120,11 @@ def _announce(refusals: list[BadInputError], plan: Plan, settings: Settings) -> 
     lines = []
     for job in plan.pending:
         if "Version" in job.earlier and (changed := input_state.changes(job.earlier, job.header)):
-            lines.append((job.name, record.stale_reason(changed)))
+            lines.append((logging.INFO, job.name, record.stale_reason(changed)))
         if job.kept:
-            lines.append((job.name, f"keeping the finished stages ({', '.join(job.kept)})."))
-    log_by_scan(logging.INFO, lines)
+            kept = ", ".join(job.kept)
+            lines.append((logging.INFO, job.name, f"keeping the finished stages ({kept})."))
+    log_by_scan(lines)
 
 
 def _list_withdrawn(names: list[str]) -> None:
@@ -188,10 +189,7 @@ def _write_pages(scans: Iterable[ScanName], output: Path, outcome: str | None) -
 
 
 def _exit_code(errors: Sequence[AppError], some_usable: bool) -> int:
-    if not errors:
-        return 0
-    if any(isinstance(error, StorageError) for error in errors):
+    codes = {error.exit_code for error in errors}
+    if StorageError.exit_code in codes:
         return StorageError.exit_code
-    if some_usable or not all(isinstance(error, BadInputError) for error in errors):
-        return AppError.exit_code
-    return min(error.exit_code for error in errors)
+    return AppError.exit_code if codes and some_usable else min(codes, default=0)

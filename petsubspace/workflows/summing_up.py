@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from petsubspace.dataset import names
@@ -37,9 +37,8 @@ def sum_up(
             changed = ", ".join(input_state.changes(job.earlier, job.header))
             shown = ", ".join(name.removeprefix(f"{job.name}_") for name in removed)
             line = f"with the change of {changed}, these are not made and were removed: {shown}"
-            removals.append((job.name, line))
-    log_by_scan(logging.WARNING, removals)
-    _findings(results)
+            removals.append((logging.WARNING, job.name, line))
+    log_by_scan([*removals, *_findings(results)])
     logger.info(
         "%d scan(s) were analysed; %d skipped; %d could not be processed.",
         len(results),
@@ -74,30 +73,30 @@ def _main_outcomes(results: list[Result], leading: str | None) -> None:
         logger.info("%s", line)
 
 
-def _findings(results: list[Result]) -> None:
+def _findings(results: list[Result]) -> Iterator[tuple[int, ScanName, str]]:
     """What was withheld or doubted. What was assumed reaches only the log and the pages."""
-    lines = defaultdict[int, list[tuple[ScanName, str]]](list)
     for result in results:
         for finding in result.findings:
             # A doubt about the estimate is a reason for its verdict, which is told if it leads.
             quiet = finding.kind == "assumed" or finding.doubts_estimate
-            lines[logging.DEBUG if quiet else logging.WARNING].append((result.name, str(finding)))
+            yield logging.DEBUG if quiet else logging.WARNING, result.name, str(finding)
         frames = len(result.frames[0]) if result.frames else 0
         static = frames < FEWEST_DYNAMIC_FRAMES and "run" not in result.name.entities
         if result.verdict == "failed" and not static:
             expected = result.never_had_volume and not result.faults
             line = " ".join(["No blood-free V_T.", *result.reasons])
-            lines[logging.INFO if expected else logging.WARNING].append((result.name, line))
-    for level, own in lines.items():
-        log_by_scan(level, own)
+            yield logging.INFO if expected else logging.WARNING, result.name, line
 
 
-def log_by_scan(level: int, lines: Iterable[tuple[ScanName, str]]) -> None:
-    """Log each sentence once, with the scans of which it holds. A star stands for their names."""
-    scans = defaultdict[str, dict[str, str]](dict)
-    for scan, line in lines:
-        scans[line.replace(f"{scan}_", "*_")][str(scan)] = line
-    for shared, own in scans.items():
+def log_by_scan(lines: Iterable[tuple[int, ScanName, str]]) -> None:
+    """Log each sentence once at its level, with the scans of which it holds.
+
+    A star stands for their names.
+    """
+    scans = defaultdict[tuple[int, str], dict[str, str]](dict)
+    for level, scan, line in lines:
+        scans[level, line.replace(f"{scan}_", "*_")][str(scan)] = line
+    for (level, shared), own in scans.items():
         logger.log(level, "%s: %s", few_of(list(own)), shared if len(own) > 1 else own.popitem()[1])
 
 
