@@ -220,13 +220,14 @@ class Options:
     @cache
     def declared(cls) -> dict[str, Option]:
         """Its options by name. Python keeps no field's docstring, so the source gives them."""
-        own = {each.name: each.metadata["option"] for each in fields(cls) if each.metadata}
         source: Any = ast.parse(getsource(cls)).body[0]
-        return {
-            name: replace(own[name], name=name, help=" ".join(below.value.value.split()))
+        helps = {
+            ast.unparse(line.target): " ".join(ast.literal_eval(below.value).split())
             for line, below in pairwise(source.body)
-            if isinstance(line, ast.AnnAssign) and (name := ast.unparse(line.target)) in own
+            if isinstance(line, ast.AnnAssign) and isinstance(below, ast.Expr)
         }
+        own = {each.name: each.metadata["option"] for each in fields(cls) if each.metadata}
+        return {name: replace(own[name], name=name, help=helps.get(name, "")) for name in own}
 
 
 def keywords_of(function: Callable[..., Any]) -> dict[str, Any]:

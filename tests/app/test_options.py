@@ -96,3 +96,12 @@ def test_a_regions_name_is_one_however_its_accents_are_encoded(study):
         study.result("sub-01", "seg-roisMerged_model-SUVR_kinpar.tsv"), index_col="name"
     )
     assert table["SUVR"].to_dict() == {composed: 1}
+
+
+class Inherited(Analysis):
+    pass
+
+
+def test_options_are_checked_whether_or_not_their_class_documents_them():
+    with pytest.raises(UsageError, match="--vb"):
+        Inherited(vb=5)
