@@ -12,7 +12,6 @@ from scipy.ndimage import uniform_filter1d
 
 from petsubspace import MODELS, Curves, Evidence, Plasma
 from petsubspace.arrays import Floats
-from petsubspace.kinetics.blood.activity import fit_activity
 from petsubspace.kinetics.blood.parent_curve import (
     DEFAULT_CURVE,
     INTERPOLATE,
@@ -21,7 +20,7 @@ from petsubspace.kinetics.blood.parent_curve import (
     from_injection,
     parent_plasma,
 )
-from petsubspace.kinetics.blood.samples import Samples
+from petsubspace.kinetics.blood.samples import Samples, fit_activity
 from petsubspace.kinetics.fit import COVERAGE_Z, Measure
 from petsubspace.simulate.curves import JIAO_FRAMES, FengInput, Tissue, add_noise, fine_time
 

@@ -16,7 +16,7 @@ import numpy as np
 import pandas as pd
 from printing import print_table
 
-from petsubspace.dataset.text import read_json
+from petsubspace.dataset.files import read_json
 from petsubspace.dataset.writing.outputs import read_image_blood
 from petsubspace.kinetics.curves import Plasma
 from petsubspace.kinetics.graphical import fit_ma1

@@ -21,9 +21,9 @@ from petsubspace.arrays import Floats
 from petsubspace.dataset.blood.blood_files import find_blood
 from petsubspace.dataset.blood.measured import read_blood
 from petsubspace.dataset.curves.regional_curves import Regions
+from petsubspace.dataset.files import read_metadata
 from petsubspace.dataset.names import ScanName, inherited
 from petsubspace.dataset.sidecar.acquisition import read_acquisition
-from petsubspace.dataset.text import read_metadata
 from petsubspace.dataset.user_tables import ScanTimes
 from petsubspace.kinetics.blood.parent_curve import (
     DEFAULT_CURVE,

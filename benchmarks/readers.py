@@ -12,11 +12,11 @@ import numpy as np
 from petsubspace.dataset import names
 from petsubspace.dataset.blood.blood_files import find_blood
 from petsubspace.dataset.blood.measured import read_blood
+from petsubspace.dataset.files import read_metadata
 from petsubspace.dataset.names import ScanName
 from petsubspace.dataset.participants import listed_weight
 from petsubspace.dataset.sidecar.acquisition import read_acquisition
 from petsubspace.dataset.sidecar.dose import read_dose
-from petsubspace.dataset.text import read_metadata
 from petsubspace.dataset.user_tables import ScanTimes
 from petsubspace.errors import BadInputError
 from petsubspace.kinetics.timing import FrameTiming

@@ -20,8 +20,8 @@ from peers import pairwise, simpleitk
 from usage import run_app
 
 from petsubspace.dataset import names
+from petsubspace.dataset.files import read_json
 from petsubspace.dataset.names import ScanName
-from petsubspace.dataset.text import read_json
 from petsubspace.kinetics.timing import FrameTiming
 from petsubspace.simulate import study
 from petsubspace.simulate.curves import CARBON_11_HALF_LIFE

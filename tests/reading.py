@@ -6,10 +6,10 @@ from petsubspace.dataset import names
 from petsubspace.dataset.blood.blood_files import find_blood
 from petsubspace.dataset.blood.measured import read_blood
 from petsubspace.dataset.derivatives import Found
+from petsubspace.dataset.files import read_metadata
 from petsubspace.dataset.images import read_grid
 from petsubspace.dataset.names import ScanName
 from petsubspace.dataset.sidecar.acquisition import read_acquisition
-from petsubspace.dataset.text import read_metadata
 from petsubspace.dataset.user_tables import ScanTimes
 
 

@@ -11,8 +11,8 @@ from typing import Any
 import yaml
 
 from petsubspace.cli.environment import allocated_cpus, allocated_memory
+from petsubspace.dataset.files import read_json, read_text
 from petsubspace.dataset.names import ANATOMY_ENTITIES, PET_ENTITIES
-from petsubspace.dataset.text import read_json, read_text
 from petsubspace.errors import (
     BadInputError,
     MissingInputError,

@@ -9,8 +9,8 @@ from pathlib import Path
 from bids.layout import BIDSLayout, BIDSLayoutIndexer
 
 from petsubspace.dataset import names
+from petsubspace.dataset.files import read_json
 from petsubspace.dataset.names import IMAGE_EXTENSIONS, PET_ENTITIES, ScanName
-from petsubspace.dataset.text import read_json
 from petsubspace.errors import BadInputError, NothingMatchedError
 from petsubspace.settings import Filter, Selection
 

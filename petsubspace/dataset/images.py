@@ -16,8 +16,8 @@ from nibabel.spatialimages import HeaderDataError
 
 from petsubspace.anatomy.field_of_view import padding
 from petsubspace.arrays import Bools, Floats, Ints
+from petsubspace.dataset.files import require_file
 from petsubspace.dataset.sidecar.acquisition import Acquisition
-from petsubspace.dataset.text import require_file
 from petsubspace.errors import BadInputError
 from petsubspace.kinetics.quality import limits
 
@@ -55,7 +55,7 @@ def read_grid(path: Path) -> Grid:
     """Check an image's header, without reading its voxels."""
     require_file(path)
     try:
-        header = _load(path).header
+        header: Any = nb.load(path).header
         affine = header.get_best_affine()
         qform, qform_code = header.get_qform(coded=True)
     except _READ_ERRORS as error:
@@ -159,15 +159,12 @@ def _compresses(voxels: Any) -> bool:
     return len(isal_zlib.compress(sample, 3)) < _WORTH_DEFLATING * len(sample)
 
 
-def _load(path: Path) -> Any:
-    return nb.load(path)
-
-
 @contextmanager
 def _voxels(path: Path) -> Iterator[Any]:
     try:
         with igzip.open(path) if path.suffix == ".gz" else path.open("rb") as stream:
-            yield type(_load(path)).from_stream(stream).dataobj
+            kind: Any = type(nb.load(path))
+            yield kind.from_stream(stream).dataobj
             stream.read(1)  # gzip's checksum is tested only at the end
     except _READ_ERRORS as error:
         raise BadInputError(

@@ -8,9 +8,9 @@ from unicodedata import normalize
 import pandas as pd
 
 from petsubspace.dataset import names
+from petsubspace.dataset.files import column_unit, is_missing, quantity, read_metadata, read_table
 from petsubspace.dataset.names import ScanName
 from petsubspace.dataset.sidecar import units
-from petsubspace.dataset.text import column_unit, is_missing, quantity, read_metadata, read_table
 from petsubspace.errors import BadInputError
 
 _WEIGHT_COLUMNS = ("weight", "body_weight", "bodyweight", "weight_kg")

@@ -15,8 +15,8 @@ import pandas as pd
 
 from petsubspace.arrays import Floats
 from petsubspace.dataset import names
+from petsubspace.dataset.files import numbers, read_json, read_sidecar, read_table
 from petsubspace.dataset.names import ScanName
-from petsubspace.dataset.text import numbers, read_json, read_sidecar, read_table
 from petsubspace.dataset.writing import input_state, record
 from petsubspace.errors import Finding
 from petsubspace.kinetics.timing import ROUNDING

@@ -11,18 +11,8 @@ from petsubspace.dataset import names
 from petsubspace.dataset.blood.blood_files import BloodFiles, find_blood
 from petsubspace.dataset.discovery import discover
 from petsubspace.dataset.images import Grid
+from petsubspace.dataset.labels import label_files
 from petsubspace.dataset.labels.atlas import atlas_names
-from petsubspace.dataset.labels.label_files import (
-    ForeignSpaceError,
-    Labels,
-    Mask,
-    NoLabelsError,
-    find_labels,
-    find_mask,
-    find_t1w,
-    is_t1w,
-    series_space,
-)
 from petsubspace.dataset.names import ScanName
 from petsubspace.dataset.participants import listed_weight
 from petsubspace.dataset.sidecar.acquisition import Acquisition
@@ -64,10 +54,10 @@ class Scan:
     inputs: dict[str, dict[str, Path]] = field(default_factory=dict)
     findings: list[Finding] = field(default_factory=list)
     excluded: tuple[float, ...] = ()
-    labels: Labels | None = None
+    labels: label_files.Labels | None = None
     with_atlas: bool = False
     composites: Composites = field(default_factory=dict)
-    mask: Mask | None = None
+    mask: label_files.Mask | None = None
     t1w: list[Path] = field(default_factory=list)
     blood: BloodFiles | None = None
     dose: Dose = field(default_factory=Dose)
@@ -150,7 +140,7 @@ def prepare_scan(
     if scan.grid:
         _add_labels(scan, scan.grid, settings)
         if settings.analysis.brain_mask == "derivatives":
-            scan.mask = find_mask(name, scan.data.files[0], scan.grid, settings)
+            scan.mask = label_files.find_mask(name, scan.data.files[0], scan.grid, settings)
             scan.use("mask", scan.mask.files, settings, scan.mask.notes)
         _add_t1w(scan, scan.grid, settings, lost, earlier)
     _add_blood(scan, tables, settings)
@@ -179,13 +169,14 @@ def _add_labels(scan: Scan, grid: Grid, settings: Settings) -> None:
         scan.with_atlas = True
         return
     try:
-        scan.labels = labels = find_labels(scan.name, scan.data.files[0], grid, settings)
+        labels = label_files.find_labels(scan.name, scan.data.files[0], grid, settings)
+        scan.labels = labels
         scan.use("labels", [*labels.files, labels.table], settings, labels.notes)
-    except NoLabelsError as error:
+    except label_files.NoLabelsError as error:
         if settings.analysis.seg:
             raise
         scan.with_atlas, note = True, "The built-in atlas gives the regions."
-        if isinstance(error, ForeignSpaceError):
+        if isinstance(error, label_files.ForeignSpaceError):
             finding = Finding.from_error("regions", f"Your labels were not used. {note}", error)
         else:
             finding = Finding("assumed", "regions", f"{note} {error.brief}")
@@ -199,11 +190,11 @@ def _add_t1w(
 ) -> None:
     anatomy = settings.analysis.anatomy
     # A series in a standard space no longer has the shape of the person's head.
-    if anatomy == "pet" or series_space(scan.data.files[0]) not in (None, "T1w"):
+    if anatomy == "pet" or label_files.series_space(scan.data.files[0]) not in (None, "T1w"):
         return
-    scan.t1w, faults = find_t1w(scan.name, grid, settings)
-    had, gone = located_inputs(earlier, settings.datasets), list(filter(is_t1w, lost))
-    if scan.labels and scan.labels.anchor and is_t1w(scan.labels.anchor):
+    scan.t1w, faults = label_files.find_t1w(scan.name, grid, settings)
+    had, gone = located_inputs(earlier, settings.datasets), list(filter(label_files.is_t1w, lost))
+    if scan.labels and scan.labels.anchor and label_files.is_t1w(scan.labels.anchor):
         scan.t1w, faults = [scan.labels.anchor], []
     elif gone and set(scan.t1w) <= set(had.values()):
         scan.t1w, faults = [had[uri] for uri in earlier.get("T1w", ())] or gone, []

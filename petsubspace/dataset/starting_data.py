@@ -17,11 +17,11 @@ from petsubspace.dataset.curves.curve_tables import (
     read_columns,
 )
 from petsubspace.dataset.derivatives import Found, prefer
+from petsubspace.dataset.files import read_metadata
 from petsubspace.dataset.images import Grid, read_grid, read_head_grid
 from petsubspace.dataset.names import IMAGE_EXTENSIONS, PET_SPACES, ScanName
 from petsubspace.dataset.sidecar import joined_runs, units
 from petsubspace.dataset.sidecar.acquisition import Acquisition, read_acquisition, with_derivative
-from petsubspace.dataset.text import read_metadata
 from petsubspace.dataset.writing.input_state import located_inputs, stage_output
 from petsubspace.errors import (
     BadInputError,

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from petsubspace.dataset.files import read_json
 from petsubspace.dataset.sidecar import units
 from petsubspace.dataset.sidecar.acquisition import Acquisition
-from petsubspace.dataset.text import read_json
 from petsubspace.errors import BadInputError
 from petsubspace.kinetics.lines import tail
 from petsubspace.kinetics.lines.model import InputModel

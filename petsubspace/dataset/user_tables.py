@@ -12,8 +12,8 @@ import numpy as np
 
 from petsubspace.anatomy.composites import Composites, freesurfer_composites
 from petsubspace.dataset import derivatives, names
+from petsubspace.dataset.files import is_missing, numbers, read_table, require_file
 from petsubspace.dataset.names import TIME_COLUMNS, ScanName
-from petsubspace.dataset.text import is_missing, numbers, read_table, require_file
 from petsubspace.errors import BadInputError
 from petsubspace.settings import Analysis, Settings
 

@@ -12,7 +12,7 @@ from typing import Any
 from deno import find_deno_bin
 
 from petsubspace.dataset import files, names
-from petsubspace.dataset.text import read_json
+from petsubspace.dataset.files import read_json
 
 _TIME_LIMIT = 600.0
 _NOT_RUN = "VALIDATOR_DID_NOT_FINISH"

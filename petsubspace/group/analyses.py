@@ -16,9 +16,10 @@ import pandas as pd
 from petsubspace.anatomy.parcellation import MERGED
 from petsubspace.arrays import Floats
 from petsubspace.dataset.derivatives import as_label
+from petsubspace.dataset.files import read_json
 from petsubspace.dataset.results import Result
-from petsubspace.dataset.text import read_json
 from petsubspace.group import measures
+from petsubspace.group.tables import DIFFERENCES
 from petsubspace.kinetics.quality import limits
 from petsubspace.kinetics.timing import ROUNDING
 from petsubspace.settings import OPTIONS
@@ -32,27 +33,7 @@ REGIONAL_KEYS = [*SCAN_KEYS, "seg", *FIT_KEYS, "window"]
 MAP_KEYS = [*SCAN_KEYS, "space", "grid", *FIT_KEYS, "window"]
 WINDOW = ["t_star", "t_end"]
 
-# What else keeps scans apart than the options that declare so: its name in a sentence, and the
-# options that would make the scans alike.
-_DIFFERENCES = {
-    "nuclide": ("nuclide", ""),
-    "trc": ("trc label", ""),
-    "rec": ("reconstruction", ""),
-    "condition": ("task", ""),
-    "source": ("starting point", "--source {}"),
-    "pvc": ("partial volume correction", ""),
-    "hmc_method": ("motion correction", "--hmc-method {}"),
-    "seg": ("regions", "the same --derivatives and --seg"),
-    "estimator": ("estimator", "--estimator {}"),
-    "calibration": ("calibration", "--calibrate {}"),
-    "reference": ("reference region", "the same --ref-region and --regions"),
-    "input_model": ("input model", "the same --input-model, or none"),
-    "k2prime": ("rule for k2'", "the same --k2prime, or none"),
-    "brain_mask": ("brain mask", "--brain-mask {}"),
-    "release": ("release of petsubspace", "this release"),
-    "window": ("fit window", ""),
-    "Anatomy": ("anatomy", "--anatomy pet"),  # it differs where only some subjects have a T1w
-}
+
 _LONGEST_LIST = 500  # letters
 
 
@@ -145,7 +126,7 @@ def differences(fits: pd.DataFrame, results: Mapping[str, Result]) -> Iterator[s
     """A remark for each way in which the scans of a tracer were not analysed alike."""
     choices = pd.DataFrame(fits["Choices"].tolist(), fits.index, dtype=object).fillna("")
     fits = fits.join(choices.astype(str)).assign(seg=fits["seg"].str.removesuffix(MERGED))
-    ways = {key: way for key, way in _DIFFERENCES.items() if key in fits}
+    ways = {key: way for key, way in DIFFERENCES.items() if key in fits}
     ways |= {name: _as_option(name) for name in choices if name not in ways}
     for tracer, own in fits.groupby("tracer"):
         for key, (noun, mend) in ways.items():

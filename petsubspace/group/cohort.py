@@ -11,11 +11,11 @@ import pandas as pd
 from petsubspace.anatomy.parcellation import MERGED, is_brain
 from petsubspace.dataset import names
 from petsubspace.dataset.discovery import accepts, discover
+from petsubspace.dataset.files import read_json
 from petsubspace.dataset.images import read_grid
 from petsubspace.dataset.names import PET_ENTITIES, ScanName
 from petsubspace.dataset.results import MOTION_FIGURES, Result, current_scans, read_result
 from petsubspace.dataset.sidecar import units
-from petsubspace.dataset.text import read_json
 from petsubspace.dataset.writing.output_folder import linked_datasets
 from petsubspace.errors import BadInputError, MissingInputError
 from petsubspace.group import analyses, measures

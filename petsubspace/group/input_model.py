@@ -13,9 +13,9 @@ from pathlib import Path
 from typing import Any
 
 from petsubspace.dataset import files
+from petsubspace.dataset.files import read_json
 from petsubspace.dataset.results import Result
 from petsubspace.dataset.stored_input_model import Protocol, file_content, read_entries
-from petsubspace.dataset.text import read_json
 from petsubspace.errors import BadInputError
 from petsubspace.kinetics.lines import learning
 from petsubspace.kinetics.lines.record import Line

@@ -1,16 +1,9 @@
 """What the registry of models says of each outcome, and what follows for a cohort."""
 
+from petsubspace.kinetics.models.base import SCALES
 from petsubspace.kinetics.models.registry import MODELS
 
 ONE_TISSUE_MODELS = ("MRTM2", "SRTM2")  # reference models whose assumption the curves can reject
-# By the scale of a measure, in the order in which measures deserve a reader's attention.
-_CAVEATS = {
-    "absolute": "",
-    "reference": "A change that the reference region shares cannot show in this measure.",
-    "dose": "This measure assumes that the input per dose and weight is alike in all scans.",
-    "brain": "A relative measure cannot show a change that is common to the whole brain, and a "
-    "large change in some regions shows as the opposite change in the others.",
-}
 
 
 def is_known(model: str, measure: str) -> bool:
@@ -30,7 +23,7 @@ def unit(model: str, measure: str) -> str:
 
 def caveat(model: str, measure: str) -> str:
     """What a contrast of this measure cannot show, or nothing."""
-    return _CAVEATS[scale(model, measure)]
+    return SCALES[scale(model, measure)]["caveat"]
 
 
 def is_static(model: str) -> bool:
@@ -51,5 +44,5 @@ def uses_estimate(model: str) -> bool:
 def rank(model: str, measure: str, outcome: str | None = None) -> tuple[int, ...]:
     """Sorts the ``outcome`` model first, then kinetic outcomes, absolute ones, measured inputs."""
     places = list(MODELS).index(model), list(MODELS[model].measures).index(measure)
-    kind = is_static(model), list(_CAVEATS).index(scale(model, measure))
+    kind = is_static(model), list(SCALES).index(scale(model, measure))
     return model != outcome, *kind, uses_estimate(model), not uses_blood(model), *places

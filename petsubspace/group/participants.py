@@ -6,13 +6,13 @@ from typing import Any
 import pandas as pd
 
 from petsubspace.dataset import names
+from petsubspace.dataset.files import read_metadata
 from petsubspace.dataset.participants import (
     read_covariate,
     read_keyed_table,
     read_levels,
     read_sessions,
 )
-from petsubspace.dataset.text import read_metadata
 from petsubspace.errors import UsageError
 from petsubspace.group.tables import COLUMNS
 from petsubspace.kinetics.quality import limits

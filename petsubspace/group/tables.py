@@ -10,11 +10,12 @@ import numpy as np
 import pandas as pd
 
 from petsubspace.dataset import files, names
-from petsubspace.dataset.text import unguarded
+from petsubspace.dataset.files import unguarded
 
 _MEANINGS = tomllib.loads(Path(__file__).with_name("columns.toml").read_text("utf-8"))
 _FLAGS, _NUMBERS = _MEANINGS["flags"], _MEANINGS["numbers"]
 COLUMNS = _MEANINGS["text"] | _FLAGS | _NUMBERS
+DIFFERENCES = _MEANINGS["differences"]
 
 
 def write_group_table(path: Path, table: pd.DataFrame, more: Mapping[str, Any]) -> None:

@@ -14,10 +14,11 @@ import pandas as pd
 
 from petsubspace.anatomy.parcellation import MERGED
 from petsubspace.dataset import names
+from petsubspace.dataset.files import read_json
 from petsubspace.dataset.results import Parameters, Result
-from petsubspace.dataset.text import read_json
 from petsubspace.group import measures
 from petsubspace.kinetics.fit import EMPTY
+from petsubspace.kinetics.models.base import SCALES
 from petsubspace.kinetics.models.registry import MODELS, above_zero, estimates_input, is_main
 from petsubspace.kinetics.quality import limits
 
@@ -25,15 +26,6 @@ _LIMIT = limits.LARGEST_RELIABLE_ERROR
 _ONE_WINDOW = "Compare only scans with one window after the injection."
 _ONE_END = "Scan for longer, or compare only scans that are fitted to one --t-end."
 _LESS_NOISE = "Pool small regions with --regions, or choose a model with fewer parameters."
-# What can be done about a large error with the estimated input, by the outcome's scale.
-_LESS_ERROR = {
-    "absolute": "For one scan's absolute values, draw an arterial line. Without one, compare "
-    "groups, or use the relative values.",
-    "dose": "The plasma per dose differs that much between people, so compare only groups.",
-    "reference": "Report refLogan's BP_ND instead, which needs no estimated input.",
-    "brain": "If the tracer has a reference region, name it with --ref-region. Otherwise draw an "
-    "arterial line, or learn an --input-model from a few.",
-}
 
 
 class Verdict(TypedDict):
@@ -184,7 +176,7 @@ def _failed_checks(outcome: Outcome, figures: Verdict) -> Iterator[str]:
             "Read the remarks in the table of regions, and choose a model that suits them."
         )
     if max(figures["StandardError"] or 0, figures["ErrorBound"] or 0) > _LIMIT:
-        mend = _LESS_ERROR[outcome.scale] if estimates_input(outcome.model) else _LESS_NOISE
+        mend = SCALES[outcome.scale]["mend"] if estimates_input(outcome.model) else _LESS_NOISE
         yield f"The error is over {_LIMIT:.0%}. {mend}"
     if (figures["ChangeIfShorter"] or 0) > _LIMIT:
         mend = _ONE_WINDOW if measures.is_static(outcome.model) else _ONE_END

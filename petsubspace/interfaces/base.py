@@ -24,11 +24,11 @@ from petsubspace.arrays import Bools, Floats
 from petsubspace.dataset import files
 from petsubspace.dataset.curves.curve_tables import read_regions
 from petsubspace.dataset.curves.regional_curves import Regions
+from petsubspace.dataset.files import read_sidecar
 from petsubspace.dataset.images import Grid, read_grid, read_source, read_volume
 from petsubspace.dataset.names import ScanName
 from petsubspace.dataset.sidecar.acquisition import Acquisition, read_acquisition
 from petsubspace.dataset.sidecar.dose import Dose, read_dose
-from petsubspace.dataset.text import read_sidecar
 from petsubspace.dataset.writing.outputs import read_frames, read_plasma
 from petsubspace.dataset.writing.writer import Writer
 from petsubspace.errors import BadInputError, NoResultError

@@ -18,10 +18,10 @@ from petsubspace.dataset import names
 from petsubspace.dataset.curves.curve_tables import import_regions
 from petsubspace.dataset.curves.regional_curves import Regions
 from petsubspace.dataset.derivatives import as_label
+from petsubspace.dataset.files import numbers, read_table
 from petsubspace.dataset.images import only_frames, read_labels
 from petsubspace.dataset.labels.atlas import load_template
 from petsubspace.dataset.sidecar.acquisition import Acquisition
-from petsubspace.dataset.text import numbers, read_table
 from petsubspace.dataset.writing.outputs import write_curves
 from petsubspace.dataset.writing.writer import Writer
 from petsubspace.interfaces.base import RegionalInputs, ScanInputs, Stage

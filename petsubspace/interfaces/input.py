@@ -13,13 +13,7 @@ from petsubspace.dataset.stored_input_model import (
     protocol_of,
     scan_mark,
 )
-from petsubspace.dataset.writing.outputs import (
-    estimate_fields,
-    read_image_blood,
-    read_plasma,
-    write_agreement,
-    write_estimate,
-)
+from petsubspace.dataset.writing import outputs
 from petsubspace.dataset.writing.writer import Writer
 from petsubspace.errors import BadInputError, NoResultError
 from petsubspace.imaging.lattice import sample_curves
@@ -49,7 +43,7 @@ class KineticStage(Stage):
         """
         acquisition, mean, blood = self.acquisition(), self.frames(), MeasuredBlood()
         if path := self.path("blood"):
-            blood.parent, blood.whole_blood = read_plasma(path, acquisition)
+            blood.parent, blood.whole_blood = outputs.read_plasma(path, acquisition)
         blood.settings = next(filter(None, map(self.sidecar, ("blood", *calibrating))), {})
         table, clusters, composites = self.regions(), self.regions("clusters"), self.composites()
         dose, infusion = self.dose().checked_against(mean.used()), acquisition.bolus_and_infusion
@@ -72,7 +66,7 @@ class EstimateInput(KineticStage):
     def compute(self, writer: Writer) -> dict[str, Any]:
         acquisition, scan = self.acquisition(), self.load("samples", "venous")
         evidence, vessels = scan.evidence(), self.path("image_blood")
-        image = read_image_blood(vessels, scan.mean.usable) if vessels else None
+        image = outputs.read_image_blood(vessels, scan.mean.usable) if vessels else None
         curves = "kinetic clusters" if scan.clusters else "brain regions"
         pvc = writer.variant.get("pvc", "nopvc")
         protocol = protocol_of(acquisition, curves if pvc == "nopvc" else f"{curves}, pvc-{pvc}")
@@ -84,25 +78,25 @@ class EstimateInput(KineticStage):
             "Faults": evidence.screening.scan_faults,
             FREE_FRACTION: scan.blood.settings.get(FREE_FRACTION),
         }
-        outputs = write_estimate(writer, estimate, scan.mean, settings | facts)
+        made = outputs.write_estimate(writer, estimate, scan.mean, settings | facts)
         try:
             blood = agreement(replace(evidence, estimate=estimate))
         except NoResultError:  # the models that need blood give the reason
             blood = None
         if blood:
-            settings |= estimate_fields(estimate, acquisition) | {"PMOver": curves}
+            settings |= outputs.estimate_fields(estimate, acquisition) | {"PMOver": curves}
             if evidence.dynamic and not evidence.screening.area_faults:
                 settings["MeasuredInput"] = self._measured(evidence, image, protocol, writer)
             if estimate.seen_by_model:
                 blood = replace(blood, pm=math.nan)
-            outputs["agreement"] = write_agreement(writer, blood, settings)
+            made["agreement"] = outputs.write_agreement(writer, blood, settings)
         if estimate.verdict != "failed":
             writer.methods.append(estimate.description)
             shown = None if estimate.seen_by_model else blood
             writer.figure("input", curve_figures.estimated_input(estimate, used.timing, shown))
         elif estimate.plasma_logs is not None:  # its doubts are about Ki
             writer.warn(*estimate.reasons[len(evidence.volume_faults) :])
-        return outputs
+        return made
 
     def _measured(
         self, evidence: Evidence, image: ImageBlood | None, protocol: Protocol, writer: Writer

@@ -15,13 +15,7 @@ from petsubspace.anatomy.registration import Registration, register_to_template
 from petsubspace.anatomy.warp import IDENTITY
 from petsubspace.arrays import Bools, Floats, Ints
 from petsubspace.dataset.images import Grid, only_frames
-from petsubspace.dataset.labels.atlas import (
-    DESCRIPTION_FILE,
-    TEMPLATE_GRID,
-    atlas_names,
-    load_template,
-    without_sides,
-)
+from petsubspace.dataset.labels import atlas
 from petsubspace.dataset.writing.outputs import write_labels, write_mask
 from petsubspace.dataset.writing.warp_outputs import write_warp
 from petsubspace.dataset.writing.writer import Writer
@@ -89,7 +83,7 @@ class RegisterToTemplate(Stage):
 
     def _from_pet(self, writer: Writer) -> Anatomy:
         """Find the anatomy in the PET alone, or raise NoResultError."""
-        template, grid = load_template(), self.grid()
+        template, grid = atlas.load_template(), self.grid()
         if writer.variant.get("space") == TEMPLATE:
             return Anatomy(None, *place_atlas(IDENTITY, template, grid.shape, grid.affine))
         series, timing = self._after_injection()
@@ -103,11 +97,12 @@ class RegisterToTemplate(Stage):
         return only_frames(self.series(), timing.end > 0), timing[timing.end > 0]
 
     def _warps(self, writer: Writer, found: Registration, petref: Floats) -> dict[str, Path]:
-        grid, to_grid = self.grid(), (TEMPLATE_GRID.shape, TEMPLATE_GRID.affine)
+        grid, to_grid = self.grid(), (atlas.TEMPLATE_GRID.shape, atlas.TEMPLATE_GRID.affine)
         warped = found.pet_to_template.resampler(grid.affine, *to_grid).volume(petref)
         writer.methods.append(found.description)
         writer.warn(*found.warnings)
-        overlay = image_figures.overlay(warped, load_template(), found.quality, grid.sides_known)
+        template = atlas.load_template()
+        overlay = image_figures.overlay(warped, template, found.quality, grid.sides_known)
         writer.figure("template", overlay)
         if not grid.sides_known:
             writer.withhold(
@@ -117,7 +112,7 @@ class RegisterToTemplate(Stage):
             return {}
         about = "Mean of the corrected frames, resampled once"
         fields = {"Description": about, "Units": self.acquisition().unit}
-        writer.image("petref", warped, TEMPLATE_GRID, fields, space=TEMPLATE)
+        writer.image("petref", warped, atlas.TEMPLATE_GRID, fields, space=TEMPLATE)
         own, paths = writer.variant.get("space", "petref"), {}
         for output, source, target, warp in (
             ("to_template", own, TEMPLATE, found.pet_to_template),
@@ -150,19 +145,19 @@ class RegisterToTemplate(Stage):
 
 
 def _atlas(writer: Writer, anatomy: Anatomy, petref: Floats, grid: Grid) -> dict[str, Path]:
-    labels, volumes, names = anatomy.labels, anatomy.volumes, atlas_names(grid.sides_known)
+    labels, volumes, names = anatomy.labels, anatomy.volumes, atlas.atlas_names(grid.sides_known)
     if volumes is None:
         warp = anatomy.registration.pet_to_template if anatomy.registration else IDENTITY
-        volumes = whole_volumes(labels, grid.affine, warp, load_template())
+        volumes = whole_volumes(labels, grid.affine, warp, atlas.load_template())
     deficits = anatomy.deficits
     if not grid.sides_known:
-        labels, joined = without_sides(labels), without_sides(np.arange(len(volumes)))
+        labels, joined = atlas.without_sides(labels), atlas.without_sides(np.arange(len(volumes)))
         volumes = np.bincount(joined, volumes).astype(float)
         if deficits is not None:
             deficits = np.array(ndimage.maximum(deficits, joined, range(len(volumes))))
     regions = Parcellation(ATLAS, tuple(names.values()), tuple(names), volumes[list(names)])
     writer.methods.append(anatomy.atlas_method)
     writer.figure("labels", image_figures.labels(petref, grid, labels))
-    about = f"A modified FreeSurfer atlas on the PET's grid. See {DESCRIPTION_FILE}."
+    about = f"A modified FreeSurfer atlas on the PET's grid. See {atlas.DESCRIPTION_FILE}."
     deficits = None if deficits is None else deficits[list(names)]
     return write_labels(writer, regions, labels, grid, about, deficits)

@@ -24,7 +24,7 @@ from petsubspace.motion.predictors import BasisPursuit, LowRank, Spectral
 from petsubspace.motion.resample import Run
 from petsubspace.motion.result import Motion, median_pose
 from petsubspace.motion.rough import RoughStart
-from petsubspace.settings import HMC_METHODS
+from petsubspace.settings import HMC_METHODS, OPTIONS
 
 _EARLY_SECONDS = 120.0  # an attenuation map is made just before each run
 
@@ -76,8 +76,7 @@ def estimate_runs(
     Raises:
         NoResultError: If the frames, or those of one run, do not show a head.
     """
-    if method not in HMC_METHODS:
-        raise ValueError(f"Unknown method {method!r}; choose from {', '.join(HMC_METHODS)}.")
+    method = OPTIONS["hmc_method"].read(method)
     if method == "spectral" and plasma is None:
         raise ValueError("Motion correction by spectral analysis needs a measured plasma curve.")
     if reference is not None and reference.shape != runs[0].series.shape[:3]:

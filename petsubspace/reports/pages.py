@@ -11,7 +11,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
 from petsubspace import __version__
-from petsubspace.dataset.text import is_missing
+from petsubspace.dataset.files import is_missing
 from petsubspace.group.analyses import describe_window
 from petsubspace.reports.wording import SYMBOL, counted, tracer, unit
 

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from petsubspace.dataset import files, names, validator
+from petsubspace.dataset.files import numbers, read_table
 from petsubspace.dataset.results import Parameters, Result, read_result
-from petsubspace.dataset.text import numbers, read_table
 from petsubspace.dataset.writing import record
 from petsubspace.group import measures
 from petsubspace.group.verdict import in_order, outcomes_of, verdicts

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from petsubspace.dataset import files, names
+from petsubspace.dataset.files import read_json
 from petsubspace.dataset.images import Grid, write_image
 from petsubspace.dataset.names import ScanName
-from petsubspace.dataset.text import read_json
 from petsubspace.kinetics.curves import Plasma
 from petsubspace.kinetics.timing import FrameTiming
 from petsubspace.simulate.curves import CARBON_11_HALF_LIFE, FengInput

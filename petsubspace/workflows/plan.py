@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from petsubspace.dataset import files
+from petsubspace.dataset.files import require_file
 from petsubspace.dataset.images import memory_needed
 from petsubspace.dataset.labels.label_files import is_t1w
 from petsubspace.dataset.names import ScanName
@@ -15,7 +16,6 @@ from petsubspace.dataset.scan import Scan, prepare_scan
 from petsubspace.dataset.sidecar.acquisition import Acquisition
 from petsubspace.dataset.sidecar.dose import Dose, describe_clock
 from petsubspace.dataset.stored_input_model import models_for, protocol_of
-from petsubspace.dataset.text import require_file
 from petsubspace.dataset.user_tables import UserTables, read_user_tables
 from petsubspace.dataset.writing import input_state, record
 from petsubspace.errors import BadInputError, MissingInputError

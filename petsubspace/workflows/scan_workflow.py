@@ -11,9 +11,9 @@ from nipype.interfaces.base import DynamicTraitedSpec, traits
 from nipype.interfaces.utility import IdentityInterface
 from nipype.pipeline.engine import Node, Workflow
 
+from petsubspace.dataset.files import read_json
 from petsubspace.dataset.results import Result
 from petsubspace.dataset.scan import find_scan
-from petsubspace.dataset.text import read_json
 from petsubspace.dataset.writing import record
 from petsubspace.dataset.writing.input_state import digest
 from petsubspace.dataset.writing.writer import Writer

@@ -5,7 +5,7 @@ import pytest
 
 from petsubspace.dataset import files
 from petsubspace.dataset.blood.measured import read_blood
-from petsubspace.kinetics.blood import activity
+from petsubspace.kinetics.blood import samples
 from reading import described, said
 from studies import PLASMA, TIMING
 
@@ -103,8 +103,8 @@ def test_one_bad_tube_does_not_cost_a_sound_autosampler(read, row):
 
 
 def test_a_long_record_is_fitted_as_few_counts(read, monkeypatch):
-    sizes, fit = [], activity._likeliest
-    monkeypatch.setattr(activity, "_likeliest", lambda *a: sizes.append(len(a[0])) or fit(*a))
+    sizes, fit = [], samples._likeliest
+    monkeypatch.setattr(samples, "_likeliest", lambda *a: sizes.append(len(a[0])) or fit(*a))
     parent = read(tubes(), whole, step=6, end=5400).parent
     assert parent.integral(MOMENTS)[1] == pytest.approx(PLASMA.integral(MOMENTS)[1], rel=0.03)
     assert 0 < sizes[0] < 200

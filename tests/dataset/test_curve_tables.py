@@ -7,8 +7,8 @@ from petsubspace.dataset import files
 from petsubspace.dataset.curves.curve_tables import find_curve_table, read_curve_table
 from petsubspace.dataset.curves.regional_curves import Regions
 from petsubspace.dataset.derivatives import unused_datasets
+from petsubspace.dataset.files import read_table
 from petsubspace.dataset.names import ScanName
-from petsubspace.dataset.text import read_table
 from petsubspace.errors import BadInputError
 from reading import acquisition_of, blood_of
 from studies import TIMING, TISSUES, edit_tsv, read_tsv

@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 
-from petsubspace.kinetics.blood.activity import fit_activity
 from petsubspace.kinetics.blood.autosampler import undispersed
 from petsubspace.kinetics.blood.parent_curve import (
     DEFAULT_CURVE,
@@ -11,7 +10,7 @@ from petsubspace.kinetics.blood.parent_curve import (
     parent_plasma,
     require_cover,
 )
-from petsubspace.kinetics.blood.samples import Samples
+from petsubspace.kinetics.blood.samples import Samples, fit_activity
 from petsubspace.kinetics.curves import TimeActivity
 from petsubspace.kinetics.solvers.basis import convolve
 from petsubspace.simulate.curves import JIAO_FRAMES, FengInput, fine_time

@@ -224,7 +224,7 @@ def test_none_moves_nothing(scan):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"method": "best"}, "Unknown method"),
+        ({"method": "best"}, "is not one of"),
         ({"method": "spectral"}, "needs a measured plasma"),
         ({"reference": np.ones((2, 2, 2), bool)}, "not on the grid"),
         ({"method": "basis-pursuit", "reference": np.zeros((48, 56, 40), bool)}, "outside"),

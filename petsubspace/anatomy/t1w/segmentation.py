@@ -117,7 +117,8 @@ def segment_t1w(t1w: Floats, affine: Floats, template: Template) -> Segmentation
     brain = brain_alone(t1w, affine, rough.template_to_pet, template)
     there, back = register_brain(brain, affine, rough.pet_to_template, template)
     kinds, places = classify(t1w, affine, back, template)
-    labels = _named(kinds, places, tissues)
+    labels, solid = np.zeros(kinds.shape, np.int16), kinds != Tissue.FLUID
+    labels[solid] = nearest_regions(kinds[solid], places[:, solid], tissues.labels)
     figures = rough.quality, np.zeros_like(rough.deficits), rough.settings
     found = Registration(there, back, *figures, description=DESCRIPTION)
     return Segmentation(labels, affine, found, nucleus_faults(labels, affine, there, tissues))
@@ -145,19 +146,6 @@ def nucleus_faults(
         elif not limits.NUCLEUS_VOLUMES[0] <= size <= limits.NUCLEUS_VOLUMES[1]:
             faults[index] = f"came out at {size:.0%} of the usual volume"
     return faults
-
-
-def _named(kinds: Ints, places: Floats, tissues: Tissues) -> Ints:
-    """Give each voxel the name of the atlas's nearest region of its tissue."""
-    brain = kinds != Tissue.FLUID
-    kinds, places = kinds[brain], places[:, brain]
-    # Only voxels that differ in tissue or in their cell of the atlas need a search of their own.
-    cells = kinds, *np.rint(places).astype(int)
-    codes = np.ravel_multi_index(cells, (len(Tissue), *tissues.shape), mode="clip")
-    _, first, copies = np.unique(codes, return_index=True, return_inverse=True)
-    labels = np.zeros(brain.shape, np.int16)
-    labels[brain] = nearest_regions(kinds[first], places[:, first], tissues.labels)[copies]
-    return labels
 
 
 def _resampled(image: Floats, affine: Floats, size: float) -> tuple[Floats, Floats]:

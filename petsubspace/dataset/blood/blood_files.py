@@ -8,8 +8,8 @@ from typing import Any
 
 from petsubspace.dataset import derivatives, names
 from petsubspace.dataset.derivatives import Found
+from petsubspace.dataset.files import read_metadata
 from petsubspace.dataset.names import ScanName
-from petsubspace.dataset.text import read_metadata
 from petsubspace.dataset.user_tables import ScanTimes
 from petsubspace.errors import BadInputError
 from petsubspace.settings import Settings

@@ -12,8 +12,8 @@ import numpy as np
 from petsubspace.dataset.blood.blood_files import kind_of
 from petsubspace.dataset.blood.recordings import ProcessedInput, Recordings
 from petsubspace.dataset.blood.sample_table import BloodTable, Findings, exclude
+from petsubspace.dataset.files import quantity, unwrap
 from petsubspace.dataset.sidecar.acquisition import Acquisition
-from petsubspace.dataset.text import quantity, unwrap
 from petsubspace.errors import BadInputError, Finding, NoResultError
 from petsubspace.kinetics.blood import plausibility
 from petsubspace.kinetics.blood.parent_curve import DEFAULT_CURVE, from_injection

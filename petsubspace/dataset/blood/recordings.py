@@ -14,9 +14,8 @@ from petsubspace.arrays import Bools, Floats
 from petsubspace.dataset.blood.sample_table import BLOOD, FRACTION, PARENT, PLASMA, BloodTable
 from petsubspace.errors import BadInputError, NoResultError, blaming
 from petsubspace.kinetics.blood import autosampler, parent_curve
-from petsubspace.kinetics.blood.activity import ActivityFit, fit_activity
 from petsubspace.kinetics.blood.parent_curve import INTERPOLATE, FractionFit
-from petsubspace.kinetics.blood.samples import Samples
+from petsubspace.kinetics.blood.samples import ActivityFit, Samples, fit_activity
 from petsubspace.kinetics.curves import Plasma
 from petsubspace.kinetics.quality import limits
 

@@ -10,9 +10,9 @@ from scipy.ndimage import minimum_filter1d
 from petsubspace.arrays import Bools, Floats
 from petsubspace.dataset import names
 from petsubspace.dataset.blood.blood_files import CLOCK_OFFSET
+from petsubspace.dataset.files import MISSING, column_unit, numbers, read_table, unwrap, word_in
 from petsubspace.dataset.sidecar import units
 from petsubspace.dataset.sidecar.acquisition import Acquisition
-from petsubspace.dataset.text import MISSING, column_unit, numbers, read_table, unwrap, word_in
 from petsubspace.errors import BadInputError, Finding, Kind, blaming
 from petsubspace.kinetics.blood.autosampler import undispersed
 from petsubspace.kinetics.quality import limits

@@ -13,9 +13,9 @@ from petsubspace.arrays import Floats
 from petsubspace.dataset import derivatives, names
 from petsubspace.dataset.curves.regional_curves import Regions
 from petsubspace.dataset.derivatives import Found, prefer
+from petsubspace.dataset.files import numbers, parse_numbers, read_sidecar, read_table
 from petsubspace.dataset.names import TIME_COLUMNS, ScanName
 from petsubspace.dataset.sidecar.acquisition import Acquisition
-from petsubspace.dataset.text import numbers, parse_numbers, read_sidecar, read_table
 from petsubspace.errors import BadInputError, Finding
 from petsubspace.kinetics.timing import ROUNDING
 from petsubspace.settings import Settings

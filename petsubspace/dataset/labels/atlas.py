@@ -15,8 +15,8 @@ from petsubspace.anatomy.composites import structure_of
 from petsubspace.anatomy.template import OUTPUT_AFFINE, OUTPUT_SHAPE, Template
 from petsubspace.arrays import Ints
 from petsubspace.dataset import files
+from petsubspace.dataset.files import read_text
 from petsubspace.dataset.images import Grid
-from petsubspace.dataset.text import read_text
 
 _NIFTI_MNI_CODE = 4
 TEMPLATE_GRID = Grid(OUTPUT_SHAPE, 1, OUTPUT_AFFINE, _NIFTI_MNI_CODE, sides_known=True)

@@ -12,11 +12,11 @@ from petsubspace.arrays import Floats
 from petsubspace.dataset import derivatives, names
 from petsubspace.dataset.derivatives import Found, prefer
 from petsubspace.dataset.discovery import accepts
+from petsubspace.dataset.files import read_metadata
 from petsubspace.dataset.images import Grid, read_grid, read_head_grid, read_volume
 from petsubspace.dataset.labels.label_images import read_label_names
 from petsubspace.dataset.names import ANATOMY_ENTITIES, PET_SPACES, T1W_SPACES, ScanName
 from petsubspace.dataset.participants import read_keyed_table
-from petsubspace.dataset.text import read_metadata
 from petsubspace.errors import BadInputError, MissingInputError
 from petsubspace.imaging.smoothing import smooth
 from petsubspace.kinetics.quality import limits

@@ -12,9 +12,9 @@ from scipy import ndimage
 
 from petsubspace.anatomy.parcellation import Parcellation
 from petsubspace.arrays import Bools, Floats, Ints
+from petsubspace.dataset.files import numbers, read_table
 from petsubspace.dataset.images import Grid, read_grid, read_labels, read_volume
 from petsubspace.dataset.names import TIME_COLUMNS
-from petsubspace.dataset.text import numbers, read_table
 from petsubspace.errors import BadInputError
 
 # Takes labels and their affine, and gives them on the PET's grid by nearest neighbour.

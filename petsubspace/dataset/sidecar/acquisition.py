@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from petsubspace.arrays import Floats
+from petsubspace.dataset.files import column_unit, quantity, unwrap, word_in
 from petsubspace.dataset.sidecar import decay, units
 from petsubspace.dataset.sidecar.frame_times import FRAME_FIELDS, moment, read_timing
-from petsubspace.dataset.text import column_unit, quantity, unwrap, word_in
 from petsubspace.errors import NoResultError, blaming
 from petsubspace.kinetics.quality import limits
 from petsubspace.kinetics.timing import ROUNDING, FrameTiming

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from petsubspace.arrays import Floats
+from petsubspace.dataset.files import word_in
 from petsubspace.dataset.sidecar.frame_times import as_seconds, moment
-from petsubspace.dataset.text import word_in
 from petsubspace.errors import NoResultError
 from petsubspace.kinetics.quality import limits
 from petsubspace.kinetics.timing import ROUNDING, FrameTiming

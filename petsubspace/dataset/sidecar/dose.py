@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
+from petsubspace.dataset.files import quantity
 from petsubspace.dataset.sidecar import decay, units
 from petsubspace.dataset.sidecar.acquisition import DOSE_TIME, WEIGHT, Acquisition
 from petsubspace.dataset.sidecar.frame_times import moment
-from petsubspace.dataset.text import quantity
 from petsubspace.errors import NoResultError
 from petsubspace.kinetics.curves import Curves
 from petsubspace.kinetics.models.shared.uptake_window import lacks_uptake

@@ -3,7 +3,7 @@
 import math
 import re
 
-from petsubspace.dataset.text import quantity
+from petsubspace.dataset.files import quantity
 from petsubspace.errors import NoResultError
 from petsubspace.kinetics.quality import limits
 

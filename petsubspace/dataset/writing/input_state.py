@@ -16,10 +16,10 @@ import petsubspace
 from petsubspace.dataset import derivatives, files, names
 from petsubspace.dataset.blood.blood_files import PROCESSED_SUFFIXES
 from petsubspace.dataset.derivatives import Found
+from petsubspace.dataset.files import read_sidecar, read_table
 from petsubspace.dataset.labels.label_files import best_first, is_selected
 from petsubspace.dataset.names import ScanName
 from petsubspace.dataset.participants import listed_weight
-from petsubspace.dataset.text import read_sidecar, read_table
 from petsubspace.errors import BadInputError, NoResultError
 from petsubspace.settings import Settings
 

@@ -4,6 +4,7 @@ import fcntl
 import logging
 import os
 import platform
+import re
 import tempfile
 import uuid
 import zlib
@@ -18,27 +19,20 @@ from urllib.parse import quote, unquote
 
 from petsubspace import __version__
 from petsubspace.dataset import files, names
-from petsubspace.dataset.labels.atlas import LICENCE_FILE, write_atlas_description
-from petsubspace.dataset.text import read_json, read_metadata, read_text
+from petsubspace.dataset.files import read_json, read_metadata, read_text
+from petsubspace.dataset.labels.atlas import write_atlas_description
 from petsubspace.dataset.writing import input_state, record
 from petsubspace.errors import BadInputError, OutputError
 from petsubspace.settings import Settings
 
 NAME = "petsubspace"
-_LIBRARIES = (
-    *("bids-validator-deno", "dipy", "matplotlib", "nibabel", "nipype", "nitransforms"),
-    *("numba", "numpy", "pandas", "pybids", "scikit-learn", "scipy"),
-)
+_LIBRARIES = [
+    re.split(r"[^\w-]", each)[0] for each in metadata.requires(NAME) or () if ";" not in each
+]
 _MOST_COMPARED = 20  # scans, to tell one dataset from another
 _INJECTION_FIELDS = {"TimeZero", "InjectedRadioactivity"}
 # What the validator does not know yet: reports, and the draft PET derivatives' suffixes.
-_IGNORED = (
-    *("/*.html", f"/{LICENCE_FILE}", "/atlas-*_description.json"),
-    *("/logs", "/group", "figures", "log"),
-    *("*_petref.*", "*_xfm.*", "*_timeseries.*", "*_inputintegral.*", "*_agreement.*"),
-    *("*_mimap.*", "*_tacs.*", "*_morph.*", "*_kinpar.*", "*_mask.*", "*_dseg.*"),
-    *("*_frames.*", "*_inputdraws.*", "*_curves.*", "*_stability.*", "*_tstar.*", "*_blood.*"),
-)
+_IGNORED = read_text(Path(__file__).with_name("bidsignore.txt")).splitlines()
 
 
 logger = logging.getLogger(__name__)

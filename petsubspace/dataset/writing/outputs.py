@@ -16,9 +16,9 @@ from scipy.interpolate import make_interp_spline
 from petsubspace.anatomy.parcellation import Parcellation
 from petsubspace.arrays import Bools, Floats, Ints
 from petsubspace.dataset.curves.regional_curves import Regions
+from petsubspace.dataset.files import read_sidecar
 from petsubspace.dataset.images import Grid
 from petsubspace.dataset.sidecar.acquisition import Acquisition, weight_fields
-from petsubspace.dataset.text import read_sidecar
 from petsubspace.dataset.writing.writer import Writer, column, meanings
 from petsubspace.kinetics.blind.agreement import Agreement
 from petsubspace.kinetics.blind.input_estimate import InputEstimate

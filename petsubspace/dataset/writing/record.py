@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import Any
 
 from petsubspace.dataset import files
+from petsubspace.dataset.files import read_json
 from petsubspace.dataset.names import ScanName
-from petsubspace.dataset.text import read_json
 from petsubspace.dataset.writing.input_state import changed_inputs
 from petsubspace.errors import BadInputError, Finding, Kind
 

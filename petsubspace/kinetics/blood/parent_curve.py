@@ -15,8 +15,7 @@ from scipy.special import expit
 
 from petsubspace.arrays import Bools, Floats
 from petsubspace.errors import NoResultError
-from petsubspace.kinetics.blood.activity import ActivityFit
-from petsubspace.kinetics.blood.samples import Samples
+from petsubspace.kinetics.blood.samples import ActivityFit, Samples
 from petsubspace.kinetics.curves import Plasma
 from petsubspace.kinetics.quality import limits
 

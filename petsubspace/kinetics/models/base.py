@@ -153,6 +153,7 @@ _DECLARED = tomllib.loads(resources.files(__package__).joinpath("measures.toml")
 QUANTITIES = {name: Quantity(**about) for name, about in _DECLARED["measures"].items()}
 # The columns of `Fit.goodness`.
 GOODNESS = {name: Quantity(**about) for name, about in _DECLARED["goodness"].items()}
+SCALES: dict[str, dict[str, str]] = _DECLARED["scales"]
 _NEED_WASHOUT = {"VT", "VTrel", "VTdose", "DVR", "BPND"}
 
 

@@ -16,16 +16,7 @@ from scipy import ndimage
 
 from petsubspace.arrays import Bools, Floats, Ints
 from petsubspace.errors import NoResultError
-from petsubspace.imaging.lattice import (
-    SAMPLE_VOXELS,
-    chunks,
-    extent,
-    relative_size,
-    sample_curves,
-    thin_out,
-    to_image,
-    to_rows,
-)
+from petsubspace.imaging import lattice
 from petsubspace.imaging.smoothing import blur
 from petsubspace.kinetics.timing import FrameTiming
 from petsubspace.kinetics.voxels.brain_voxels import region_curves
@@ -112,10 +103,10 @@ def segment(
 
     _, index = np.unique(index, return_inverse=True)
     sizes = np.bincount(index, averaged)
-    members = to_image((index + 1) * averaged, mask, 0, np.int16)
+    members = lattice.to_image((index + 1) * averaged, mask, 0, np.int16)
     curves = region_curves(series, members, np.arange(len(sizes)) + 1)
     order = np.argsort(curves @ timing.late_duration)
-    labels = to_image(np.argsort(order)[index] + 1, mask, 0, np.int16)
+    labels = lattice.to_image(np.argsort(order)[index] + 1, mask, 0, np.int16)
     volumes = sizes[order] * voxel_size.prod()
     return Segmentation(
         mask, labels, curves[order], volumes, description.format(len(sizes)), denoised
@@ -138,7 +129,8 @@ def _kmeans_clusters(denoised: Denoised, typical: Bools, voxel_size: Floats) -> 
     from sklearn.metrics import pairwise_distances_argmin
 
     features = _features(denoised, typical, voxel_size)
-    sample = features[to_rows(thin_out(denoised.mask, SAMPLE_VOXELS), denoised.mask) & typical]
+    thinned = lattice.thin_out(denoised.mask, lattice.SAMPLE_VOXELS)
+    sample = features[lattice.to_rows(thinned, denoised.mask) & typical]
     low, high = np.quantile(sample, [OUTLYING, 1 - OUTLYING], axis=0)
     start = np.array(list(product(*np.linspace(low, high, CENTRES_PER_FEATURE).T)))
     found = KMeans(len(start), init=start, n_init=1, max_iter=ROUNDS, tol=0).fit(sample)
@@ -158,10 +150,10 @@ def _published_clusters(series: Floats, mask: Bools, seed: int) -> Ints:
         (n,): each voxel's cluster, in the order of `lattice.chunks`.
     """
 
-    sample = sample_curves(series, mask)
+    sample = lattice.sample_curves(series, mask)
     sample = sample[np.argsort(sample.sum(1))]  # so that the seed means the same in any axis order
     model = fit_mixture(sample, PUBLISHED_CLUSTERS, PUBLISHED_LATENT, seed)
-    return np.concatenate([model.predict(series[where]) for _, where in chunks(mask)])
+    return np.concatenate([model.predict(series[where]) for _, where in lattice.chunks(mask)])
 
 
 def fit_mixture(samples: Floats, clusters: int, rank: int, seed: int, tol: float = 1e-3) -> Any:
@@ -205,11 +197,12 @@ def _features(denoised: Denoised, chosen: Bools, voxel_size: Floats) -> Floats:
     variances, axes = np.linalg.eigh(np.cov(denoised.coefficients[chosen].T))
     variances, axes = np.maximum(variances[-FEATURES:], TINY), axes[:, -FEATURES:]
     noise_share = np.minimum(np.diag(axes.T @ denoised.typical_error @ axes) / variances, 0.99)
-    mask = denoised.mask[*map(slice, extent(denoised.mask)[0], extent(denoised.mask)[1] + 1)]
-    sigma = NOISE_SMOOTHING_MM * relative_size(mask, voxel_size) / voxel_size
+    first, last = lattice.extent(denoised.mask)
+    mask = denoised.mask[*map(slice, first, last + 1)]
+    sigma = NOISE_SMOOTHING_MM * lattice.relative_size(mask, voxel_size) / voxel_size
     sigma *= np.sqrt(noise_share.max())
     weight, *sums = (
-        to_rows(blur(to_image(rows, mask, 0, np.float32), sigma), mask)
+        lattice.to_rows(blur(lattice.to_image(rows, mask, 0, np.float32), sigma), mask)
         for rows in (np.ones(len(chosen)), *(denoised.coefficients @ axes).T)
     )
     features = np.transpose(sums / weight)
@@ -218,9 +211,9 @@ def _features(denoised: Denoised, chosen: Bools, voxel_size: Floats) -> Floats:
 
 def _clean_voxels(denoised: Denoised, voxel_size: Floats, timing: FrameTiming) -> Bools:
     """Choose the voxels to average: seen by every frame, inside the rim, and not vascular."""
-    rim = RIM_MM * relative_size(denoised.mask, voxel_size)
+    rim = RIM_MM * lattice.relative_size(denoised.mask, voxel_size)
     reach = np.rint(rim / voxel_size - 1e-3).astype(int)
-    inner = to_rows(ndimage.minimum_filter(denoised.mask, 2 * reach + 1), denoised.mask)
+    inner = lattice.to_rows(ndimage.minimum_filter(denoised.mask, 2 * reach + 1), denoised.mask)
     clean = np.ones_like(inner)
     for kept in (denoised.seen.all(1), inner, ~_is_vascular(denoised, timing)):
         if (clean & kept).mean() >= MIN_CLEAN_SHARE:

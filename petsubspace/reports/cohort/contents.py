@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 
 from petsubspace.anatomy.parcellation import MERGED
-from petsubspace.dataset.text import read_json
+from petsubspace.dataset.files import read_json
 from petsubspace.group import factors, input_model, measures
 from petsubspace.group.analyses import REGIONAL_KEYS, unique_name
 from petsubspace.group.factors import ASKED, LEVELS, SESSION
