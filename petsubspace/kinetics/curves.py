@@ -110,10 +110,11 @@ class TimeActivity:
 
     def integral(self, moments: Floats) -> Floats:
         """The area from the first sample to each of ``moments`` (s), in activity times seconds."""
-        time = np.union1d(self.time, moments)
-        activity = np.interp(time, self.time, self.activity, left=0)
-        slices = np.diff(time) * (activity[1:] + activity[:-1]) / 2
-        return np.interp(moments, time, np.r_[0, np.cumsum(slices)])
+        time, level = self.time, self.activity
+        twice = np.append(0, np.cumsum(np.diff(time) * (level[1:] + level[:-1])))
+        last = np.maximum(np.searchsorted(time, moments) - 1, 0)
+        rest = np.maximum(moments - time[last], 0) * (level[last] + np.interp(moments, time, level))
+        return (twice[last] + rest) / 2
 
     def delayed(self, seconds: float) -> Self:
         """Shift the curve later by ``seconds``."""

@@ -17,8 +17,8 @@ from petsubspace.group.verdict import in_order, outcomes_of, verdicts
 from petsubspace.kinetics.models.base import GOODNESS
 from petsubspace.kinetics.models.registry import is_main
 from petsubspace.reports import wording
-from petsubspace.reports.methods import cited_in
 from petsubspace.reports.pages import render
+from petsubspace.reports.wording import cited_in
 
 
 def write_participant_page(output: Path, subject: str, leading: str | None = None) -> Path:

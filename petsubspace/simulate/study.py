@@ -1,12 +1,12 @@
 """Simulated scans as a BIDS dataset, with blood, a T1w and labels, and the demo's study of them."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from petsubspace.arrays import Floats
 from petsubspace.dataset import files, names
 from petsubspace.dataset.files import read_json
 from petsubspace.dataset.images import Grid, write_image
@@ -50,11 +50,7 @@ def write_pet(root: Path, name: ScanName, scan: SimulatedScan) -> Path:
 
 
 def write_curves(
-    root: Path,
-    name: ScanName,
-    curves: Mapping[str, np.ndarray],
-    timing: FrameTiming,
-    seg: str = "rois",
+    root: Path, name: ScanName, curves: dict[str, Floats], timing: FrameTiming, seg: str = "rois"
 ) -> Path:
     """A table of regional curves, as PETPrep writes it.
 

@@ -22,7 +22,7 @@ from petsubspace.reports.cohort.contents import Contents
 from petsubspace.reports.cohort.page import PAGE, draw_figures, render_group_page
 from petsubspace.reports.cohort.paper import TABLE, paper_tables, write_paper_table
 from petsubspace.reports.cohort.sentences import absences, attendance, cautions, headlines, verdicts
-from petsubspace.reports.methods import shared_methods
+from petsubspace.reports.wording import shared_methods
 from petsubspace.settings import Group, Settings
 
 logger = logging.getLogger(__name__)

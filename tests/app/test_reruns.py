@@ -17,8 +17,7 @@ import petsubspace
 from petsubspace.dataset import files
 from petsubspace.dataset.names import ScanName
 from petsubspace.dataset.results import read_result
-from petsubspace.dataset.writing import output_folder
-from petsubspace.interfaces import input as input_stage
+from petsubspace.dataset.writing import output_folder, outputs
 from studies import COMMAND, TISSUES, contents, edit_json, edit_tsv, read_json, read_tsv
 
 
@@ -280,12 +279,12 @@ def fill_the_work_disk():
 def test_a_mishap_ends_in_a_message_and_spares_the_next_scan(
     study, monkeypatch, capsys, mishap, code, words
 ):
-    write = input_stage.write_estimate
+    write = outputs.write_estimate
 
     def unlucky(writer, *rest):
         return mishap() if writer.scan.stem == "sub-01" else write(writer, *rest)
 
-    monkeypatch.setattr(input_stage, "write_estimate", unlucky)  # forked workers inherit it
+    monkeypatch.setattr(outputs, "write_estimate", unlucky)  # forked workers inherit it
     for scan in ("sub-01", "sub-02"):
         study.add_curves(scan)
     assert study.run(*study.from_curves, "--nprocs", "1") == code

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import petsubspace
-from petsubspace.reports.methods import cited_in
+from petsubspace.reports.wording import cited_in
 
 PACKAGE = Path(petsubspace.__file__).parent
 # As "(Wu and Carson, 2002)" or "Fieller (1954)", unless a journal follows.

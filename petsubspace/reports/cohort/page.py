@@ -15,8 +15,8 @@ from petsubspace.kinetics.quality import limits
 from petsubspace.reports.cohort import figures, sentences
 from petsubspace.reports.cohort.contents import TESTS, Contents, View
 from petsubspace.reports.cohort.paper import TABLE, paper_tables
-from petsubspace.reports.methods import cited_in
 from petsubspace.reports.pages import render
+from petsubspace.reports.wording import cited_in
 from petsubspace.settings import TEMPLATE
 
 PAGE = "group.html"
