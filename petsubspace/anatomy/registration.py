@@ -1,7 +1,8 @@
 """Registration of a PET scan to the template, without an MRI and whatever the tracer.
 
-The blur comes after the deformation, as it does in a scanner. That is what lets a ventricle that is
-thinner than the resolution in the template grow to the size that it has in an old brain.
+After an affine search, the template is deformed until, filled with tracer and blurred, it matches
+the scan. The blur comes after the deformation, as it does in a scanner. That is what lets a
+ventricle that is thinner than the resolution in the template grow to its size in an old brain.
 """
 
 from dataclasses import dataclass

@@ -1,9 +1,10 @@
 """Two measures of how well a PET image matches a T1w, and the pose that is best by each.
 
-Mutual information compares a sharp image with a blurred one, and takes a brightness to mean the
-same all over the head. With real T1w images its maximum lay 0.5 to 1.1 mm too high. Here the T1w
-is divided into bands of brightness, and each band is blurred as the scanner blurs. Within a patch,
-the PET is then a sum of those bands, whatever the tracer, the disease or the coil's gain.
+Mutual information (`Metric`) finds the pose from far off. But it compares a sharp image with a
+blurred one, and takes a brightness to mean the same all over the head. With real T1w images its
+maximum lay 0.5 to 1.1 mm too high. So for the last step (`Patches`) the T1w is divided into bands
+of brightness, and each band is blurred as the scanner blurs. Within a patch, the PET is then a sum
+of those bands, whatever the tracer, the disease or the coil's gain.
 """
 
 from dataclasses import dataclass, replace

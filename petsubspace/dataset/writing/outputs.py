@@ -1,6 +1,6 @@
 """Each kind of file that the stages write, and its reader if a later stage needs one.
 
-They hold plain numbers, so they are spared the slower checks that users' tables get.
+Their tables hold plain numbers, so they are spared the slower checks that users' tables get.
 """
 
 from collections.abc import Mapping
